@@ -1,0 +1,1 @@
+//! Runs on a host for the length of one connection.

@@ -1,0 +1,1 @@
+//! The spec, rules, rendering and planning of kubeplant, as pure functions.

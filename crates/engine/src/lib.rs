@@ -1,0 +1,1 @@
+//! Observes hosts and carries out plans.

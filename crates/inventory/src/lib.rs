@@ -1,0 +1,1 @@
+//! Reads Ansible inventories: formats, precedence, templates and vault.

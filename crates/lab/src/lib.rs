@@ -1,0 +1,1 @@
+//! Disposable test hosts for kubeplant.

@@ -1,0 +1,7 @@
+//! What kubeplant and its agent say to each other.
+
+pub mod facts;
+pub mod request;
+
+pub use facts::*;
+pub use request::*;

@@ -1,1 +1,6 @@
 //! Observes hosts and carries out plans.
+
+pub mod artifacts;
+mod causes;
+pub mod clients;
+pub mod pki;

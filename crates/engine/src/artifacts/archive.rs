@@ -1,0 +1,96 @@
+//! Packs an image's blobs, unchanged, into an OCI archive.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufWriter, Read, Write},
+    path::PathBuf,
+};
+
+use serde_json::json;
+
+use super::{
+    Result,
+    digest::{Algorithm, Digest},
+    manifest::{Descriptor, OCI_INDEX},
+    store::{Entry, Store, blocking, failed},
+};
+
+pub struct Image {
+    /// The normalised reference.
+    pub name: String,
+    /// The manifest or index that the name stands for.
+    pub target: Descriptor,
+    /// The target, and what lies between it and the layers.
+    pub documents: Vec<Descriptor>,
+    pub layers: Vec<Descriptor>,
+}
+
+/// The image's archive. If it has to be made, `fetch_layers` runs first.
+pub async fn entry(
+    store: &Store,
+    image: &Image,
+    fetch_layers: impl Future<Output = Result<()>>,
+) -> Result<Entry> {
+    let index = index(image);
+    let blobs = image.documents.iter().chain(&image.layers).map(|blob| &blob.digest);
+    let blobs: BTreeMap<_, _> =
+        blobs.map(|it| (format!("blobs/{}", it.joined('/')), store.blob(it))).collect();
+    let recipe = blobs.keys().fold(index.clone(), |recipe, blob| recipe + blob);
+    let name = format!("image-{}", Digest::of(Algorithm::Sha256, recipe.as_bytes()).joined('-'));
+
+    let lock = store.lock(&name).await?;
+    let note = store.note(&name);
+    if let Some(digest) = fs::read_to_string(&note).ok().and_then(|text| text.parse().ok())
+        && store.intact(&digest).await?
+    {
+        return Entry::at(store.blob(&digest));
+    }
+
+    fetch_layers.await?;
+    // The lock travels with the unfinished file, and outlives it even if the caller gives up.
+    let work = (store.part(&name)?, lock);
+    let (digest, (part, _lock)) = blocking(move || {
+        let digest = write(work.0.as_file(), &index, &blobs)
+            .and_then(|()| Digest::of_reader(Algorithm::Sha256, work.0.reopen()?))
+            .map_err(failed("write", work.0.path()))?;
+        Ok((digest, work))
+    })
+    .await?;
+    let path = store.blob(&digest);
+    part.persist(&path).map_err(|error| failed("write", &path)(error.error))?;
+    store.put(&name, &note, digest.to_string().as_bytes())?;
+    Entry::at(path)
+}
+
+fn index(image: &Image) -> String {
+    let target = json!({
+        "mediaType": image.target.media_type,
+        "digest": image.target.digest.to_string(),
+        "size": image.target.size,
+        "annotations": {"io.containerd.image.name": image.name},
+    });
+    json!({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [target]}).to_string()
+}
+
+/// The same image always gives the same bytes.
+fn write(file: &File, index: &str, blobs: &BTreeMap<String, PathBuf>) -> io::Result<()> {
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, file));
+    let mut append = |name: &str, size: u64, content: &mut dyn Read| {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_size(size);
+        header.set_mode(0o444);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, name, content)
+    };
+    for (name, text) in [("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#), ("index.json", index)] {
+        append(name, text.len() as u64, &mut text.as_bytes())?;
+    }
+    for (name, path) in blobs {
+        let mut blob = File::open(path)?;
+        append(name, blob.metadata()?.len(), &mut blob)?;
+    }
+    archive.into_inner()?.flush()
+}

@@ -1,0 +1,103 @@
+//! The operator's content-addressed cache of files and images, for hosts that cannot fetch for themselves.
+
+mod archive;
+mod digest;
+mod flights;
+mod http;
+mod manifest;
+mod pull;
+mod reference;
+mod registries;
+mod store;
+mod token;
+
+use std::{path::PathBuf, sync::Arc};
+
+pub use registries::{Login, Mirror, Registries};
+
+use digest::Digest;
+use flights::Flights;
+use http::Http;
+use pull::Pull;
+use reference::Reference;
+use store::{Entry, Store};
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// No error quotes a URL, which may hold credentials: the caller says what it was fetching.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// `found` is spelled like the digest that was asked for, as in `sha256:HEX`.
+    #[error("the download does not have the expected digest: it has {found}")]
+    DigestMismatch { found: String },
+    #[error("the server answered with HTTP status {0}")]
+    Http(u16),
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Any number of tasks and processes may share a directory. Clones also share what tags resolved to.
+#[derive(Clone)]
+pub struct Cache(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    http: Http,
+    tags: Flights<Reference, Digest>,
+    archives: Flights<(Reference, String), Entry>,
+}
+
+impl Cache {
+    /// Touches nothing until it is asked for something.
+    pub fn new(directory: PathBuf) -> Self {
+        let store = Store::new(directory);
+        Self(Arc::new(Shared {
+            store,
+            http: Http::default(),
+            tags: Flights::new(),
+            archives: Flights::new(),
+        }))
+    }
+
+    /// `kubeplant` in `$XDG_CACHE_HOME` or `~/.cache`, or for a user with no home a temporary directory.
+    pub fn default_directory() -> PathBuf {
+        let absolute = |path: &PathBuf| path.is_absolute();
+        let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(absolute);
+        match xdg.or_else(|| Some(std::env::home_dir().filter(absolute)?.join(".cache"))) {
+            Some(cache) => cache.join("kubeplant"),
+            None => std::env::temp_dir().join(format!("kubeplant-{}", rustix::process::geteuid().as_raw())),
+        }
+    }
+
+    /// The path of a file with `digest` (`sha256:HEX` or `sha512:HEX`), downloaded if need be.
+    pub async fn file(&self, url: &str, digest: &str, verify_tls: bool) -> Result<PathBuf> {
+        let Shared { store, http, .. } = &*self.0;
+        let digest: Digest = digest.parse()?;
+        let download = async {
+            let (url, credentials) = http::split_credentials(url)?;
+            let response = http.get(url, "*/*", &credentials, verify_tls).await?;
+            store.receive(&digest, http::success(response)?, u64::MAX).await
+        };
+        Ok(store.entry(&digest, flights::source((url, verify_tls)), download).await?.path)
+    }
+
+    /// The path of an OCI archive that `ctr images import` files under the normalised `reference`.
+    pub async fn image(
+        &self,
+        reference: &str,
+        architecture: &str,
+        registries: &Registries,
+    ) -> Result<PathBuf> {
+        let Shared { store, http, tags, archives } = &*self.0;
+        let reference: Reference = reference.parse()?;
+        let source = registries.source();
+        let assemble = async {
+            let mut pull = Pull::new(store, http, &reference, registries)?;
+            let root = tags.share(reference.clone(), source, |_| true, pull.resolve()).await?;
+            let image = pull.image(&root, architecture).await?;
+            archive::entry(store, &image, pull.layers(&image)).await
+        };
+        let key = (reference.clone(), architecture.to_owned());
+        Ok(archives.share(key, source, Entry::untouched, Box::pin(assemble)).await?.path)
+    }
+}

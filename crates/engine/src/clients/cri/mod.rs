@@ -1,0 +1,145 @@
+//! The container runtime, through CRI v1 on its socket.
+
+mod grpc;
+mod wire;
+
+use std::time::Duration;
+
+pub use wire::ContainerStatus;
+
+use super::{Dial, Error, Result, transport::Transport};
+use grpc::call;
+use wire::Id;
+
+const PULL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Clone)]
+pub struct Cri {
+    transport: Transport,
+    pull_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Container {
+    pub id: String,
+    pub name: String,
+    /// This and `namespace` are empty unless a kubelet made the container.
+    pub pod: String,
+    pub namespace: String,
+    pub running: bool,
+    pub exited: bool,
+    pub attempt: u32,
+    pub created_ns: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sandbox {
+    pub id: String,
+    pub name: String,
+    pub namespace: String,
+    pub ready: bool,
+    pub host_network: bool,
+}
+
+impl Cri {
+    pub fn new(dial: Dial) -> Self {
+        Self { transport: Transport::plain(dial), pull_timeout: PULL_TIMEOUT }
+    }
+
+    /// A client on the same connection, with another limit for each request, pulls included.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { transport: self.transport.with_timeout(timeout), pull_timeout: timeout }
+    }
+
+    /// The runtime's own version, as it spells it.
+    pub async fn version(&self) -> Result<String> {
+        let answer: wire::VersionResponse = call(&self.transport, "RuntimeService/Version", ()).await?;
+        Ok(answer.runtime_version)
+    }
+
+    /// Every `name:tag` and `name@digest` that is present.
+    pub async fn images(&self) -> Result<Vec<String>> {
+        let answer: wire::ListImagesResponse = call(&self.transport, "ImageService/ListImages", ()).await?;
+        Ok(answer
+            .images
+            .into_iter()
+            .flat_map(|image| [image.repo_tags, image.repo_digests])
+            .flatten()
+            .collect())
+    }
+
+    /// May take 15 minutes.
+    pub async fn pull(&self, image: &str) -> Result<()> {
+        let request = wire::PullImageRequest { image: Id { id: image.into() } };
+        call(&self.transport.with_timeout(self.pull_timeout), "ImageService/PullImage", request).await
+    }
+
+    pub async fn containers(&self) -> Result<Vec<Container>> {
+        let answer: wire::ListContainersResponse =
+            call(&self.transport, "RuntimeService/ListContainers", ()).await?;
+        let containers = answer.containers.into_iter().map(|mut container| Container {
+            id: container.id,
+            name: container.metadata.name,
+            pod: container.labels.remove("io.kubernetes.pod.name").unwrap_or_default(),
+            namespace: container.labels.remove("io.kubernetes.pod.namespace").unwrap_or_default(),
+            running: container.state == wire::CONTAINER_RUNNING,
+            exited: container.state == wire::CONTAINER_EXITED,
+            attempt: container.metadata.attempt,
+            created_ns: container.created_at,
+        });
+        Ok(containers.collect())
+    }
+
+    pub async fn container_status(&self, id: &str) -> Result<ContainerStatus> {
+        let answer: wire::ContainerStatusResponse =
+            call(&self.transport, "RuntimeService/ContainerStatus", Id { id: id.into() }).await?;
+        Ok(answer.status)
+    }
+
+    /// Kills the container if it outlasts `grace_seconds`, which are added to the timeout.
+    pub async fn stop_container(&self, id: &str, grace_seconds: i64) -> Result<()> {
+        let grace = Duration::from_secs(grace_seconds.try_into().unwrap_or(0));
+        let transport = self.transport.with_timeout(self.transport.timeout.saturating_add(grace));
+        let request = wire::StopContainerRequest { container_id: id.into(), timeout: grace_seconds };
+        call(&transport, "RuntimeService/StopContainer", request).await
+    }
+
+    pub async fn sandboxes(&self) -> Result<Vec<Sandbox>> {
+        let answer: wire::ListPodSandboxResponse =
+            call(&self.transport, "RuntimeService/ListPodSandbox", ()).await?;
+        // Only a sandbox's status tells its network. Asking for all at once costs one round trip.
+        let mut tasks = tokio::task::JoinSet::new();
+        for item in answer.items {
+            tasks.spawn(self.clone().sandbox(item));
+        }
+        let outcomes = tasks.join_all().await.into_iter();
+        let mut sandboxes = outcomes.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+        sandboxes.sort_by(|a, b| (&a.namespace, &a.name, &a.id).cmp(&(&b.namespace, &b.name, &b.id)));
+        Ok(sandboxes)
+    }
+
+    /// `None` if it was removed since it was listed.
+    async fn sandbox(self, item: wire::PodSandbox) -> Result<Option<Sandbox>> {
+        let request = Id { id: item.id.clone() };
+        let status = match call(&self.transport, "RuntimeService/PodSandboxStatus", request).await {
+            Ok(wire::PodSandboxStatusResponse { status }) => status,
+            Err(Error::Status { code: grpc::NOT_FOUND, .. }) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        Ok(Some(Sandbox {
+            id: item.id,
+            name: item.metadata.name,
+            namespace: item.metadata.namespace,
+            ready: item.state == wire::SANDBOX_READY,
+            host_network: status.linux.namespaces.options.network == wire::NAMESPACE_NODE,
+        }))
+    }
+
+    pub async fn stop_sandbox(&self, id: &str) -> Result<()> {
+        call(&self.transport, "RuntimeService/StopPodSandbox", Id { id: id.into() }).await
+    }
+
+    pub async fn remove_sandbox(&self, id: &str) -> Result<()> {
+        call(&self.transport, "RuntimeService/RemovePodSandbox", Id { id: id.into() }).await
+    }
+}

@@ -1,0 +1,45 @@
+//! Private keys and tokens.
+
+use aws_lc_rs::rand;
+use rcgen::{KeyPair, PKCS_RSA_SHA256, RsaKeySize};
+use secrecy::{ExposeSecret, SecretString};
+use tokio_rustls::rustls::pki_types::{PrivateKeyDer, pem::PemObject};
+
+use super::Error;
+
+pub(super) fn rsa() -> Result<KeyPair, Error> {
+    KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048).map_err(Error::generate)
+}
+
+pub(super) fn load(key: &SecretString) -> Result<KeyPair, Error> {
+    // The PEM parser's own errors quote their input.
+    let der = PrivateKeyDer::from_pem_slice(key.expose_secret().as_bytes())
+        .map_err(|_| Error::Key("it is not an unencrypted PKCS#1, PKCS#8 or EC key in PEM".into()))?;
+    KeyPair::try_from(&der).map_err(|error| Error::Key(error.to_string()))
+}
+
+/// A new `sa.key`, which signs service account tokens.
+pub fn service_account_key() -> Result<SecretString, Error> {
+    Ok(rsa()?.serialize_pem().into())
+}
+
+/// The public half of a private key in PEM, as in `sa.pub`.
+pub fn public_key(key: &SecretString) -> Result<String, Error> {
+    Ok(load(key)?.public_key_pem())
+}
+
+/// The id and the secret of a new bootstrap token. kubeadm takes them as `ID.SECRET`.
+pub fn bootstrap_token() -> (String, SecretString) {
+    (random_word(6), random_word(16).into())
+}
+
+fn random_word(length: usize) -> String {
+    std::iter::repeat_with(|| {
+        let mut byte = [0];
+        rand::fill(&mut byte).expect("AWS-LC aborts rather than return without randomness");
+        char::from(byte[0])
+    })
+    .filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+    .take(length)
+    .collect()
+}

@@ -26,6 +26,7 @@ use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         RootCertStore, ServerConfig,
+        crypto::aws_lc_rs::default_provider,
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
         server::WebPkiClientVerifier,
     },
@@ -75,8 +76,12 @@ impl Server {
         let (mut roots, own) = (RootCertStore::empty(), identity(&AUTHORITY));
         roots.add(cert(&AUTHORITY)).unwrap();
         let key = PrivateKeyDer::from_pem_slice(own.key.expose_secret().as_bytes()).unwrap();
-        let mut config = ServerConfig::builder()
-            .with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build().unwrap())
+        let provider = Arc::new(default_provider());
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(verifier.build().unwrap())
             .with_single_cert(vec![cert(&own)], key)
             .unwrap();
         config.alpn_protocols = vec![protocol.into(), "http/1.1".into()];

@@ -19,10 +19,10 @@ use super::{
 pub struct Image {
     /// The normalised reference.
     pub name: String,
-    /// The manifest or index that the name stands for.
-    pub target: Descriptor,
-    /// The target, and what lies between it and the layers.
-    pub documents: Vec<Descriptor>,
+    /// One platform's, even where the name holds an index's digest: ctr's local import fails on an index
+    /// unless every platform that the host can run is there, such as 386 beside amd64.
+    pub manifest: Descriptor,
+    pub config: Descriptor,
     pub layers: Vec<Descriptor>,
 }
 
@@ -33,11 +33,10 @@ pub async fn entry(
     fetch_layers: impl Future<Output = Result<()>>,
 ) -> Result<Entry> {
     let index = index(image);
-    let blobs = image.documents.iter().chain(&image.layers).map(|blob| &blob.digest);
+    let blobs = [&image.manifest, &image.config].into_iter().chain(&image.layers).map(|blob| &blob.digest);
     let blobs: BTreeMap<_, _> =
         blobs.map(|it| (format!("blobs/{}", it.joined('/')), store.blob(it))).collect();
-    let recipe = blobs.keys().fold(index.clone(), |recipe, blob| recipe + blob);
-    let name = format!("image-{}", Digest::of(Algorithm::Sha256, recipe.as_bytes()).joined('-'));
+    let name = format!("image-{}", Digest::of(Algorithm::Sha256, index.as_bytes()).joined('-'));
 
     let lock = store.lock(&name).await?;
     let note = store.note(&name);
@@ -65,9 +64,9 @@ pub async fn entry(
 
 fn index(image: &Image) -> String {
     let target = json!({
-        "mediaType": image.target.media_type,
-        "digest": image.target.digest.to_string(),
-        "size": image.target.size,
+        "mediaType": image.manifest.media_type,
+        "digest": image.manifest.digest.to_string(),
+        "size": image.manifest.size,
         "annotations": {"io.containerd.image.name": image.name},
     });
     json!({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [target]}).to_string()

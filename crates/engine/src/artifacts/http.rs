@@ -4,6 +4,7 @@ use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use hyper_util::client::proxy::matcher::Matcher;
 use percent_encoding::percent_decode_str;
 use reqwest::{
     Client, Response, Url,
@@ -63,9 +64,12 @@ impl Http {
             if let Some(header) = credentials.0.get(&origin(&url)) {
                 request = request.header(AUTHORIZATION, header);
             }
-            let response = request.send().await.map_err(|error| match origin(&url) {
-                here if here == first => failure(error),
-                here => Error::Other(format!("redirected to {here}: {}", failure(error))),
+            let response = request.send().await.map_err(|error| {
+                let here = origin(&url);
+                let redirect = if here == first { String::new() } else { format!("redirected to {here}: ") };
+                let proxy =
+                    proxy(&url).map(|proxy| format!("through the proxy {proxy}: ")).unwrap_or_default();
+                Error::Other(format!("{redirect}{proxy}{}", failure(error)))
             })?;
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             let Some(location) = location else { return Ok(response) };
@@ -116,6 +120,12 @@ pub fn split_credentials(url: &str) -> Result<(Url, Credentials)> {
 /// The scheme, host and port: the part of a URL that is safe to show.
 pub fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
+}
+
+/// The host of the proxy that the environment names for `url`.
+fn proxy(url: &Url) -> Option<String> {
+    let proxy = Matcher::from_env().intercept(&origin(url).parse().ok()?).filter(|_| !is_loopback(url))?;
+    proxy.uri().host().map(str::to_owned)
 }
 
 pub fn is_loopback(url: &Url) -> bool {

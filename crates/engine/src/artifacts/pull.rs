@@ -54,24 +54,18 @@ impl<'a> Pull<'a> {
 
     /// Follows `root` to the image for `architecture`, and stores all of it but the layers.
     pub async fn image(&mut self, root: &Digest, architecture: &str) -> Result<Image> {
-        let (mut digest, mut documents) = (root.clone(), Vec::new());
+        let mut digest = root.clone();
         for _ in 0..INDEX_DEPTH {
             let bytes = read(self.entry(&digest, Part::Manifest(&digest)).await?).await?;
             let (media_type, content) = manifest::parse(&bytes)?;
-            if matches!(self.reference.version, Version::Tag(_)) {
-                // Some versions of ctr stumble over an index whose other platforms are absent, so it
-                // stays only where the image's name holds its digest.
-                documents.clear();
-            }
-            documents.push(Descriptor { media_type, digest, size: bytes.len() as u64, platform: None });
             match content {
                 Content::Index(entries) => digest = manifest::choose(&entries, architecture)?.digest.clone(),
                 Content::Image { config, layers } => {
+                    let manifest =
+                        Descriptor { media_type, digest, size: bytes.len() as u64, platform: None };
                     let bytes = read(self.entry(&config.digest, Part::Blob(&config)).await?).await?;
                     manifest::check_platform(&bytes, architecture)?;
-                    let target = documents[0].clone();
-                    documents.push(config);
-                    return Ok(Image { name: self.reference.to_string(), target, documents, layers });
+                    return Ok(Image { name: self.reference.to_string(), manifest, config, layers });
                 }
             }
         }

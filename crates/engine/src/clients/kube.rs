@@ -94,7 +94,7 @@ impl Kube {
     /// Waits when the server asks for it, as it does while its caches fill, for as long as the timeout allows.
     async fn send(&self, method: Method, path: &str, body: Option<(&'static str, &Value)>) -> Result<Answer> {
         let headers = Vec::from_iter(body.map(|(media_type, _)| ("content-type", media_type)));
-        let body = body.map(|(_, value)| value.to_string()).unwrap_or_default().into();
+        let body = body.map(|(_, value)| encode(value)).unwrap_or_default().into();
         let call = Call { repeatable: method == Method::GET, method, path, headers: &headers, body };
         let started = Instant::now();
         let left = || self.0.timeout.saturating_sub(started.elapsed());
@@ -152,6 +152,21 @@ fn plural(kind: &str) -> String {
     }
 }
 
+/// JSON that means the same as YAML, which is how the server reads an apply. YAML refuses these
+/// characters in a string, or takes them for line breaks, unless they are escaped.
+fn encode(value: &Value) -> String {
+    let mut text = String::new();
+    for c in value.to_string().chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            c => text.push(c),
+        }
+    }
+    text
+}
+
 fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
@@ -188,4 +203,14 @@ fn without_values(status: &Value) -> String {
     let fields: Vec<_> = causes.filter_map(|cause| cause["field"].as_str()).collect();
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
     format!("the Secret is not valid{place}; the server's message is withheld because it may quote the data")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_what_yaml_would_misread() {
+        assert_eq!(encode(&json!(["é\u{7f}\u{85}\u{2028}\n"])), r#"["é\u007f\u0085\u2028\n"]"#);
+    }
 }

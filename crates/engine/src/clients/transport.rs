@@ -154,7 +154,7 @@ impl Server {
             }
         };
         let health = Health::default();
-        let io = TokioIo::new(Watched { stream, failure: health.failure.clone() });
+        let io = TokioIo::new(Watched::new(stream, health.failure.clone()));
         let failed = |error: hyper::Error| {
             health.failure.get().cloned().unwrap_or_else(|| Error::Connect(causes::describe(&error)))
         };

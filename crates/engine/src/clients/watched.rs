@@ -7,7 +7,7 @@ use std::{
     io,
     pin::Pin,
     sync::{Arc, OnceLock},
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -15,15 +15,22 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::{Error, Io, tls};
 
 pub(super) struct Watched {
-    pub stream: Box<dyn Io>,
-    pub failure: Arc<OnceLock<Error>>,
+    stream: Box<dyn Io>,
+    failure: Arc<OnceLock<Error>>,
+    heard_from_server: bool,
 }
 
 impl Watched {
+    pub fn new(stream: Box<dyn Io>, failure: Arc<OnceLock<Error>>) -> Self {
+        Self { stream, failure, heard_from_server: false }
+    }
+
     fn after_write<T>(&mut self, cx: &mut Context, outcome: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         if let Poll::Ready(Err(error)) = &outcome {
-            // The server may have said why before it hung up.
-            let _ = Pin::new(&mut *self).poll_read(cx, &mut ReadBuf::new(&mut [0]));
+            if !self.heard_from_server {
+                // Its reason for hanging up may still be on the way.
+                let _ = ready!(Pin::new(&mut *self).poll_read(cx, &mut ReadBuf::new(&mut [0])));
+            }
             self.failure.get_or_init(|| tls::classify(error));
         }
         outcome
@@ -33,6 +40,7 @@ impl Watched {
 impl AsyncRead for Watched {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buffer);
+        self.heard_from_server |= outcome.is_ready();
         if let Poll::Ready(Err(error)) = &outcome {
             self.failure.get_or_init(|| tls::classify(error));
         }

@@ -30,14 +30,9 @@ fn open(path: Result<PathBuf, Error>) -> Archive {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let document = |name: &str| serde_json::from_str::<Value>(&files[name]).unwrap();
     let target = &document("index.json")["manifests"][0];
-    let mut manifest = document(&text(&target["digest"]));
+    let manifest = document(&text(&target["digest"]));
     assert_eq!(target["mediaType"], manifest["mediaType"]);
     assert_eq!(target["size"], files[&text(&target["digest"])].len());
-    if let Some(entries) = manifest["manifests"].as_array() {
-        manifest = document(
-            &entries.iter().map(|it| text(&it["digest"])).find(|it| files.contains_key(it)).unwrap(),
-        );
-    }
     assert!(files.contains_key(&text(&manifest["config"]["digest"])));
     Archive {
         name: text(&target["annotations"]["io.containerd.image.name"]),
@@ -66,10 +61,8 @@ async fn picks_the_architecture_from_either_kind_of_index() {
         assert_eq!((archive.name, &*archive.layer), (format!("{name}:latest"), "for arm"));
         assert_eq!(archive.digest, arm["digest"]);
         let archive = open(cache.image(&format!("{name}:v1@{index}"), "amd64", &none).await);
-        assert_eq!(
-            (archive.name, archive.digest, &*archive.layer),
-            (format!("{name}@{index}"), index, "for amd")
-        );
+        assert_eq!((archive.name, &*archive.layer), (format!("{name}@{index}"), "for amd"));
+        assert_eq!(archive.digest, amd["digest"]);
 
         for tag in ["latest", "arm"] {
             let error = cache.image(&format!("{name}:{tag}"), "s390x", &none).await.unwrap_err().to_string();

@@ -2,6 +2,7 @@
 
 pub mod facts;
 pub mod request;
+pub mod wire;
 
 pub use facts::*;
 pub use request::*;

@@ -1,1 +1,18 @@
 //! Runs on a host for the length of one connection.
+//!
+//! One thread reads frames, one writes them, and each request has a thread of its own.
+
+mod download;
+mod error;
+mod facts;
+mod files;
+mod install;
+mod lock;
+mod mounts;
+mod net;
+mod process;
+mod session;
+mod stream;
+mod users;
+
+pub use session::serve;

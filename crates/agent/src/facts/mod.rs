@@ -1,0 +1,68 @@
+//! Observes the host.
+
+mod listeners;
+mod paths;
+mod system;
+mod units;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::thread;
+
+use kubeplant_protocol::{Fact, Query, Survey};
+pub use paths::modified_ns;
+pub use system::system;
+
+use crate::error::{Context, Result, if_there};
+use crate::files::sysctl_path;
+use crate::stream::locked;
+use crate::{process, users};
+
+/// Large files are hashed side by side.
+const READERS: usize = 4;
+
+pub fn survey(query: &Query) -> Result<Survey> {
+    let (mut survey, found) = (Survey::default(), Mutex::new(BTreeMap::new()));
+    let pending = Mutex::new(query.paths.iter());
+    let next = || locked(&pending).next();
+    let read_paths = || {
+        while let Some((path, depth)) = next() {
+            let entry = fact(paths::entry(path, *depth));
+            locked(&found).insert(path.clone(), entry);
+        }
+    };
+    thread::scope(|scope| -> Result<()> {
+        let ask_systemd = || survey.units = units::units(&query.units);
+        thread::Builder::new().spawn_scoped(scope, ask_systemd).cannot("start", "a thread")?;
+        for _ in 0..READERS.min(query.paths.len()) {
+            thread::Builder::new().spawn_scoped(scope, read_paths).cannot("start", "a thread")?;
+        }
+        survey.sysctls = each(&query.sysctls, sysctl);
+        survey.programs = each(&query.programs, |name| Ok(process::find(name)));
+        survey.users = each(&query.users, users::id_of);
+        survey.listeners = listeners::listeners(&query.ports)?;
+        Ok(())
+    })?;
+    survey.paths = std::mem::take(&mut locked(&found));
+    Ok(survey)
+}
+
+fn fact<T>(observed: Result<Option<T>>) -> Fact<T> {
+    match observed {
+        Ok(Some(value)) => Fact::Present(value),
+        Ok(None) => Fact::Absent,
+        Err(cause) => Fact::Unknown(cause.message),
+    }
+}
+
+fn each<T>(
+    names: &BTreeSet<String>,
+    observe: impl Fn(&str) -> Result<Option<T>>,
+) -> BTreeMap<String, Fact<T>> {
+    names.iter().map(|name| (name.clone(), fact(observe(name)))).collect()
+}
+
+fn sysctl(name: &str) -> Result<Option<String>> {
+    let value = if_there(std::fs::read_to_string(sysctl_path(name)?)).cannot("read", name)?;
+    Ok(value.map(|value| value.split_whitespace().collect::<Vec<_>>().join(" ")))
+}

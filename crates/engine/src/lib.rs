@@ -4,3 +4,4 @@ pub mod artifacts;
 mod causes;
 pub mod clients;
 pub mod pki;
+pub mod ssh;

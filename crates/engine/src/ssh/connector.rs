@@ -1,0 +1,116 @@
+//! Opens connections, a bounded number at a time.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use secrecy::ExposeSecret;
+use tokio::process::Command;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::bootstrap::{self, Failure, Progress};
+use super::command::Login;
+use super::connection::locked;
+use super::process::Process;
+use super::{AccessError, Agents, Connection, Target, diagnose};
+
+/// sshd starts to drop connections when ten are waiting to log in.
+const PER_BASTION: usize = 8;
+
+pub struct Connector {
+    agents: Agents,
+    handshakes: Arc<Semaphore>,
+    bastions: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+impl Connector {
+    /// Logs in to at most `handshakes` hosts at once, and to at most 8 through one bastion.
+    /// Raises this process's limit of open files, since each host takes several.
+    pub fn new(agents: Agents, handshakes: usize) -> Connector {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        // macOS refuses more than 10240, whatever its hard limit says.
+        let _ =
+            [65536, 10240].into_iter().map(|wanted| maximum.unwrap_or(wanted).min(wanted)).any(|wanted| {
+                current.is_none_or(|current| current >= wanted)
+                    || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
+            });
+        let handshakes = Arc::new(Semaphore::new(handshakes.clamp(1, Semaphore::MAX_PERMITS)));
+        Connector { agents, handshakes, bastions: Mutex::default() }
+    }
+
+    /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
+    pub async fn connect(&self, target: &Target) -> Result<Connection, AccessError> {
+        let agents = self.agents.all()?;
+        check_passwords(target)?;
+        let arguments = bootstrap::arguments(target, agents);
+        let (login, command) = if target.local {
+            let mut command = Command::new("sh");
+            command.args(arguments);
+            (Login::default(), command)
+        } else {
+            let remote = format!("sh '{}'", arguments.join("' '"));
+            let _turn = self.handshakes.acquire().await;
+            tokio::time::timeout(Duration::from_secs(60), Login::prepare(target, &remote)).await.map_err(
+                |_| {
+                    let fix = "look for a `Match exec` in ~/.ssh/config that waits for something";
+                    AccessError::new("access.failed", "ssh does not finish reading its configuration", fix)
+                },
+            )??
+        };
+
+        let turn = self.turn(&login).await;
+        let mut process = Process::spawn(command, !target.local).map_err(|cause| {
+            let fix = "check this machine's limits on processes and open files";
+            AccessError::new("access.failed", "cannot start a process on this machine", fix).with([cause])
+        })?;
+        let mut progress = Progress::default();
+        match bootstrap::start(&mut process, target, agents, &mut progress, turn).await {
+            Ok(()) => Ok(Connection::new(process)),
+            Err(failure) => {
+                let said = match failure {
+                    Failure::Ended | Failure::Nowhere => process.stderr.finish().await,
+                    _ => process.stderr.text(),
+                };
+                drop(process);
+                Err(diagnose::explain(target, &login, failure, &progress, &said).await)
+            }
+        }
+    }
+
+    /// Bastions come first, so that their queues hold up no other host.
+    async fn turn(&self, login: &Login) -> Vec<OwnedSemaphorePermit> {
+        let own = login.hops.iter().find(|hop| hop.has_own_proxy());
+        let mut names: Vec<_> = login
+            .hops
+            .iter()
+            .skip(1)
+            .map(|hop| format!("{} {}", hop.setting("hostname"), hop.setting("port")))
+            .collect();
+        names.extend(own.map(|hop| format!("{}{}", hop.setting("proxyjump"), hop.setting("proxycommand"))));
+        // One order for all, so that no two logins wait for each other.
+        names.sort();
+        names.dedup();
+        let queue = |name| {
+            locked(&self.bastions).entry(name).or_insert_with(|| Semaphore::new(PER_BASTION).into()).clone()
+        };
+        let queues: Vec<_> = names.into_iter().map(queue).chain([self.handshakes.clone()]).collect();
+        let mut permits = Vec::new();
+        for queue in queues {
+            permits.extend(queue.acquire_owned().await);
+        }
+        permits
+    }
+}
+
+/// ssh and sudo read one line. The rest would be taken for the agent's input.
+fn check_passwords(target: &Target) -> Result<(), AccessError> {
+    let mut passwords = target.hops().map(|hop| &hop.password).chain([&target.become_password]).flatten();
+    if passwords
+        .any(|password| password.expose_secret().trim_end_matches(['\r', '\n']).contains(['\r', '\n']))
+    {
+        let fix = "correct ansible_password or ansible_become_password";
+        return Err(AccessError::new("access.failed", "a password has more than one line", fix));
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+#!/bin/bash
+# The start of every recipe. A recipe runs in an empty folder, in mount and PID namespaces of its own.
+set -euo pipefail
+umask 022
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+# Debian's index of unstable expires within a week, so a cached mirror needs this machine's own apt setting.
+bootstrap() {
+  local expiry
+  expiry=$(apt-config dump Acquire::Check-Valid-Until)
+  mmdebstrap --keyring="$keyring" ${expiry:+--aptopt "$expiry"} "$@"
+}
+
+if [ ! -f "$keyring" ]; then
+  echo "$keyring is missing: install the package debian-archive-keyring" >&2
+  exit 1
+fi
+
+# Ubuntu's copy of the keyring can predate trixie. It still verifies bookworm, which has the newer keys.
+# The mount is seen by this recipe alone.
+if ! grep -aq trixie "$keyring"; then
+  bootstrap --variant=extract --include=debian-archive-keyring bookworm keys
+  cp "keys$keyring" keyring.gpg
+  rm -rf keys
+  mount --bind keyring.gpg "$keyring"
+fi

@@ -26,11 +26,17 @@ pub fn copy(from: &Path, to: &Path, stream: &Stream) -> Result<()> {
     if landing.starts_with(&source) {
         return refuse("the copy would be inside the original".into());
     }
-    // Copies take turns, so that each sees the space that the others used, and none is a leftover.
+    // Copies take turns, so that each sees the space that the others used, and none passes for a leftover.
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = crate::stream::locked(&TURN);
     let temporary = staged::temporary(to);
     discard(&temporary)?;
+    // A killed agent's copy may have been meant for another name, such as one with the time in it.
+    for entry in fs::read_dir(parent(to)).into_iter().flatten().flatten() {
+        if staged::is_temporary(&entry.file_name()) && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            discard(&entry.path())?;
+        }
+    }
 
     let entries = list(&source)?;
     let space = statvfs(&landing).cannot("measure", landing.display())?;

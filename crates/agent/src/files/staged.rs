@@ -12,6 +12,8 @@ use rustix::fs::{OFlags, XattrFlags, fsetxattr, getxattr};
 use super::{is_at, make_parents, sync_parent};
 use crate::error::{Context, Result, if_there, other};
 
+const SUFFIX: &[u8] = b".kubeplant-new";
+
 /// Removed when it is dropped without a commit.
 pub struct Staged {
     pub file: File,
@@ -23,7 +25,11 @@ pub struct Staged {
 /// every other file in its manifests directory.
 pub fn temporary(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().as_bytes();
-    path.with_file_name(OsStr::from_bytes(&[b".", &name[..name.len().min(230)], b".kubeplant-new"].concat()))
+    path.with_file_name(OsStr::from_bytes(&[b".", &name[..name.len().min(230)], SUFFIX].concat()))
+}
+
+pub fn is_temporary(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".") && name.as_bytes().ends_with(SUFFIX)
 }
 
 /// Removes what a killed agent left of a write to `path`.

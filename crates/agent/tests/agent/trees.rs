@@ -133,7 +133,7 @@ fn a_copy_keeps_modes_owners_and_links_and_enters_no_mount() {
     let mut agent = host(
         "mkdir -m 750 'k/a b'; seq 9999 >'k/a b/db'; chown -R 12:34 'k/a b'; chmod 4710 'k/a b/db'; mkfifo k/pipe
          ln -s ../data k/link; chown -h 5:6 k/link; bind data k/pods; ln -s k via
-         mkdir -p safe/.old.kubeplant-new/partial",
+         mkdir -p safe/.{old,older}.kubeplant-new/partial",
     );
     agent.copy("via", "safe/old").unwrap();
     agent.copy("data/file", "new/place/file").unwrap();

@@ -11,6 +11,8 @@ use tokio::task::JoinSet;
 use super::askpass::{self, ASKER, SOCKET};
 use super::{AccessError, Target};
 
+const FIX_OPTIONS: &str = "correct ansible_ssh_common_args, ansible_ssh_extra_args or ~/.ssh/config";
+
 /// What a login needs until it has succeeded or failed.
 #[derive(Default)]
 pub(super) struct Login {
@@ -51,6 +53,10 @@ impl Login {
             let settings = settings(hop, &argv).await?;
             let log = if index == 0 { None } else { Some(login.file(&format!("log{index}"))?) };
             let known = Hop { settings, log };
+            check_destination(hop, &known)?;
+            if hop.password.is_some() {
+                check_askpass(&argv[0]).await?;
+            }
             argv.extend(our_options(hop, &known, index).into_iter().flat_map(|option| ["-o".into(), option]));
 
             let mut line = login.environment(hop, &known, index)?;
@@ -127,6 +133,32 @@ fn check_names(hop: &Target) -> Result<(), AccessError> {
     }
 }
 
+/// ssh would take a stray word among the options for the host to log in to.
+fn check_destination(hop: &Target, known: &Hop) -> Result<(), AccessError> {
+    let host = known.setting("host");
+    if hop.address.to_lowercase().contains(&host.to_lowercase()) {
+        return Ok(());
+    }
+    let error = AccessError::new("access.failed", "ssh's options hold a word that is no option", FIX_OPTIONS);
+    Err(error.with([format!("{host:?}")]))
+}
+
+/// Before 8.4, ssh asks on the terminal whenever there is one.
+async fn check_askpass(program: &str) -> Result<(), AccessError> {
+    let output = Command::new(program).arg("-V").stdin(Stdio::null()).kill_on_drop(true).output().await;
+    let said = output.map(|output| String::from_utf8_lossy(&output.stderr).into_owned()).unwrap_or_default();
+    let version = || {
+        let mut numbers = said.strip_prefix("OpenSSH_")?.split(|c: char| !c.is_ascii_digit());
+        Some((numbers.next()?.parse::<u32>().ok()?, numbers.next()?.parse::<u32>().ok()?))
+    };
+    if version().is_some_and(|version| version < (8, 4)) {
+        let (message, fix) =
+            ("this machine's ssh is too old to be given a password", "use a key, or OpenSSH 8.4 or later");
+        return Err(AccessError::new("access.failed", message, fix).with([said.trim()]));
+    }
+    Ok(())
+}
+
 /// ssh keeps the first value that it gets for an option, so these come before ours.
 fn users_arguments(hop: &Target) -> Vec<String> {
     let mut argv = vec![hop.executable.clone().unwrap_or("ssh".into())];
@@ -171,9 +203,8 @@ async fn settings(hop: &Target, argv: &[String]) -> Result<HashMap<String, Strin
         AccessError::new("access.failed", format!("cannot run {}", argv[0]), fix).with([cause])
     })?;
     if !output.status.success() {
-        let fix = "correct ansible_ssh_common_args, ansible_ssh_extra_args or ~/.ssh/config";
         let said = super::diagnose::last_lines(&String::from_utf8_lossy(&output.stderr));
-        return Err(AccessError::new("access.failed", "ssh rejects its options", fix).with(said));
+        return Err(AccessError::new("access.failed", "ssh rejects its options", FIX_OPTIONS).with(said));
     }
     let text = String::from_utf8_lossy(&output.stdout);
     Ok(text

@@ -7,7 +7,7 @@ use super::{AccessError, Target};
 const SUDOERS: &str = "add `USER ALL=(ALL) NOPASSWD: ALL` to sudoers";
 
 /// What ssh says when it gets no connection, and our words for it.
-const NO_CONNECTION: [(&str, &str); 11] = [
+const NO_CONNECTION: [(&str, &str); 13] = [
     ("Could not resolve hostname", "the name does not resolve"),
     ("Name or service not known", "the name does not resolve"),
     ("Temporary failure in name resolution", "the name does not resolve"),
@@ -19,6 +19,8 @@ const NO_CONNECTION: [(&str, &str); 11] = [
     ("open failed: connect failed", "the SSH port does not answer"),
     ("kex_exchange_identification", "the connection is closed before SSH begins"),
     ("banner exchange", "something other than sshd answers"),
+    ("Connection closed by", "the connection is closed before the login"),
+    ("Connection reset by", "the connection is closed before the login"),
 ];
 
 pub(super) async fn explain(
@@ -97,6 +99,7 @@ fn wrong_password() -> AccessError {
 }
 
 fn sudo(said: &str) -> AccessError {
+    let said = &last_lines(said).join("\n");
     let has = |texts: &[&str]| texts.iter().any(|text| said.contains(text));
     let error = if has(&["must have a tty"]) {
         let fix = "add `Defaults:USER !requiretty` to sudoers";
@@ -139,11 +142,15 @@ async fn refused_login(target: &Target, login: &Login, said: &str) -> Option<Acc
     let hops: Vec<_> = target.hops().zip(&login.hops).collect();
     // What the hop before said about its connection to this one.
     let mut onward = String::new();
+    // What bastions said that names no cause.
+    let mut unexplained = Vec::new();
     for (hop, known) in hops.into_iter().rev() {
         let own = match &known.log {
             Some(log) => String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()).into_owned(),
             None => said.to_owned(),
         };
+        // With -v, ssh names the steps that succeed in the words that it has for their failure.
+        let own = own.lines().filter(|line| !line.starts_with("debug")).collect::<Vec<_>>().join("\n");
         if let Some(line) = own.lines().find(|line| line.contains("administratively prohibited")) {
             let fix = "set `AllowTcpForwarding yes` in the bastion's sshd_config, and check its PermitOpen";
             let message = "the bastion does not forward connections";
@@ -155,7 +162,13 @@ async fn refused_login(target: &Target, login: &Login, said: &str) -> Option<Acc
             continue;
         }
         let text = if onward.is_empty() { &own } else { &onward };
-        let Some(mut error) = refusal(hop, known, text).await else { continue };
+        let Some(mut error) = refusal(hop, known, text).await else {
+            unexplained.extend(last_lines(&own));
+            continue;
+        };
+        if error.id == "access.unreachable" {
+            error.evidence.extend(unexplained.iter().map(|line| format!("bastion: {line}")));
+        }
         // A jump host from the user's configuration shares the target's standard error.
         let in_proxy = known.has_own_proxy()
             && !text.contains("open failed")

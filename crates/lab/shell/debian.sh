@@ -16,11 +16,12 @@ if [ ! -f "$keyring" ]; then
   exit 1
 fi
 
-# Ubuntu's copy of the keyring can predate trixie. It still verifies bookworm, which has the newer keys.
-# The mount is seen by this recipe alone.
-if ! grep -aq trixie "$keyring"; then
-  bootstrap --variant=extract --include=debian-archive-keyring bookworm keys
-  cp "keys$keyring" keyring.gpg
+# Ubuntu's copy of the keyring can be two Debian releases old. Each release's keyring package has the keys
+# of the next, so a verified chain leads to trixie's. The mounts are seen by this recipe alone.
+for step in bullseye:bookworm bookworm:trixie; do
+  grep -aq "${step#*:}" "$keyring" && continue
+  bootstrap --variant=extract --include=debian-archive-keyring "${step%:*}" keys
+  cp "keys$keyring" "${step#*:}.gpg"
   rm -rf keys
-  mount --bind keyring.gpg "$keyring"
-fi
+  mount --bind "${step#*:}.gpg" "$keyring"
+done

@@ -1,1 +1,35 @@
-//! Reads Ansible inventories: formats, precedence, templates and vault.
+//! Reads Ansible inventories as ansible-core 2.18 does: formats, precedence, templates and vault.
+//!
+//! [`Inventory::load`] reads the files and reports every fault in one pass. A [`Resolver`] then
+//! answers what a variable is on a host, evaluating templates only when they are asked for.
+
+#![allow(clippy::result_large_err, reason = "a diagnostic is plain data, and is made only on bad input")]
+#![allow(clippy::mutable_key_type, reason = "keys are scalars, or values that nothing changes meanwhile")]
+
+mod config;
+mod data;
+mod diagnostic;
+mod graph;
+mod inventory;
+mod jinja;
+pub mod limits;
+mod list;
+mod load;
+mod parse;
+mod pattern;
+mod resolve;
+mod secret;
+mod snippet;
+mod value;
+mod vars;
+mod vault;
+
+pub use config::Config;
+pub use diagnostic::{Diagnostic, Origin, Severity};
+pub use indexmap::IndexMap;
+pub use inventory::Inventory;
+pub use load::Options;
+pub use resolve::{Resolved, Resolver};
+pub use secret::{MASK, is_secret_name};
+pub use value::Value;
+pub use vars::{Definition, Owner};

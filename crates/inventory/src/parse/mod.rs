@@ -1,0 +1,94 @@
+//! Text to data, keeping the place of every key.
+
+pub mod address;
+pub mod json;
+pub mod kv;
+pub mod scalar;
+pub mod text;
+pub mod toml;
+pub mod yaml;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::data::Val;
+use crate::diagnostic::{DUPLICATE, Diagnostic, Origin};
+
+/// A value, with what its source says beyond the value.
+#[derive(Clone)]
+pub struct Node {
+    pub value: Val,
+    /// The text of a plain scalar that was read as something other than that text.
+    pub written: Option<Arc<str>>,
+    /// The entries of a mapping.
+    pub entries: Option<Arc<[Entry]>>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: Node,
+    pub origin: Origin,
+    pub node: Node,
+}
+
+impl Entry {
+    /// The key as the user typed it.
+    pub fn name(&self) -> Arc<str> {
+        match (&self.key.written, &self.key.value) {
+            (Some(text), _) | (None, Val::Str(text)) => text.clone(),
+            (None, other) => other.text().into(),
+        }
+    }
+}
+
+impl From<Val> for Node {
+    fn from(value: Val) -> Node {
+        Node { value, written: None, entries: None }
+    }
+}
+
+impl Node {
+    /// Builds a mapping in which the last of two equal keys wins, and `merged` gives way to `own`.
+    pub fn mapping(merged: Vec<Entry>, own: Vec<Entry>, warnings: &mut Vec<Diagnostic>) -> Node {
+        let mut unique: IndexMap<Val, (Entry, bool)> = IndexMap::with_capacity(merged.len() + own.len());
+        for (entry, own) in merged.into_iter().map(|e| (e, false)).chain(own.into_iter().map(|e| (e, true))) {
+            let key = match &entry.key.value {
+                Val::Template(template) => Val::Str(template.text.clone()),
+                Val::Unsafe(text) => Val::Str(text.clone()),
+                key => key.clone(),
+            };
+            if let Some((earlier, true)) = unique.get(&key) {
+                warnings.push(duplicate(&entry.name(), &earlier.origin, &entry.origin));
+            }
+            unique.insert(key, (entry, own));
+        }
+        let value = Val::dict(unique.iter().map(|(key, (entry, _))| (key.clone(), entry.node.value.clone())));
+        Node { value, written: None, entries: Some(unique.into_values().map(|(entry, _)| entry).collect()) }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Entry> {
+        self.entries.as_deref()?.iter().find(|entry| entry.key.value.as_str() == Some(key))
+    }
+}
+
+fn duplicate(name: &str, earlier: &Origin, later: &Origin) -> Diagnostic {
+    let place = earlier.line.map_or("the earlier one".into(), |line| format!("the one on line {line}"));
+    let message = format!("`{name}` is given twice in one mapping; this value replaces {place}");
+    Diagnostic::error(DUPLICATE, message, "keep one of the two").at(later).warning()
+}
+
+/// Reads JSON or, failing that, YAML, whatever the file is called. The order matters: `1e3` is a
+/// number in JSON and a string in YAML 1.1.
+pub fn document(text: &str, file: &Arc<str>, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
+    let mut found = Vec::new();
+    let json_fault = match json::parse(text, file, &mut found) {
+        Ok(node) => {
+            warnings.append(&mut found);
+            return Ok(node);
+        }
+        Err(fault) => fault,
+    };
+    let meant_as_json = file.ends_with(".json") && text.trim_start().starts_with('{');
+    yaml::parse(text, file, warnings).map_err(|fault| if meant_as_json { json_fault } else { fault })
+}

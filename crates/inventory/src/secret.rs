@@ -1,0 +1,184 @@
+//! Which names and values are secret.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::data::Val;
+
+/// What is shown in the place of a secret.
+pub const MASK: &str = "********";
+
+/// Shorter texts turn up everywhere by chance, so they are masked by position only.
+const SHORTEST: usize = 4;
+
+const SECRET: [&str; 14] = [
+    "password",
+    "passwords",
+    "passwd",
+    "pass",
+    "passphrase",
+    "pwd",
+    "pw",
+    "token",
+    "secret",
+    "secrets",
+    "psk",
+    "apikey",
+    "credentials",
+    "authorization",
+];
+/// `key` is a secret only after one of these.
+const KEY_KINDS: [&str; 14] = [
+    "private",
+    "access",
+    "api",
+    "certificate",
+    "encryption",
+    "encrypt",
+    "auth",
+    "account",
+    "client",
+    "license",
+    "tls",
+    "ca",
+    "signing",
+    "shared",
+];
+/// A name that ends in one of these says something about a secret, and does not hold it.
+const ABOUT: [&str; 27] = [
+    "file",
+    "files",
+    "filename",
+    "path",
+    "dir",
+    "directory",
+    "name",
+    "names",
+    "namespace",
+    "ttl",
+    "length",
+    "enabled",
+    "url",
+    "endpoint",
+    "type",
+    "query",
+    "ref",
+    "algorithm",
+    "resources",
+    "expiration",
+    "timeout",
+    "version",
+    "repo",
+    "tag",
+    "user",
+    "username",
+    "mode",
+];
+
+/// Whether a variable or key of this name holds a password, a token, a private key or the like.
+pub fn is_secret_name(name: &str) -> bool {
+    let mut spaced = String::with_capacity(name.len() + 4);
+    let mut previous = ' ';
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && previous.is_ascii_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
+        previous = c;
+    }
+    let (mut secret, mut last) = (false, "");
+    for word in spaced.split_ascii_whitespace() {
+        secret |= SECRET.contains(&word)
+            || ["password", "passwd", "token", "secret", "secretkey"].iter().any(|end| word.ends_with(end))
+            || (word == "key" && KEY_KINDS.contains(&last));
+        last = word;
+    }
+    secret && !ABOUT.contains(&last)
+}
+
+/// Whether a value can be a secret at all: a switch or a blank gives nothing away.
+pub fn can_be_secret(value: &Val) -> bool {
+    match value {
+        Val::None | Val::Bool(_) => false,
+        Val::List(_) | Val::Tuple(_) | Val::Dict(_) => value.truthy(),
+        other => !other.as_str().is_some_and(|text| text.is_empty() || is_switch(text)),
+    }
+}
+
+pub fn is_switch(text: &str) -> bool {
+    ["true", "false", "yes", "no"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// The secrets that give themselves away inside a text: passwords in URLs, and private keys.
+pub fn embedded(text: &str) -> Vec<Range<usize>> {
+    if text.contains("PRIVATE KEY-----") {
+        return std::iter::once(0..text.len()).collect();
+    }
+    let password = |(at, _): (usize, &str)| {
+        let rest = &text[at + 3..];
+        let authority = &rest[..rest.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(rest.len())];
+        let end = authority.rfind('@')?;
+        let start = authority[..end].find(':')? + 1;
+        (start < end).then_some(at + 3 + start..at + 3 + end)
+    };
+    text.match_indices("://").filter_map(password).collect()
+}
+
+pub fn mask_embedded(text: &str) -> String {
+    let mut masked = text.to_string();
+    embedded(text).into_iter().rev().for_each(|range| masked.replace_range(range, MASK));
+    masked
+}
+
+/// Secret texts, gathered so that they can be taken out of any output.
+#[derive(Clone, Default)]
+pub struct Secrets(BTreeSet<String>);
+
+impl Secrets {
+    pub fn add(&mut self, text: &str) {
+        let text = text.trim();
+        if text.len() >= SHORTEST && !is_switch(text) && !self.0.contains(text) {
+            self.0.insert(text.into());
+        }
+    }
+
+    /// Gathers the secrets in `value`, all of which is secret if `whole`, and says whether it has any.
+    pub fn gather(&mut self, value: &Val, whole: bool) -> bool {
+        match value {
+            Val::None | Val::Bool(_) => false,
+            Val::Template(_) | Val::Sealed(_) => whole,
+            Val::List(list) | Val::Tuple(list) => {
+                list.read().iter().filter(|item| self.gather(item, whole)).count() > 0
+            }
+            Val::Dict(dict) => {
+                let named = |key: &Val| whole || key.as_str().is_some_and(is_secret_name);
+                dict.read().iter().filter(|(key, value)| self.gather(value, named(key))).count() > 0
+            }
+            scalar => {
+                let whole = whole && can_be_secret(scalar);
+                if whole {
+                    self.add(&scalar.text());
+                }
+                let text = scalar.as_str().unwrap_or("");
+                embedded(text).into_iter().map(|range| self.add(&text[range])).count() > 0 || whole
+            }
+        }
+    }
+
+    pub fn absorb(&mut self, other: Secrets) {
+        self.0.extend(other.0);
+    }
+
+    /// Longest first, so that replacing them in turn leaves no part of one behind.
+    pub fn texts(&self) -> Vec<String> {
+        let mut texts: Vec<String> = self.0.iter().cloned().collect();
+        texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
+        texts
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let mut found: Vec<&String> = self.0.iter().filter(|secret| text.contains(*secret)).collect();
+        found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        found.into_iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
+    }
+}

@@ -1,7 +1,32 @@
-//! Observes hosts and carries out plans.
+//! Observes hosts and carries out plans. It reports through return values and [`Event`]s, and never prints.
 
 pub mod artifacts;
 mod causes;
 pub mod clients;
+mod control;
+mod execute;
+mod failure;
+mod fleet;
+mod gates;
+mod keyring;
+pub mod kubeconfig;
+mod observe;
 pub mod pki;
+mod remote;
 pub mod ssh;
+
+pub use execute::{Event, execute};
+pub use failure::Failure;
+pub use fleet::Fleet;
+pub use observe::observe;
+
+/// The time, in seconds since 1970.
+pub fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as i64)
+}
+
+/// A time in seconds since 1970, as RFC 3339 writes it.
+pub fn timestamp(seconds: i64) -> String {
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds.max(0) as u64);
+    humantime::format_rfc3339_seconds(time).to_string()
+}

@@ -93,7 +93,8 @@ fn sequence(list: &List, name: &str, args: &Args) -> Res<Option<Val>> {
     match name {
         "index" => return place().map(|at| Some(at.into())),
         "count" => {
-            return first().map(|item| Some(list.read().iter().filter(|other| *other == item).count().into()));
+            return first()
+                .map(|item| Some(list.read().iter().filter(|other| *other == item).count().into()));
         }
         "copy" => return Ok(Some(Val::list(list.read().to_vec()))),
         "append" | "extend" => {

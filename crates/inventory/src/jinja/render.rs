@@ -184,7 +184,9 @@ impl Render<'_> {
                 }
                 Some(Val::Dict(_)) => return Err(Fault::too_deep()),
                 _ => {
-                    return fail(format!("`{name}` is not a namespace, so `{attribute}` cannot be set on it"));
+                    return fail(format!(
+                        "`{name}` is not a namespace, so `{attribute}` cannot be set on it"
+                    ));
                 }
             },
             Target::Several(targets) => {

@@ -1,0 +1,106 @@
+//! Where things are on a host. The cluster's files are at Kubespray's paths.
+
+pub const KUBE_DIR: &str = "/etc/kubernetes";
+pub const KUBE_CERT_DIR: &str = "/etc/kubernetes/ssl";
+pub const KUBE_PKI_LINK: &str = "/etc/kubernetes/pki";
+pub const MANIFEST_DIR: &str = "/etc/kubernetes/manifests";
+pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-config.yaml";
+pub const SCHEDULER_CONFIG: &str = "/etc/kubernetes/kubescheduler-config.yaml";
+pub const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
+pub const ROOT_KUBECONFIG: &str = "/root/.kube/config";
+
+pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
+pub const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
+pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet-config.yaml";
+pub const KUBELET_ENV: &str = "/etc/kubernetes/kubelet.env";
+pub const KUBELET_DIR: &str = "/var/lib/kubelet";
+pub const KUBELET_CLIENT_CERT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+
+pub const BALANCER_CONFIG: &str = "/etc/nginx/nginx.conf";
+pub const BALANCER_MANIFEST: &str = "/etc/kubernetes/manifests/nginx-proxy.yml";
+
+pub const ETCD_ENV: &str = "/etc/etcd.env";
+pub const ETCD_CONFIG_DIR: &str = "/etc/ssl/etcd";
+pub const ETCD_CERT_DIR: &str = "/etc/ssl/etcd/ssl";
+pub const ETCD_CLIENT_PORT: u16 = 2379;
+pub const ETCD_PEER_PORT: u16 = 2380;
+
+pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub const CONTAINERD_BASE_SPEC: &str = "/etc/containerd/cri-base.json";
+pub const CONTAINERD_HOSTS_DIR: &str = "/etc/containerd/certs.d";
+pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
+pub const CRI_ENDPOINT: &str = "unix:///var/run/containerd/containerd.sock";
+pub const CRICTL_CONFIG: &str = "/etc/crictl.yaml";
+
+pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
+pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-routed.conflist";
+pub const ROUTED_SCRIPT: &str = "/etc/kubernetes/routed.sh";
+
+pub const MODULES_FILE: &str = "/etc/modules-load.d/kubespray-br_netfilter.conf";
+pub const FSTAB: &str = "/etc/fstab";
+pub const RESOLV_CONF: &str = "/etc/resolv.conf";
+pub const RESOLVED_RESOLV_CONF: &str = "/run/systemd/resolve/resolv.conf";
+
+pub const CONTAINERD_UNIT: &str = "containerd.service";
+pub const ETCD_UNIT: &str = "etcd.service";
+pub const KUBELET_UNIT: &str = "kubelet.service";
+pub const ROUTED_UNIT: &str = "kubeplant-routed.service";
+
+pub const KUBELET_PORT: u16 = 10250;
+pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
+pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
+pub const SCHEDULER_PORT: u16 = 10259;
+
+/// kubeplant's own records: intent and history that cannot be observed.
+pub const STATE_DIR: &str = "/var/lib/kubeplant";
+pub const PENDING_DIR: &str = "/var/lib/kubeplant/pending";
+pub const INSTALLED_DIR: &str = "/var/lib/kubeplant/installed";
+pub const STAGING_DIR: &str = "/var/lib/kubeplant/staging";
+pub const MANIFESTS_RECORD: &str = "/var/lib/kubeplant/manifests.json";
+pub const ETCD_RECORD: &str = "/var/lib/kubeplant/etcd.json";
+pub const NODE_RECORD: &str = "/var/lib/kubeplant/node.json";
+pub const LOCK: &str = "/run/kubeplant.lock";
+pub const BACKUP_DIR: &str = "/var/backups";
+
+/// The static pods of a control plane, by container name.
+pub const CONTROL_PLANE: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+/// The kubeconfigs that kubeadm makes for a control plane, apart from the kubelet's.
+pub const KUBECONFIGS: [&str; 4] = [
+    ADMIN_CONF,
+    "/etc/kubernetes/super-admin.conf",
+    "/etc/kubernetes/controller-manager.conf",
+    "/etc/kubernetes/scheduler.conf",
+];
+
+/// What kubeadm reads on a node when it upgrades it. The running kubelet uses none of them.
+pub const KUBEADM_KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
+pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+
+/// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
+pub const SHARED_FILES: [&str; 3] = [BALANCER_CONFIG, CONTAINERD_CONFIG, CRICTL_CONFIG];
+
+pub fn original(path: &str) -> String {
+    format!("{path}.before-kubeplant")
+}
+
+pub fn unit_file(unit: &str) -> String {
+    format!("/etc/systemd/system/{unit}")
+}
+
+pub fn manifest(component: &str) -> String {
+    format!("{MANIFEST_DIR}/{component}.yaml")
+}
+
+pub fn pending(subject: &str) -> String {
+    format!("{PENDING_DIR}/{subject}")
+}
+
+pub fn installed(artifact: &str) -> String {
+    format!("{INSTALLED_DIR}/{artifact}.json")
+}
+
+pub fn registry_hosts(prefix: &str) -> String {
+    format!("{CONTAINERD_HOSTS_DIR}/{prefix}/hosts.toml")
+}

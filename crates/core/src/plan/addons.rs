@@ -1,0 +1,131 @@
+//! What lives in the API: kubeadm's objects, kube-proxy and CoreDNS.
+
+use serde_json::Value;
+
+use super::apply::{PerHost, at};
+use super::control_plane::phase;
+use super::graph::{After, Planner};
+use super::{Action, File, Gate, Phase};
+use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
+use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
+use crate::spec::Host;
+use crate::world::Api;
+
+/// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
+const DNS_QUORUM: usize = 8;
+
+fn digest(parts: &[&Value]) -> String {
+    crate::sha256(Value::from_iter(parts.iter().copied().cloned()).to_string())
+}
+
+fn is_witnessed(object: Option<&Value>, digest: &str) -> bool {
+    object.is_some_and(|object| object["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
+}
+
+/// Uploads what stock kubeadm needs, and the rules by which nodes join. Returns the point at which they can.
+pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, api_up: &After) -> After {
+    let spec = planner.spec;
+    let digest = digest(&[&kubeadm::cluster(spec), &kubelet::shared_config(spec)]);
+    if is_witnessed(api.object("ConfigMap", "kubeadm-config"), &digest) || !planner.limit.has(anchor) {
+        return api_up.clone();
+    }
+    let run = |which| phase(anchor, which, KUBEADM_CONFIG);
+    let joinable = planner.add(anchor, "let nodes join", &[api_up], [run(Phase::BootstrapToken)]);
+    // Before 1.34, the kubelet's phase also annotates this Node.
+    let upload = [
+        run(Phase::UploadConfig),
+        Action::Wait(Gate::Registered),
+        run(Phase::UploadKubeletConfig),
+        Action::Witness { config_map: "kubeadm-config", digest },
+    ];
+    planner.add(anchor, "upload kubeadm's configuration", &[&joinable], upload);
+    joinable
+}
+
+pub(super) fn services(
+    planner: &mut Planner,
+    api: &Api,
+    anchor: &Host,
+    api_up: &After,
+    nodes: &PerHost,
+    images: &PerHost,
+) {
+    let (spec, world) = (planner.spec, planner.world);
+    let selected = planner.selected(spec.nodes());
+    let early_images =
+        After::all(&selected.iter().take(DNS_QUORUM).map(|(host, _)| at(images, host)).collect::<Vec<_>>());
+    let proxy = proxy(planner, api, anchor, &After::all([api_up, &early_images]));
+
+    // A CoreDNS that starts before kube-proxy has written its rules loses 30 s on one dead connection.
+    let mut proxied = Vec::new();
+    for (host, _) in selected {
+        let ready = at(nodes, host);
+        let wait = (proxy.acted || ready.acted).then_some(Action::Wait(Gate::Proxy));
+        proxied.push(planner.add(
+            host,
+            "wait for kube-proxy",
+            &[&proxy, &ready, &at(images, host)],
+            Vec::from_iter(wait),
+        ));
+    }
+    proxied.truncate(DNS_QUORUM);
+
+    let mut actions = Vec::new();
+    for mut object in coredns::objects(spec, world).into_iter().filter(|_| planner.limit.has(anchor)) {
+        let digest = digest(&[&object]);
+        object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        if !api
+            .object(&text(&object["kind"]), &text(&object["metadata"]["name"]))
+            .is_some_and(|live| holds(live, &object))
+        {
+            actions.push(Action::Apply(object));
+        }
+    }
+    if !actions.is_empty()
+        || api
+            .object("Deployment", "coredns")
+            .is_some_and(|live| live["status"]["availableReplicas"].is_null())
+    {
+        actions.push(Action::Wait(Gate::Dns));
+    }
+    planner.add(anchor, "start CoreDNS", &[&After::all(&proxied), api_up], actions);
+}
+
+fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> After {
+    let spec = planner.spec;
+    let digest = digest(&[
+        &kubeadm::proxy(spec),
+        &spec.kube_image("kube-proxy").into(),
+        &spec.local_endpoint().into(),
+    ]);
+    let deployed = api.object("DaemonSet", "kube-proxy").is_some();
+    let mut actions = Vec::new();
+    if planner.limit.has(anchor)
+        && !(deployed && is_witnessed(api.object("ConfigMap", "kube-proxy"), &digest))
+    {
+        let config = format!("{STAGING_DIR}/kube-proxy.yaml");
+        actions.push(Action::Write(File::text(
+            &config,
+            kubeadm::config_for(spec, anchor, &spec.local_endpoint()),
+            0o600,
+        )));
+        actions.extend([phase(anchor, Phase::KubeProxy, &config), Action::Remove(config)]);
+        actions.extend(deployed.then(|| Action::RollProxy { digest: digest.clone() }));
+        actions.push(Action::Witness { config_map: "kube-proxy", digest });
+    }
+    planner.add(anchor, "start kube-proxy", &[after], actions)
+}
+
+/// Whether `live` has all that `wanted` says. The API server respells quantities, so those are left to the digest.
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Object(entries)) => entries
+            .iter()
+            .all(|(key, value)| matches!(key.as_str(), "limits" | "requests") || holds(&live[key], value)),
+        (Value::Array(live), Value::Array(wanted)) => {
+            wanted.iter().all(|item| live.iter().any(|held| holds(held, item)))
+        }
+        _ => live == wanted,
+    }
+}

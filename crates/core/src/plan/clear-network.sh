@@ -1,0 +1,32 @@
+#!/bin/sh
+# Takes away the links, routes and packet filter rules of a cluster, and no others.
+set -eu
+
+if command -v ip >/dev/null; then
+  for link in cni0 kubeplant0; do
+    [ ! -e "/sys/class/net/$link" ] || ip link del "$link"
+  done
+  ip -4 route flush proto 107
+fi
+
+for tool in iptables ip6tables; do
+  command -v "$tool-save" >/dev/null || continue
+  for table in filter nat mangle; do
+    rules=$("$tool-save" -t "$table" 2>/dev/null) || continue
+    chains=$(printf '%s\n' "$rules" | sed -En 's/^:((KUBE|KUBEPLANT)-[^ ]+) .*/\1/p')
+    [ -n "$chains" ] || continue
+    {
+      echo "*$table"
+      printf '%s\n' "$rules" | sed -En '/^-A (KUBE|KUBEPLANT)-/d; s/^-A (.* -[jg] (KUBE|KUBEPLANT)-[^ ]+)$/-D \1/p'
+      printf '%s\n' "$chains" | sed 's/^/-F /'
+      printf '%s\n' "$chains" | sed 's/^/-X /'
+      echo COMMIT
+    } | "$tool-restore" -w --noflush
+  done
+done
+
+if command -v nft >/dev/null; then
+  for family in ip ip6; do
+    if nft list table "$family" kube-proxy >/dev/null 2>&1; then nft delete table "$family" kube-proxy; fi
+  done
+fi

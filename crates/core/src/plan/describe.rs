@@ -1,0 +1,109 @@
+//! Actions in words, for `plan`. No secret gets into them.
+
+use super::{Action, Content, File, Gate, MemberChange, Verb};
+use crate::render::containerd::holds_login;
+
+/// A URL without the login and the query that it may hold.
+pub fn public_url(url: &str) -> String {
+    let url = url.split('?').next().unwrap_or_default();
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, place)| place))
+}
+
+impl Action {
+    /// `None` for kubeplant's own notes.
+    pub fn describe(&self) -> Option<String> {
+        Some(match self {
+            Action::MarkPending(_) | Action::ClearPending(_) | Action::Witness { .. } => return None,
+            Action::Write(file) => format!("write {} (mode {:04o})", file.path, file.mode),
+            Action::Directory { path, mode, .. } => format!("make the directory {path} (mode {mode:04o})"),
+            Action::Link { path, target } => format!("link {path} to {target}"),
+            Action::Copy { from, to } => format!("copy {from} to {to}"),
+            Action::Remove(path) => format!("remove {path}"),
+            Action::RemoveTree(path) => format!("remove {path} and all in it"),
+            Action::UnmountBelow(path) => format!("unmount whatever is mounted below {path}"),
+            Action::Sysctl { name, value } => format!("set {name} to {value}"),
+            Action::Systemctl(verb, unit) => format!("{} {unit}", verb.word()),
+            Action::Run(run) => run.purpose.clone(),
+            Action::Install(artifact, fetch) => {
+                let route = if fetch.by_operator { ", through this machine" } else { "" };
+                format!("fetch {} into {}{route}", public_url(&artifact.url), artifact.directory)
+            }
+            Action::Pull(image, fetch) => {
+                format!("pull {image}{}", if fetch.by_operator { ", through this machine" } else { "" })
+            }
+            Action::BaseSpec { open_files, .. } => {
+                format!("write containerd's base spec, with {open_files} open files")
+            }
+            Action::Kubeadm { phase, .. } => format!("run kubeadm init phase {}", phase.words().join(" ")),
+            Action::Manifests { .. } => {
+                "run kubeadm init phase control-plane all; a pod whose manifest changes restarts".into()
+            }
+            Action::RemovePods => "stop and remove every pod".into(),
+            Action::Member { change: MemberChange::AddLearner, peer_url, .. } => {
+                format!("add {peer_url} to etcd as a learner")
+            }
+            Action::Member { change: MemberChange::Promote, peer_url, .. } => {
+                format!("give {peer_url} a vote once it has caught up")
+            }
+            Action::Member { change: MemberChange::Remove, peer_url, .. } => {
+                format!("take the member at {peer_url} out of etcd")
+            }
+            Action::Apply(object) => {
+                let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+                format!("apply the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
+            }
+            Action::RollProxy { .. } => "replace kube-proxy's pods, one at a time".into(),
+            Action::ShapeNode(wish) => format!(
+                "give the Node {} the pod range {}, its labels and its taints",
+                wish.name, wish.pod_subnet
+            ),
+            Action::DeleteNode(name) => format!("delete the Node {name}"),
+            Action::RevokeToken => "delete the token that it joined with".into(),
+            Action::Wait(gate) => format!("wait until {}", gate.condition()),
+            Action::Prove(proof) => format!("probe between short-lived pods on {}", proof.hosts.join(", ")),
+            Action::LocalKubeconfig { path, server } => format!("write {path} on this machine, for {server}"),
+        })
+    }
+}
+
+impl File {
+    /// The text before and after, unless one of them holds a key or a login.
+    pub fn texts(&self) -> Option<(&str, &str)> {
+        let Content::Text(after) = &self.content else { return None };
+        let before = self.before.as_deref().unwrap_or_default();
+        (!holds_login(before) && !holds_login(after)).then_some((before, after))
+    }
+}
+
+impl Verb {
+    fn word(self) -> &'static str {
+        match self {
+            Verb::Reload => "have systemd reread",
+            Verb::Enable => "enable",
+            Verb::Start => "start",
+            Verb::Restart => "restart",
+            Verb::Rerun => "run",
+            Verb::Stop => "stop",
+            Verb::Disable => "disable",
+            Verb::Mask => "mask",
+        }
+    }
+}
+
+impl Gate {
+    pub fn condition(&self) -> &'static str {
+        match self {
+            Gate::Runtime => "containerd answers",
+            Gate::Etcd => "etcd serves reads with quorum",
+            Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
+            Gate::ControlPlane => "the control plane runs and its API server is ready",
+            Gate::Kubelet => "the kubelet listens",
+            Gate::Registered => "the node is registered",
+            Gate::KubeletCertificate => "the kubelet has a certificate of its own",
+            Gate::NodeReady => "the node is ready",
+            Gate::Proxy => "kube-proxy has written its rules",
+            Gate::Dns => "CoreDNS is available",
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Programs and images. Each is a step of its own, so that all run side by side.
+
+use std::collections::BTreeMap;
+
+use super::apply::{PerHost, at};
+use super::draft::restart_of;
+use super::graph::{After, Planner};
+use super::{Action, Fetch};
+use crate::layout::{self, CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT};
+use crate::spec::{Artifact, Host, Spec};
+use crate::world::records::Stamp;
+use crate::world::{HostState, canonical_image};
+
+pub(super) struct Programs<'a>(BTreeMap<(&'a str, &'static str), After>);
+
+impl<'a> Programs<'a> {
+    /// The point at which the host has the artifact `name`.
+    pub fn at(&self, host: &'a Host, name: &'static str) -> After {
+        self.0.get(&(host.name.as_str(), name)).cloned().unwrap_or_default()
+    }
+}
+
+pub(super) struct Images<'a> {
+    pub static_pods: PerHost<'a>,
+    pub addons: PerHost<'a>,
+}
+
+fn fetch(spec: &Spec, host: &Host) -> Fetch {
+    let s = &host.settings;
+    Fetch {
+        by_operator: s.download_run_once || s.download_localhost,
+        verify_tls: s.download_validate_certs,
+        cache: spec.cluster.download_cache_dir.clone(),
+    }
+}
+
+fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
+    state.record::<Stamp>(&layout::installed(artifact.name)).is_some_and(|stamp| {
+        let untouched = stamp.files.iter().all(|file| {
+            state.entry(&file.path).is_some_and(|entry| {
+                (entry.size, entry.modified_ns) == (file.size, file.modified_ns) && entry.mode & 0o100 != 0
+            })
+        });
+        let same_source = stamp.unavailable.is_none_or(|url| url == crate::sha256(&artifact.url));
+        Some(stamp.digest) == artifact.digest
+            && stamp.directory == artifact.directory
+            && untouched
+            && same_source
+    })
+}
+
+pub(super) fn programs<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> Programs<'a> {
+    let spec = planner.spec;
+    let mut programs = BTreeMap::new();
+    for (host, state) in planner.selected(&spec.hosts) {
+        for artifact in host.artifacts(spec) {
+            let (name, mut actions) = (artifact.name, Vec::new());
+            let step = format!("install {name} {}", artifact.version);
+            if artifact.digest.is_some() && !is_installed(state, &artifact) {
+                let unit = [ETCD_UNIT, CONTAINERD_UNIT, KUBELET_UNIT]
+                    .into_iter()
+                    .find(|unit| unit.strip_suffix(".service") == Some(name));
+                actions.extend(
+                    unit.filter(|unit| state.is_running(unit))
+                        .map(|unit| Action::MarkPending(restart_of(unit))),
+                );
+                actions.push(Action::Install(artifact, fetch(spec, host)));
+            }
+            programs
+                .insert((host.name.as_str(), name), planner.add(host, step, &[&at(prepared, host)], actions));
+        }
+    }
+    Programs(programs)
+}
+
+pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images<'a> {
+    let spec = planner.spec;
+    let live = planner.world.api.as_ref().and_then(|api| api.object("Deployment", "coredns"));
+    let dns_is_new = live.is_none_or(|live| {
+        live["spec"]["template"]["spec"]["containers"][0]["image"] != spec.coredns_image()
+    });
+    let mut images = Images { static_pods: PerHost::new(), addons: PerHost::new() };
+    for (host, state) in planner.selected(spec.nodes()) {
+        let mut pull = |wanted: Vec<String>, after: &After| {
+            let missing = wanted.into_iter().filter(|image| {
+                state.images.as_ref().is_none_or(|held| !held.contains(&canonical_image(image)))
+            });
+            let pulls: Vec<After> = missing
+                .map(|image| {
+                    planner.add(
+                        host,
+                        format!("pull {image}"),
+                        &[after],
+                        [Action::Pull(image, fetch(spec, host))],
+                    )
+                })
+                .collect();
+            After::all(pulls.iter().chain([after]))
+        };
+        let first = pull(spec.static_images(host), &at(runtime, host));
+        // The kubelet collects images that no pod uses, so a node that has joined is not made to keep CoreDNS's.
+        let dns = (!state.has_joined() || dns_is_new).then(|| spec.coredns_image());
+        let addons = pull([spec.kube_image("kube-proxy")].into_iter().chain(dns).collect(), &first);
+        images.static_pods.insert(&host.name, first);
+        images.addons.insert(&host.name, addons);
+    }
+    images
+}

@@ -1,0 +1,184 @@
+//! Founds etcd on provably empty hosts, grows it by one learner at a time, and restarts one member at a time.
+
+use super::apply::{PerHost, at};
+use super::downloads::Programs;
+use super::draft::Draft;
+use super::graph::{After, Planner};
+use super::{Action, Gate, MemberChange, Verb};
+use crate::layout::{ETCD_ENV, ETCD_RECORD, ETCD_UNIT};
+use crate::render::etcd::{self, Membership};
+use crate::spec::Host;
+use crate::world::records::{Fixed, encode};
+use crate::world::{HostState, Member};
+
+/// Returns the point at which every selected member is healthy.
+pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: &PerHost) -> After {
+    let (spec, world) = (planner.spec, planner.world);
+    let hosts = planner.selected(spec.etcd_hosts());
+    let ready = |host: &'a Host| After::all([&programs.at(host, "etcd"), &at(keys, host)]);
+    if world.etcd_is_empty(spec) {
+        return found(planner, &hosts, &ready);
+    }
+
+    let member_of =
+        |host: &Host| world.members.iter().flatten().find(|member| member.peer_url == host.etcd_peer_url());
+    let (mut members, mut joiners) = (Vec::new(), Vec::new());
+    for (host, state) in hosts {
+        let written = state.text(ETCD_ENV).and_then(Membership::read);
+        let unstarted_founder = written.as_ref().is_some_and(|written| written.founding)
+            && member_of(host).is_none_or(|member| !member.learner);
+        let votes = match member_of(host) {
+            Some(member) => !member.learner,
+            None => world.members.is_none(),
+        };
+        if votes && (state.has(&host.etcd_member_dir()) || unstarted_founder) {
+            members.push((host, state, written.unwrap_or_else(|| existing(host, String::new()))));
+        } else {
+            joiners.push((host, state));
+        }
+    }
+
+    // Members that are down start together, since each may be needed for quorum. Then the others take turns.
+    let (healthy, down): (Vec<_>, Vec<_>) = members.into_iter().partition(|(_, state, _)| state.etcd_healthy);
+    let started: Vec<After> = down
+        .iter()
+        .map(|(host, state, membership)| {
+            let draft = member(host, state, membership, programs.at(host, "etcd").acted).0;
+            planner.add(host, "start etcd", &[&ready(host)], draft)
+        })
+        .collect();
+    let mut last = After::all(&started);
+    for (host, state, membership) in &healthy {
+        let (mut draft, interrupts) = member(host, state, membership, programs.at(host, "etcd").acted);
+        let voters = world.members.iter().flatten().filter(|member| !member.learner).count();
+        if interrupts && voters > 2 {
+            let others = world.reached(spec.etcd_hosts()).filter(|(other, _)| other.name != host.name);
+            let others = others
+                .filter(|(other, _)| member_of(other).is_some_and(|member| !member.learner))
+                .map(|(other, _)| other.name.clone());
+            draft.actions.insert(
+                0,
+                Action::Wait(Gate::EtcdSpare { others: others.collect(), needed: voters / 2 + 1 }),
+            );
+        }
+        last = planner.add(host, "update etcd", &[&ready(host), &last], draft);
+    }
+
+    let via = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
+    let (Some(mut roster), Some((via, _))) = (world.members.clone(), via) else {
+        planner.plan.partial |= !joiners.is_empty();
+        return last;
+    };
+    // etcd takes one learner at a time, so one that is there already goes first.
+    joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
+    for (host, state) in joiners {
+        let draft = join(host, state, via, &mut roster);
+        last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
+    }
+    last
+}
+
+fn name(host: &Host) -> String {
+    host.etcd.clone().unwrap_or_default()
+}
+
+fn existing(host: &Host, initial_cluster: String) -> Membership {
+    Membership { name: name(host), initial_cluster, founding: false }
+}
+
+fn found<'a>(
+    planner: &mut Planner<'a>,
+    hosts: &[(&'a Host, &'a HostState)],
+    ready: &dyn Fn(&'a Host) -> After,
+) -> After {
+    let list: Vec<String> =
+        planner.spec.etcd_hosts().map(|host| format!("{}={}", name(host), host.etcd_peer_url())).collect();
+    let founder =
+        |host: &Host| Membership { name: name(host), initial_cluster: list.join(","), founding: true };
+    // Every founder knows that it is one before any has data. A later run could not tell it from a wiped host.
+    let mut starts = Vec::new();
+    let mut told = Vec::new();
+    for (host, state) in hosts {
+        let mut actions = member(host, state, &founder(host), true).0.actions;
+        let start = actions
+            .iter()
+            .position(|action| matches!(action, Action::Systemctl(Verb::Start | Verb::Restart, _)));
+        starts.push(actions.split_off(start.unwrap_or_default()));
+        told.push(planner.add(host, "configure etcd", &[&ready(host)], actions));
+    }
+    let told = After::all(&told);
+    let started: Vec<After> = hosts
+        .iter()
+        .zip(starts)
+        .map(|((host, _), start)| planner.add(host, "start etcd", &[&told], start))
+        .collect();
+    After::all(&started)
+}
+
+/// Drafts the member's files and its start. Returns whether a running member is interrupted.
+fn start(draft: &mut Draft, host: &Host, state: &HostState, membership: &Membership, stale: bool) -> bool {
+    draft.file(ETCD_ENV, etcd::environment(host, membership), 0o640);
+    let interrupts = draft.service(ETCD_UNIT, etcd::unit(host), stale, Verb::Start);
+    let mut first = Draft::new(state);
+    first.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
+    first.file(&host.program("etcdctl.sh"), etcd::client_wrapper(host), 0o755);
+    if !state.has(&host.etcd_member_dir()) {
+        first.directory(&host.settings.etcd_data_dir, 0o700, None);
+    }
+    draft.actions.splice(0..0, first.actions);
+    interrupts
+}
+
+fn member<'s>(host: &Host, state: &'s HostState, membership: &Membership, stale: bool) -> (Draft<'s>, bool) {
+    let mut draft = Draft::new(state);
+    let interrupts = start(&mut draft, host, state, membership, stale);
+    if interrupts || !state.etcd_healthy {
+        draft.push(Action::Wait(Gate::Etcd));
+    }
+    draft.settled(ETCD_UNIT);
+    if membership.founding {
+        let settled = etcd::environment(host, &Membership { founding: false, ..membership.clone() });
+        let file = super::File {
+            before: Some(etcd::environment(host, membership)),
+            ..super::File::text(ETCD_ENV, settled, 0o640)
+        };
+        draft.push(Action::Write(file));
+    }
+    (draft, interrupts)
+}
+
+fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Member>) -> Draft<'s> {
+    let peer_url = host.etcd_peer_url();
+    let change = |change| Action::Member { via: via.name.clone(), change, peer_url: peer_url.clone() };
+    let mut first = Vec::new();
+    let listed =
+        roster.iter().position(|member| member.peer_url == peer_url).map(|index| roster.remove(index));
+    // A member that has run and lost its data cannot come back as itself. It is down, so quorum loses nothing.
+    let lost = listed.as_ref().is_some_and(|member| {
+        !state.has(&host.etcd_member_dir()) && !(member.learner && member.name.is_empty())
+    });
+    if lost {
+        first.push(change(MemberChange::Remove));
+    }
+    if lost || listed.is_none() {
+        first.push(change(MemberChange::AddLearner));
+    }
+    let mut own = name(host);
+    while roster.iter().any(|member| member.name == own) {
+        own = format!("{own}-{}", host.name);
+    }
+    roster.push(Member { name: own.clone(), peer_url: peer_url.clone(), learner: false });
+    let entry = |(index, member): (usize, &Member)| match member.name.is_empty() {
+        true => format!("unstarted{index}={}", member.peer_url),
+        false => format!("{}={}", member.name, member.peer_url),
+    };
+    let list: Vec<String> = roster.iter().enumerate().map(entry).collect();
+
+    let mut draft = Draft::new(state);
+    start(&mut draft, host, state, &Membership { name: own, ..existing(host, list.join(",")) }, lost);
+    draft.actions.splice(0..0, first);
+    draft.push(change(MemberChange::Promote));
+    draft.push(Action::Wait(Gate::Etcd));
+    draft.settled(ETCD_UNIT);
+    draft
+}

@@ -1,0 +1,142 @@
+//! Starts kubelets, joins workers, and brings each Node to readiness.
+
+use super::apply::{PerHost, at};
+use super::downloads::Programs;
+use super::draft::Draft;
+use super::graph::{After, Planner, Rollout};
+use super::network::Subnets;
+use super::{Action, Content, File, Gate, Verb};
+use crate::layout::*;
+use crate::render::node::NodeWish;
+use crate::render::{balancer, kubeconfig, kubelet};
+use crate::spec::{Host, Spec};
+use crate::world::records::{Fixed, encode};
+use crate::world::{Api, HostState, is_ready};
+
+/// What must be in place before a kubelet starts.
+pub(super) fn needs<'a>(host: &'a Host, programs: &Programs<'a>, images: &PerHost) -> After {
+    After::all(&[
+        programs.at(host, "kubelet"),
+        programs.at(host, "runc"),
+        programs.at(host, "cni-plugins"),
+        at(images, host),
+    ])
+}
+
+/// The kubelet's files and its start. Returns whether a running kubelet or balancer is interrupted.
+pub(super) fn draft<'a, 's>(
+    spec: &Spec,
+    host: &'a Host,
+    state: &'s HostState,
+    programs: &Programs<'a>,
+    stale: bool,
+) -> (Draft<'s>, bool) {
+    let mut draft = Draft::new(state);
+    draft.file(KUBELET_CONFIG, kubelet::config(spec, host, state), 0o600);
+    draft.file(KUBELET_ENV, kubelet::environment(host), 0o600);
+    let restarts = draft.service(
+        KUBELET_UNIT,
+        kubelet::unit(host),
+        stale || programs.at(host, "kubelet").acted,
+        Verb::Start,
+    );
+    if restarts || !state.is_running(KUBELET_UNIT) {
+        draft.push(Action::Wait(Gate::Kubelet));
+    }
+    draft.settled(KUBELET_UNIT);
+
+    let mut first = Draft::new(state);
+    if spec.has_balancer(host) {
+        first.file(BALANCER_CONFIG, balancer::config(spec, host), 0o644);
+        first.file(BALANCER_MANIFEST, balancer::manifest(spec, host), 0o600);
+    }
+    let interrupts = restarts || (!first.is_empty() && state.has_joined());
+    first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
+    for (path, text) in kubelet::kubeadm_files(spec).into_iter().filter(|(path, _)| state.lacks(path)) {
+        first.file(path, text, 0o644);
+    }
+    draft.actions.splice(0..0, first.actions);
+    (draft, interrupts)
+}
+
+/// Adds the workers to `control_planes`, and so returns the point at which each node's kubelet runs.
+pub(super) fn workers<'a>(
+    planner: &mut Planner<'a>,
+    api: &Api,
+    programs: &Programs<'a>,
+    keys: &PerHost,
+    images: &PerHost,
+    joinable: &After,
+    control_planes: &PerHost<'a>,
+) -> PerHost<'a> {
+    let spec = planner.spec;
+    let mut rollout = Rollout::default();
+    let mut done = control_planes.clone();
+    let all_control_planes = After::all(control_planes.values());
+    for (host, state) in planner.selected(spec.nodes().filter(|host| !host.control_plane)) {
+        let joins = !state.has_joined();
+        // A kubelet registers only as it starts.
+        let (mut draft, interrupts) =
+            draft(spec, host, state, programs, joins || !api.nodes.contains_key(&host.node_name));
+        let needs = After::all([&needs(host, programs, images), &at(keys, host), joinable]);
+        let running = if joins {
+            let mut first = Draft::new(state);
+            first.remove(KUBELET_CONF);
+            first.push(Action::Write(File::new(
+                BOOTSTRAP_CONF,
+                Content::Bootstrap { server: spec.kubelet_server(host) },
+                0o600,
+            )));
+            draft.actions.splice(0..0, first.actions);
+            draft.actions.extend([
+                Action::Wait(Gate::Registered),
+                Action::RevokeToken,
+                Action::Remove(BOOTSTRAP_CONF.into()),
+            ]);
+            planner.add(host, "join the cluster", &[&needs], draft)
+        } else {
+            draft.remove(BOOTSTRAP_CONF);
+            let name =
+                if state.is_running(KUBELET_UNIT) { "update the kubelet" } else { "start the kubelet" };
+            rollout.add(planner, host, name, &[&needs, &all_control_planes], draft, interrupts)
+        };
+        done.insert(&host.name, running);
+    }
+    done
+}
+
+/// Returns the point at which each node is ready.
+pub(super) fn settle<'a>(
+    planner: &mut Planner<'a>,
+    api: &Api,
+    subnets: &Subnets,
+    kubelets: &PerHost,
+    api_up: &After,
+) -> PerHost<'a> {
+    let spec = planner.spec;
+    let mut done = PerHost::new();
+    for (host, state) in planner.selected(spec.nodes()) {
+        let node = api.nodes.get(&host.node_name);
+        let mut actions = Vec::new();
+        if let Some(wish) = subnets.get(&host.node_name).map(|subnet| NodeWish::new(spec, host, *subnet))
+            && node.is_none_or(|node| wish.patch(node).is_some())
+        {
+            actions.extend([Action::Wait(Gate::Registered), Action::ShapeNode(wish)]);
+        }
+        actions.extend((!node.is_some_and(is_ready)).then_some(Action::Wait(Gate::NodeReady)));
+        let ready = planner.add(host, "make the node ready", &[&at(kubelets, host), api_up], actions);
+
+        // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
+        // and by then has taken up the one that it renews, so no restart is needed.
+        let conf = kubeconfig::kubelet(&spec.kubelet_server(host));
+        if host.control_plane && state.digest(KUBELET_CONF) != Some(&crate::sha256(&conf)) {
+            let actions = [
+                Action::Wait(Gate::KubeletCertificate),
+                Action::Write(File::text(KUBELET_CONF, conf, 0o600)),
+            ];
+            planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);
+        }
+        done.insert(&host.name, ready);
+    }
+    done
+}

@@ -1,0 +1,91 @@
+//! Plans: graphs of steps, as data. `plan` prints the very steps that `apply` runs.
+
+mod action;
+mod addons;
+mod apply;
+mod control_plane;
+mod describe;
+mod downloads;
+mod draft;
+mod etcd;
+mod graph;
+mod kubelet;
+mod network;
+mod pki;
+pub(crate) mod reset;
+mod runtime;
+mod system;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use action::*;
+pub use apply::apply;
+pub use describe::public_url;
+pub use reset::{reset, runs_etcd};
+
+use crate::spec::Host;
+use crate::world::credentials::Credential;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// A step needs only steps before it.
+    pub steps: Vec<Step>,
+    /// Where the keys and certificates that the steps write come from.
+    pub supplies: BTreeMap<Credential, Supply>,
+    /// The control plane through which the API is reached.
+    pub anchor: Option<String>,
+    /// Whether more may be needed that can be planned only once these steps have run.
+    pub partial: bool,
+    /// What the user should know once the steps have run.
+    pub notes: Vec<crate::Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub host: String,
+    pub name: String,
+    /// The positions of the steps that must be done first.
+    pub needs: Vec<usize>,
+    /// Carried out in order. Each may be repeated, and the run may end after any.
+    pub actions: Vec<Action>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// Read from this host.
+    Held(String),
+    NewAuthority {
+        common_name: &'static str,
+        valid_seconds: i64,
+    },
+    NewKey,
+    /// Issued by etcd's authority.
+    NewLeaf {
+        common_name: String,
+        names: Vec<String>,
+        valid_seconds: i64,
+    },
+}
+
+/// The hosts that `--limit` leaves.
+#[derive(Clone, Debug, Default)]
+pub struct Limit(pub Option<BTreeSet<String>>);
+
+impl Limit {
+    pub fn has(&self, host: &Host) -> bool {
+        self.0.as_ref().is_none_or(|names| names.contains(&host.name))
+    }
+}
+
+impl Step {
+    /// Whether it does more than wait and keep kubeplant's own notes.
+    pub fn changes(&self) -> bool {
+        self.actions.iter().any(Action::changes)
+    }
+}
+
+impl Plan {
+    pub fn changes(&self) -> usize {
+        self.steps.iter().filter(|step| step.changes()).count()
+    }
+}

@@ -1,0 +1,112 @@
+//! Prepares the operating system. Only what is wrong is touched.
+
+use super::apply::PerHost;
+use super::draft::Draft;
+use super::graph::Planner;
+use super::{Action, Verb};
+use crate::layout::*;
+use crate::render::{HEADER, system};
+use crate::spec::{Host, Spec};
+use crate::world::HostState;
+
+pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
+    let spec = planner.spec;
+    let mut prepared = PerHost::new();
+    for (host, state) in planner.selected(&spec.hosts) {
+        let mut draft = Draft::new(state);
+        // This directory comes first: it says that whatever follows is kubeplant's doing.
+        draft.directory(STATE_DIR, 0o700, None);
+        hostname(&mut draft, host, state);
+        accounts(&mut draft, host, state);
+        if host.is_node() {
+            directories(&mut draft, host);
+            packages(&mut draft, spec, state);
+            swap(&mut draft, host, state);
+            draft.file(MODULES_FILE, format!("{HEADER}br_netfilter\n"), 0o644);
+            if state.sysctl(system::BRIDGE_NETFILTER).is_none() {
+                draft.push(Action::run("load the module br_netfilter", &["modprobe", "br_netfilter"]));
+            }
+        }
+        let sysctls = system::sysctls(spec, host, state);
+        for (name, value) in sysctls.iter().filter(|(name, value)| state.sysctl(name) != Some(value)) {
+            draft.push(Action::Sysctl { name: name.clone(), value: value.clone() });
+        }
+        draft.edit(&host.settings.sysctl_file_path, |text| system::sysctl_file(text, &sysctls));
+        prepared.insert(&host.name, planner.add(host, "prepare the system", &[], draft));
+    }
+    prepared
+}
+
+fn hostname(draft: &mut Draft, host: &Host, state: &HostState) {
+    if host.settings.override_system_hostname && state.system.hostname != host.name {
+        let purpose = format!("change the host name from {} to {}", state.system.hostname, host.name);
+        draft.push(Action::run(purpose, &["hostnamectl", "set-hostname", "--", &host.name]));
+    }
+}
+
+fn accounts(draft: &mut Draft, host: &Host, state: &HostState) {
+    let s = &host.settings;
+    let etcd = host.is_core().then_some((&s.etcd_owner, &s.etcd_owner));
+    let kube = host
+        .is_node()
+        .then_some((&s.kube_owner, &s.kube_cert_group))
+        .filter(|(user, _)| etcd.is_none() || **user != s.etcd_owner);
+    for (user, group) in etcd.into_iter().chain(kube).filter(|(user, _)| state.uid(user).is_none()) {
+        draft.push(Action::run(
+            format!("make the group {group}"),
+            &["groupadd", "--system", "--force", group],
+        ));
+        let argv =
+            ["useradd", "--system", "--no-create-home", "--shell", "/sbin/nologin", "--gid", group, user];
+        draft.push(Action::run(format!("make the account {user}"), &argv));
+    }
+}
+
+fn directories(draft: &mut Draft, host: &Host) {
+    draft.directory(KUBE_DIR, 0o755, Some(&host.settings.kube_owner));
+    draft.directory(MANIFEST_DIR, 0o755, Some(&host.settings.kube_owner));
+    draft.directory(KUBE_CERT_DIR, 0o755, None);
+    draft.link(KUBE_PKI_LINK, KUBE_CERT_DIR);
+}
+
+fn packages(draft: &mut Draft, spec: &Spec, state: &HostState) {
+    let missing = system::missing_packages(spec, state);
+    let Some(manager) = system::package_manager(state).filter(|_| !missing.is_empty()) else { return };
+    let install: &[&str] = match manager {
+        "apt-get" => {
+            draft.push(Action::run("update the package lists", &["apt-get", "update", "-q"]));
+            &[
+                "env",
+                "DEBIAN_FRONTEND=noninteractive",
+                "apt-get",
+                "-o",
+                "DPkg::Lock::Timeout=300",
+                "install",
+                "-qy",
+                "--no-install-recommends",
+            ]
+        }
+        "zypper" => &["zypper", "--non-interactive", "install"],
+        _ => &[manager, "install", "-y"],
+    };
+    let package = |name: &&'static str| {
+        if *name == "iproute2" && matches!(manager, "dnf" | "yum") { "iproute" } else { *name }
+    };
+    let names: Vec<&str> = missing.iter().map(package).collect();
+    draft.push(Action::run(
+        format!("install {} with {manager}", names.join(" and ")),
+        &[install, &names].concat(),
+    ));
+}
+
+fn swap(draft: &mut Draft, host: &Host, state: &HostState) {
+    if !host.settings.kubelet_fail_swap_on {
+        return;
+    }
+    draft.edit(FSTAB, system::fstab_without_swap);
+    if !state.system.swaps.is_empty() {
+        // Swap also comes from generators and from partition types, which fstab does not list.
+        draft.push(Action::Systemctl(Verb::Mask, "swap.target"));
+        draft.push(Action::run("turn swap off", &["swapoff", "--all"]));
+    }
+}

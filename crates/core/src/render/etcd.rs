@@ -1,0 +1,115 @@
+//! etcd's environment file, unit and client wrapper.
+
+use indexmap::IndexMap;
+
+use super::{HEADER, quote};
+use crate::layout::{ETCD_CLIENT_PORT, ETCD_ENV, ETCD_PEER_PORT};
+use crate::spec::Host;
+use crate::world::credentials::{Credential, EtcdUse};
+
+/// What etcd reads only when it starts without data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub name: String,
+    /// `name=peer URL` for each member.
+    pub initial_cluster: String,
+    /// Whether this member helps to found the cluster. That ends once the cluster has had quorum, so
+    /// that a member which has lost its data can never found an empty one.
+    pub founding: bool,
+}
+
+impl Membership {
+    pub fn read(environment: &str) -> Option<Membership> {
+        Some(Membership {
+            name: quote::environment_value(environment, "ETCD_NAME")?.to_owned(),
+            initial_cluster: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER")?.to_owned(),
+            founding: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER_STATE")? == "new",
+        })
+    }
+}
+
+pub fn environment(host: &Host, membership: &Membership) -> String {
+    let s = &host.settings;
+    let (member, admin, authority) =
+        (EtcdUse::Member.of(host), EtcdUse::Admin.of(host), Credential::EtcdCa.public_path());
+    let ip = host.ip;
+    let mut variables = IndexMap::from([
+        ("ETCD_NAME", membership.name.clone()),
+        ("ETCD_DATA_DIR", s.etcd_data_dir.to_string()),
+        ("ETCD_INITIAL_CLUSTER", membership.initial_cluster.clone()),
+        ("ETCD_INITIAL_CLUSTER_STATE", if membership.founding { "new" } else { "existing" }.to_owned()),
+        ("ETCD_INITIAL_CLUSTER_TOKEN", "k8s_etcd".to_owned()),
+        ("ETCD_INITIAL_ADVERTISE_PEER_URLS", host.etcd_peer_url()),
+        ("ETCD_ADVERTISE_CLIENT_URLS", host.etcd_client_url()),
+        ("ETCD_LISTEN_PEER_URLS", format!("https://{ip}:{ETCD_PEER_PORT}")),
+        (
+            "ETCD_LISTEN_CLIENT_URLS",
+            format!("https://{ip}:{ETCD_CLIENT_PORT},https://127.0.0.1:{ETCD_CLIENT_PORT}"),
+        ),
+        ("ETCD_CLIENT_CERT_AUTH", "true".to_owned()),
+        ("ETCD_TRUSTED_CA_FILE", authority.clone()),
+        ("ETCD_CERT_FILE", member.public_path()),
+        ("ETCD_KEY_FILE", member.key_path()),
+        ("ETCD_PEER_CLIENT_CERT_AUTH", "true".to_owned()),
+        ("ETCD_PEER_TRUSTED_CA_FILE", authority.clone()),
+        ("ETCD_PEER_CERT_FILE", member.public_path()),
+        ("ETCD_PEER_KEY_FILE", member.key_path()),
+        ("ETCD_ELECTION_TIMEOUT", s.etcd_election_timeout.to_string()),
+        ("ETCD_HEARTBEAT_INTERVAL", s.etcd_heartbeat_interval.to_string()),
+        ("ETCD_AUTO_COMPACTION_RETENTION", s.etcd_compaction_retention.to_string()),
+        ("ETCD_SNAPSHOT_COUNT", s.etcd_snapshot_count.to_string()),
+        ("ETCD_QUOTA_BACKEND_BYTES", s.etcd_quota_backend_bytes.to_string()),
+        ("ETCD_MAX_REQUEST_BYTES", s.etcd_max_request_bytes.to_string()),
+        ("ETCD_LOG_LEVEL", s.etcd_log_level.to_string()),
+        ("ETCD_METRICS", s.etcd_metrics.to_string()),
+        ("ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "true".to_owned()),
+        ("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "5s".to_owned()),
+        ("ETCDCTL_ENDPOINTS", format!("https://127.0.0.1:{ETCD_CLIENT_PORT}")),
+        ("ETCDCTL_CACERT", authority),
+        ("ETCDCTL_CERT", admin.public_path()),
+        ("ETCDCTL_KEY", admin.key_path()),
+    ]);
+    if let Some(port) = s.etcd_metrics_port {
+        variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://{ip}:{port},http://127.0.0.1:{port}"));
+    }
+    variables.extend(s.etcd_extra_vars.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    quote::environment(variables.iter().map(|(name, value)| (*name, value.as_str())))
+}
+
+pub fn unit(host: &Host) -> String {
+    format!(
+        "{HEADER}[Unit]
+Description=etcd, the cluster's store
+Wants=network-online.target
+After=network-online.target
+RequiresMountsFor={data}
+
+[Service]
+Type=notify
+NotifyAccess=all
+EnvironmentFile={ETCD_ENV}
+ExecStart={program}
+# A member is ready only with quorum, which may be long in coming after a power cut.
+TimeoutStartSec=infinity
+Restart=always
+RestartSec=5
+LimitNOFILE=40000
+
+[Install]
+WantedBy=multi-user.target
+",
+        data = quote::unit(&host.settings.etcd_data_dir),
+        program = quote::unit(&host.program("etcd")),
+    )
+}
+
+/// etcdctl.sh: etcdctl with this host's credentials.
+pub fn client_wrapper(host: &Host) -> String {
+    let admin = EtcdUse::Admin.of(host);
+    let [program, authority, certificate, key] =
+        [host.program("etcdctl"), Credential::EtcdCa.public_path(), admin.public_path(), admin.key_path()]
+            .map(|path| quote::shell(&path));
+    format!(
+        "#!/bin/sh\n{HEADER}exec {program} --cacert {authority} --cert {certificate} --key {key} \"$@\"\n"
+    )
+}

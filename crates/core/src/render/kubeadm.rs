@@ -1,0 +1,182 @@
+//! kubeadm's configuration, from which it makes the control plane and kube-proxy.
+
+use std::net::IpAddr;
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Value, json};
+
+use super::{kubelet, yaml};
+use crate::layout::{CRI_ENDPOINT, KUBE_CERT_DIR, SCHEDULER_CONFIG};
+use crate::settings::{FeatureGate, is_dns_name};
+use crate::spec::{Host, Spec};
+use crate::world::credentials::{Credential, EtcdUse};
+
+const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+
+/// A control plane's kubeadm-config.yaml. Its endpoint is its own API server, so that no control plane
+/// depends on another.
+pub fn config(spec: &Spec, host: &Host) -> String {
+    config_for(spec, host, &format!("{}:{}", host.ip, spec.cluster.kube_apiserver_port))
+}
+
+/// The same, with the endpoint that kubeadm is to write into kube-proxy's kubeconfig.
+pub fn config_for(spec: &Spec, host: &Host, endpoint: &str) -> String {
+    let init = json!({
+        "apiVersion": API_VERSION,
+        "kind": "InitConfiguration",
+        // kubeadm makes a token along with the rules for joining. Each join gets a fresh one instead.
+        "bootstrapTokens": [{"ttl": "1m"}],
+        "localAPIEndpoint": {"advertiseAddress": host.ip, "bindPort": spec.cluster.kube_apiserver_port},
+        "nodeRegistration": {"name": host.node_name, "criSocket": CRI_ENDPOINT, "taints": super::node::role_taints(host)},
+    });
+    let mut cluster = cluster(spec);
+    let client = EtcdUse::Node.of(host);
+    cluster["controlPlaneEndpoint"] = endpoint.into();
+    cluster["etcd"]["external"]["certFile"] = client.public_path().into();
+    cluster["etcd"]["external"]["keyFile"] = client.key_path().into();
+    yaml::documents(&[init, cluster, proxy(spec), kubelet::shared_config(spec)])
+}
+
+/// The names in each API server's certificate, beyond those that kubeadm adds.
+pub fn api_names(spec: &Spec) -> Vec<String> {
+    let hosts = spec.control_planes().flat_map(|host| {
+        let names = [&host.name, &host.node_name, &host.ssh_address].map(|name| name.to_lowercase());
+        names.into_iter().chain([host.ip.to_string(), host.access_ip.to_string()])
+    });
+    let hosts = hosts.filter(|name| is_dns_name(name) || name.parse::<IpAddr>().is_ok());
+    let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
+    let mut names: IndexSet<String> = loopback.into_iter().chain(hosts).collect();
+    names.extend(
+        spec.cluster.supplementary_addresses_in_ssl_keys.iter().map(|name| name.trim().to_lowercase()),
+    );
+    names.sort();
+    names.into_iter().collect()
+}
+
+/// A component's flags. One of the user's replaces kubeplant's of the same name; an empty one of ours is left out.
+fn flags<const N: usize>(
+    own: [(&str, String); N],
+    gates: &[FeatureGate],
+    extra: &IndexMap<String, String>,
+) -> Value {
+    let gates =
+        gates.iter().map(|gate| format!("{}={}", gate.name, gate.enabled)).collect::<Vec<_>>().join(",");
+    let own = own.into_iter().chain([("feature-gates", gates)]).filter(|(_, value)| !value.is_empty());
+    let all: IndexMap<&str, String> =
+        own.chain(extra.iter().map(|(name, value)| (name.trim_start_matches('-'), value.clone()))).collect();
+    all.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+}
+
+fn joined(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// The ClusterConfiguration, without what is particular to one host.
+pub fn cluster(spec: &Spec) -> Value {
+    let c = &spec.cluster;
+    let api_server = [
+        ("bind-address", "::".to_owned()),
+        (
+            "default-not-ready-toleration-seconds",
+            c.kube_apiserver_pod_eviction_not_ready_timeout_seconds.to_string(),
+        ),
+        (
+            "default-unreachable-toleration-seconds",
+            c.kube_apiserver_pod_eviction_unreachable_timeout_seconds.to_string(),
+        ),
+        ("disable-admission-plugins", joined(&c.kube_apiserver_disable_admission_plugins)),
+        ("enable-admission-plugins", admission_plugins(spec)),
+        ("enable-aggregator-routing", c.kube_api_aggregator_routing.to_string()),
+        ("etcd-compaction-interval", c.kube_apiserver_etcd_compaction_interval.to_string()),
+        ("event-ttl", c.event_ttl_duration.to_string()),
+        ("kubelet-preferred-address-types", c.kubelet_preferred_address_types.clone()),
+        ("profiling", c.kube_profiling.to_string()),
+        ("request-timeout", c.kube_apiserver_request_timeout.to_string()),
+        ("runtime-config", joined(&c.kube_api_runtime_config)),
+        ("service-node-port-range", c.kube_apiserver_node_port_range.to_string()),
+    ];
+    let controller_manager = [
+        // kubeplant gives each node its share, so that the node's network is ready before its kubelet starts.
+        ("allocate-node-cidrs", "false".to_owned()),
+        ("bind-address", "::".to_owned()),
+        ("configure-cloud-routes", "false".to_owned()),
+        ("node-monitor-grace-period", c.kube_controller_node_monitor_grace_period.to_string()),
+        ("node-monitor-period", c.kube_controller_node_monitor_period.to_string()),
+        ("profiling", c.kube_profiling.to_string()),
+        ("terminated-pod-gc-threshold", c.kube_controller_terminated_pod_gc_threshold.to_string()),
+    ];
+    let scheduler = [
+        ("bind-address", "::".to_owned()),
+        ("config", SCHEDULER_CONFIG.to_owned()),
+        ("profiling", c.kube_profiling.to_string()),
+    ];
+    let mut endpoints: Vec<String> = spec.etcd_hosts().map(Host::etcd_client_url).collect();
+    endpoints.sort();
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": "ClusterConfiguration",
+        "clusterName": &*c.cluster_name,
+        "kubernetesVersion": format!("v{}", c.kube_version),
+        "imageRepository": &*c.kubeadm_image_repo,
+        "certificatesDir": KUBE_CERT_DIR,
+        "certificateValidityPeriod": &*c.kube_cert_validity_period,
+        "caCertificateValidityPeriod": &*c.kube_ca_cert_validity_period,
+        "networking": {"dnsDomain": &*c.dns_domain, "serviceSubnet": c.kube_service_addresses, "podSubnet": c.kube_pods_subnet},
+        "dns": {"disabled": true},
+        "etcd": {"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}},
+        "apiServer": {
+            "certSANs": api_names(spec),
+            "extraArgs": flags(api_server, c.gates(&c.kube_apiserver_feature_gates), &c.kube_kubeadm_apiserver_extra_args),
+        },
+        "controllerManager": {
+            "extraArgs": flags(controller_manager, c.gates(&c.kube_controller_feature_gates), &c.kube_kubeadm_controller_extra_args),
+        },
+        "scheduler": {
+            "extraArgs": flags(scheduler, c.gates(&c.kube_scheduler_feature_gates), &c.kube_kubeadm_scheduler_extra_args),
+            "extraVolumes": [{"name": "kubescheduler-config", "hostPath": SCHEDULER_CONFIG, "mountPath": SCHEDULER_CONFIG, "readOnly": true}],
+        },
+    })
+}
+
+/// The flag replaces kubeadm's, so kubeadm's NodeRestriction is named too, unless the user turns it off.
+fn admission_plugins(spec: &Spec) -> String {
+    let (on, off) = (
+        &spec.cluster.kube_apiserver_enable_admission_plugins,
+        &spec.cluster.kube_apiserver_disable_admission_plugins,
+    );
+    let own =
+        ["NodeRestriction"].into_iter().filter(|own| !on.iter().chain(off).any(|plugin| &**plugin == *own));
+    own.chain(on.iter().map(|plugin| &**plugin)).collect::<Vec<_>>().join(",")
+}
+
+pub fn gate_map(gates: &[FeatureGate]) -> Value {
+    gates.iter().map(|gate| (gate.name.clone(), Value::from(gate.enabled))).collect()
+}
+
+pub fn proxy(spec: &Spec) -> Value {
+    let c = &spec.cluster;
+    let mut config = json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "mode": c.kube_proxy_mode.word(),
+        "clusterCIDR": c.kube_pods_subnet,
+        "conntrack": {"maxPerCore": c.kube_proxy_conntrack_max_per_core, "min": c.kube_proxy_conntrack_min},
+        "metricsBindAddress": &*c.kube_proxy_metrics_bind_address,
+        "nodePortAddresses": c.kube_proxy_nodeport_addresses.iter().map(|range| &**range).collect::<Value>(),
+        "featureGates": gate_map(c.gates(&c.kube_proxy_feature_gates)),
+    });
+    config[c.kube_proxy_mode.word()] = json!({
+        "masqueradeAll": c.kube_proxy_masquerade_all,
+        "syncPeriod": &*c.kube_proxy_sync_period,
+        "minSyncPeriod": &*c.kube_proxy_min_sync_period,
+    });
+    config
+}
+
+pub fn scheduler_config() -> String {
+    yaml::document(json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf"},
+    }))
+}

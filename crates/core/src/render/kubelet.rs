@@ -1,0 +1,130 @@
+//! The kubelet's configuration, flags and unit.
+
+use serde_json::{Value, json};
+
+use super::{HEADER, kubeadm, quote, yaml};
+use crate::layout::*;
+use crate::settings::Version;
+use crate::spec::{Host, Spec};
+use crate::world::HostState;
+use crate::world::credentials::Credential;
+
+fn common_config(spec: &Spec, host: &Host) -> Value {
+    let (c, s) = (&spec.cluster, &host.settings);
+    let mut config = json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {
+            "anonymous": {"enabled": false},
+            "webhook": {"enabled": true},
+            "x509": {"clientCAFile": Credential::ClusterCa.public_path()},
+        },
+        "authorization": {"mode": "Webhook"},
+        "rotateCertificates": true,
+        "staticPodPath": MANIFEST_DIR,
+        "cgroupDriver": "systemd",
+        "clusterDomain": &*c.dns_domain,
+        "clusterDNS": [c.skydns_server],
+        "failSwapOn": s.kubelet_fail_swap_on,
+        "protectKernelDefaults": s.kubelet_protect_kernel_defaults,
+        "maxPods": s.kubelet_max_pods,
+        "podPidsLimit": s.kubelet_pod_pids_limit,
+        "serializeImagePulls": s.kubelet_max_parallel_image_pulls <= 1,
+        "maxParallelImagePulls": s.kubelet_max_parallel_image_pulls,
+        "nodeStatusUpdateFrequency": &*s.kubelet_status_update_frequency,
+        "containerLogMaxFiles": s.kubelet_logfiles_max_nr,
+        "containerLogMaxSize": &*s.kubelet_logfiles_max_size,
+        "eventRecordQPS": s.kubelet_event_record_qps,
+        "shutdownGracePeriod": &*s.kubelet_shutdown_grace_period,
+        "shutdownGracePeriodCriticalPods": &*s.kubelet_shutdown_grace_period_critical_pods,
+        "kubeReserved": {
+            "cpu": &*s.kube_cpu_reserved,
+            "memory": &*s.kube_memory_reserved,
+            "ephemeral-storage": &*s.kube_ephemeral_storage_reserved,
+            "pid": &*s.kube_pid_reserved,
+        },
+        "systemReserved": {
+            "cpu": &*s.system_cpu_reserved,
+            "memory": &*s.system_memory_reserved,
+            "ephemeral-storage": &*s.system_ephemeral_storage_reserved,
+            "pid": &*s.system_pid_reserved,
+        },
+        "featureGates": kubeadm::gate_map(c.gates(&s.kubelet_feature_gates)),
+    });
+    if c.kube_version >= Version(1, 35, 0) {
+        config["failCgroupV1"] = s.kubelet_fail_cgroup_v1.into();
+    }
+    if !s.kubelet_fail_swap_on {
+        config["memorySwap"] = json!({"swapBehavior": &*s.kubelet_swap_behavior});
+    }
+    if !s.eviction_hard.is_empty() {
+        config["evictionHard"] = json!(s.eviction_hard);
+    }
+    config
+}
+
+/// What kubeadm hands to a node that joins without kubeplant. Host order must not change it.
+pub fn shared_config(spec: &Spec) -> Value {
+    spec.control_planes().min_by_key(|host| &host.name).map_or(Value::Null, |host| common_config(spec, host))
+}
+
+pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
+    let mut config = common_config(spec, host);
+    config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip.into()));
+    config["containerRuntimeEndpoint"] = CRI_ENDPOINT.into();
+    config["resolvConf"] = state.pod_resolv_conf(host).into();
+    for (key, value) in &host.settings.kubelet_config_extra_args {
+        config[key] = value.clone();
+    }
+    yaml::document(config)
+}
+
+pub fn search_path(host: &Host) -> String {
+    format!("{}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", host.settings.bin_dir)
+}
+
+pub fn environment(host: &Host) -> String {
+    let own = format!(
+        "--bootstrap-kubeconfig={BOOTSTRAP_CONF} --kubeconfig={KUBELET_CONF} --config={KUBELET_CONFIG}"
+    );
+    let arguments =
+        [own].into_iter().chain(host.settings.kubelet_custom_flags.clone()).collect::<Vec<_>>().join(" ");
+    quote::environment([
+        ("KUBE_LOG_LEVEL", &*format!("--v={}", host.settings.kube_log_level)),
+        ("KUBELET_ADDRESS", &format!("--node-ip={}", host.ip)),
+        ("KUBELET_HOSTNAME", &format!("--hostname-override={}", host.node_name)),
+        ("KUBELET_ARGS", &arguments),
+        ("PATH", &search_path(host)),
+    ])
+}
+
+pub fn unit(host: &Host) -> String {
+    format!(
+        "{HEADER}[Unit]
+Description=kubelet, the Kubernetes node agent
+Wants={CONTAINERD_UNIT} network-online.target
+After={CONTAINERD_UNIT} network-online.target
+RequiresMountsFor={KUBELET_DIR}
+
+[Service]
+EnvironmentFile={KUBELET_ENV}
+ExecStart={program} $KUBE_LOG_LEVEL $KUBELET_ADDRESS $KUBELET_HOSTNAME $KUBELET_ARGS
+Restart=always
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+",
+        program = quote::unit(&host.program("kubelet")),
+    )
+}
+
+/// The files that kubeadm expects on a node that it upgrades.
+pub fn kubeadm_files(spec: &Spec) -> [(&'static str, String); 3] {
+    let instance = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "containerRuntimeEndpoint": CRI_ENDPOINT});
+    [
+        (KUBEADM_KUBELET_CONFIG, yaml::document(shared_config(spec))),
+        (KUBEADM_INSTANCE_CONFIG, yaml::document(instance)),
+        (KUBEADM_FLAGS, format!("KUBELET_KUBEADM_ARGS=\"--container-runtime-endpoint={CRI_ENDPOINT}\"\n")),
+    ]
+}

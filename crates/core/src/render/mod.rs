@@ -1,0 +1,21 @@
+//! The files and API objects of a cluster, rendered from the spec.
+
+pub mod balancer;
+pub mod containerd;
+pub mod coredns;
+pub mod etcd;
+pub mod kubeadm;
+pub mod kubeconfig;
+pub mod kubelet;
+pub mod node;
+pub mod proof;
+pub mod quote;
+pub mod routed;
+pub mod system;
+pub mod yaml;
+
+/// The line by which kubeplant knows its own files.
+pub const HEADER: &str = "# Managed by kubeplant. Change the inventory, not this file.\n";
+
+/// The annotation that holds a digest of what an API object was last made from.
+pub const DIGEST_ANNOTATION: &str = "kubeplant.io/digest";

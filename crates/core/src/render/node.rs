@@ -1,0 +1,96 @@
+//! What a Node object is to hold beyond what its kubelet registers.
+
+use ipnet::Ipv4Net;
+use serde_json::{Map, Value, json};
+
+use crate::layout::CRI_ENDPOINT;
+use crate::settings::{Labels, Taint, Version};
+use crate::spec::{Host, Spec};
+
+pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+
+/// A control plane takes ordinary pods only when it is in `kube_node` too.
+pub fn role_taints(host: &Host) -> Vec<Value> {
+    let reserved = host.control_plane && !host.worker;
+    reserved.then(|| json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})).into_iter().collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeWish {
+    pub name: String,
+    pub pod_subnet: Ipv4Net,
+    pub control_plane: bool,
+    pub labels: Labels,
+    pub taints: Vec<Value>,
+    /// kubeadm before 1.34 finds the runtime by an annotation.
+    pub annotate_runtime: bool,
+}
+
+impl NodeWish {
+    pub fn new(spec: &Spec, host: &Host, pod_subnet: Ipv4Net) -> NodeWish {
+        let taint = |Taint { key, value, effect }: &Taint| match value.is_empty() {
+            true => json!({"key": key, "effect": effect}),
+            false => json!({"key": key, "value": value, "effect": effect}),
+        };
+        NodeWish {
+            name: host.node_name.clone(),
+            pod_subnet,
+            control_plane: host.control_plane,
+            labels: host.own.node_labels.clone(),
+            taints: role_taints(host).into_iter().chain(host.own.node_taints.iter().map(taint)).collect(),
+            annotate_runtime: spec.cluster.kube_version < Version(1, 34, 0),
+        }
+    }
+
+    /// The merge patch that makes `node` so; `None` when it is already.
+    pub fn patch(&self, node: &Value) -> Option<Value> {
+        let mut patch = Value::Null;
+        let mut labels: Map<String, Value> =
+            self.labels.0.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+        if self.control_plane && node["metadata"]["labels"][CONTROL_PLANE_ROLE].is_null() {
+            // Set once, as kubeadm does: users take the second away to balance onto their control planes.
+            labels.extend(
+                [CONTROL_PLANE_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers"]
+                    .map(|key| (key.into(), json!(""))),
+            );
+        }
+        for (key, value) in
+            labels.into_iter().filter(|(key, value)| node["metadata"]["labels"][key] != *value)
+        {
+            patch["metadata"]["labels"][key] = value;
+        }
+        let socket = "kubeadm.alpha.kubernetes.io/cri-socket";
+        if self.annotate_runtime && node["metadata"]["annotations"][socket].is_null() {
+            patch["metadata"]["annotations"][socket] = CRI_ENDPOINT.into();
+        }
+        if node["spec"]["podCIDR"].is_null() {
+            patch["spec"] = json!({"podCIDR": self.pod_subnet, "podCIDRs": [self.pod_subnet]});
+        }
+        if let Some(taints) = self.taints_for(node) {
+            patch["spec"]["taints"] = taints.into();
+        }
+        (!patch.is_null()).then_some(patch)
+    }
+
+    /// The whole list, with the taints of others kept, since a patch replaces it.
+    fn taints_for(&self, node: &Value) -> Option<Vec<Value>> {
+        let live = node["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
+        let same_slot = |a: &Value, b: &Value| a["key"] == b["key"] && a["effect"] == b["effect"];
+        let is_wanted = |taint: &Value| {
+            self.taints.iter().any(|own| same_slot(own, taint) && own["value"] == taint["value"])
+        };
+        let is_ours = |taint: &Value| {
+            let role =
+                self.control_plane && taint["key"] == CONTROL_PLANE_ROLE && taint["effect"] == "NoSchedule";
+            role || self.taints.iter().any(|own| same_slot(own, taint))
+        };
+        let mut taints: Vec<Value> =
+            live.iter().filter(|taint| is_wanted(taint) || !is_ours(taint)).cloned().collect();
+        for own in &self.taints {
+            if !taints.iter().any(|taint| same_slot(own, taint)) {
+                taints.push(own.clone());
+            }
+        }
+        (taints != live).then_some(taints)
+    }
+}

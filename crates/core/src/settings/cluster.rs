@@ -1,0 +1,149 @@
+//! Settings that have one value for the whole cluster.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use indexmap::IndexMap;
+use ipnet::Ipv4Net;
+
+use super::{
+    Domain, Duration, FeatureGate, NetworkPlugin, PortRange, ProxyMode, PullPolicy, Version, Word, settings,
+};
+
+settings! {
+    /// Each is read on the first control plane, or else on a host that sets it.
+    pub struct ClusterSettings {
+        /// The version of Kubernetes, from 1.33 to 1.36.
+        kube_version: Version = "1.36.4";
+        /// The cluster's name in kubeconfigs.
+        cluster_name: Word = "cluster.local";
+        /// The DNS domain of Services and pods.
+        dns_domain: Domain = "{{ cluster_name }}";
+        /// The repository of the control plane's and kube-proxy's images.
+        kubeadm_image_repo: Word = "{{ kube_image_repo }}";
+        /// The pull policy of CoreDNS and the local balancer.
+        k8s_image_pull_policy: PullPolicy = "IfNotPresent";
+
+        /// The pod network. `routed` is kubeplant's own and needs no images.
+        kube_network_plugin: NetworkPlugin = "calico";
+        /// The range of Service addresses.
+        kube_service_addresses: Ipv4Net = "10.233.0.0/18";
+        /// The range of pod addresses.
+        kube_pods_subnet: Ipv4Net = "10.233.64.0/18";
+        /// The prefix length of each node's share of the pod range.
+        kube_network_node_prefix: u8 = "24";
+
+        /// The port of the API servers.
+        kube_apiserver_port: u16 = "6443";
+        /// The port of the balancer on each worker's loopback address.
+        loadbalancer_apiserver_port: u16 = "{{ kube_apiserver_port }}";
+        /// The ports that NodePort Services may use. The hosts reserve them.
+        kube_apiserver_node_port_range: PortRange = "'30000-32767'";
+        /// More names and addresses for the API servers' certificates.
+        supplementary_addresses_in_ssl_keys: Vec<String> = "[]";
+        /// How long the control plane's certificates last.
+        kube_cert_validity_period: Duration = "8760h";
+        /// How long the cluster's certificate authorities last, when they are made.
+        kube_ca_cert_validity_period: Duration = "87600h";
+        /// How many days etcd's certificates last, when they are made.
+        certificates_duration: u16 = "36500";
+        /// More names for etcd's certificates.
+        etcd_cert_alt_names: Vec<String> = "{{ ['etcd.kube-system.svc.' ~ dns_domain, 'etcd.kube-system.svc', 'etcd.kube-system', 'etcd'] }}";
+        /// More addresses for etcd's certificates.
+        etcd_cert_alt_ips: Vec<IpAddr> = "[]";
+
+        /// How long the API server keeps events.
+        event_ttl_duration: Duration = "1h0m0s";
+        /// The API server's timeout for a request.
+        kube_apiserver_request_timeout: Duration = "1m0s";
+        /// How often the API server compacts etcd.
+        kube_apiserver_etcd_compaction_interval: Duration = "5m0s";
+        /// How many seconds a pod stays on a node that is not ready.
+        kube_apiserver_pod_eviction_not_ready_timeout_seconds: u64 = "300";
+        /// How many seconds a pod stays on a node that is unreachable.
+        kube_apiserver_pod_eviction_unreachable_timeout_seconds: u64 = "300";
+        /// Whether the API server reaches aggregated APIs at their endpoints instead of their Service.
+        kube_api_aggregator_routing: bool = "false";
+        /// The API groups and versions to turn on or off.
+        kube_api_runtime_config: Vec<String> = "[]";
+        /// Admission plugins to turn on.
+        kube_apiserver_enable_admission_plugins: Vec<Word> = "[]";
+        /// Admission plugins to turn off.
+        kube_apiserver_disable_admission_plugins: Vec<Word> = "[]";
+        /// The order in which the API server tries a node's addresses.
+        kubelet_preferred_address_types: String = "InternalDNS,InternalIP,Hostname,ExternalDNS,ExternalIP";
+        /// Whether the control plane serves profiles.
+        kube_profiling: bool = "false";
+        /// How long a node may be silent before it counts as unhealthy.
+        kube_controller_node_monitor_grace_period: Duration = "40s";
+        /// How often the controller manager looks at the nodes' health.
+        kube_controller_node_monitor_period: Duration = "5s";
+        /// How many ended pods are kept.
+        kube_controller_terminated_pod_gc_threshold: u64 = "12500";
+        /// More flags for the API server, without their dashes.
+        kube_kubeadm_apiserver_extra_args: IndexMap<String, String> = "{}";
+        /// More flags for the controller manager, without their dashes.
+        kube_kubeadm_controller_extra_args: IndexMap<String, String> = "{}";
+        /// More flags for the scheduler, without their dashes.
+        kube_kubeadm_scheduler_extra_args: IndexMap<String, String> = "{}";
+        /// Feature gates for each component that has no list of its own.
+        kube_feature_gates: Vec<FeatureGate> = "[]";
+        /// The API server's feature gates.
+        kube_apiserver_feature_gates: Vec<FeatureGate> = "[]";
+        /// The controller manager's feature gates.
+        kube_controller_feature_gates: Vec<FeatureGate> = "[]";
+        /// The scheduler's feature gates.
+        kube_scheduler_feature_gates: Vec<FeatureGate> = "[]";
+        /// kube-proxy's feature gates.
+        kube_proxy_feature_gates: Vec<FeatureGate> = "[]";
+
+        /// How kube-proxy implements Services.
+        kube_proxy_mode: ProxyMode = "ipvs";
+        /// Tracked connections for each core. With 0, kube-proxy leaves the kernel's limit alone.
+        kube_proxy_conntrack_max_per_core: u64 = "32768";
+        /// The least number of tracked connections.
+        kube_proxy_conntrack_min: u64 = "131072";
+        /// Whether all traffic to Services is masqueraded.
+        kube_proxy_masquerade_all: bool = "false";
+        /// Where kube-proxy serves its metrics.
+        kube_proxy_metrics_bind_address: Word = "'127.0.0.1:10249'";
+        /// The ranges of the host addresses that answer on NodePorts.
+        kube_proxy_nodeport_addresses: Vec<Word> = "{{ ('[' ~ kube_proxy_nodeport_addresses_cidr ~ ']') if kube_proxy_nodeport_addresses_cidr is defined else [] }}";
+        /// The longest time between two refreshes of kube-proxy's rules.
+        kube_proxy_sync_period: Duration = "30s";
+        /// The shortest time between two refreshes of kube-proxy's rules.
+        kube_proxy_min_sync_period: Duration = "0s";
+
+        /// The address of the Service `coredns`.
+        skydns_server: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
+        /// CoreDNS's image.
+        coredns_image_repo: Word = "{{ kube_image_repo }}/coredns/coredns";
+        /// The tag of CoreDNS's image.
+        coredns_image_tag: Word = "v{{ coredns_version | string | regex_replace('^v', '') }}";
+        /// How many CoreDNS pods run.
+        coredns_replicas: u16 = "{{ 2 if groups['k8s_cluster'] | length > 1 else 1 }}";
+        /// Where CoreDNS sends names outside the cluster. When empty, it uses its node's resolvers.
+        upstream_dns_servers: Vec<Word> = "[]";
+        /// CoreDNS's memory limit.
+        dns_memory_limit: Word = "300Mi";
+        /// CoreDNS's memory request.
+        dns_memory_requests: Word = "70Mi";
+        /// CoreDNS's CPU request.
+        dns_cpu_requests: Word = "100m";
+
+        /// Whether `apply` writes admin.conf into `artifacts_dir` on the operator's machine.
+        kubeconfig_localhost: bool = "false";
+        /// Whether that admin.conf names the first control plane by its `ansible_host`.
+        kubeconfig_localhost_ansible_host: bool = "false";
+        /// The folder for that admin.conf.
+        artifacts_dir: String = "{{ inventory_dir | default('.', true) }}/artifacts";
+        /// Where the operator's machine keeps what it fetches for the hosts. By default, the user's cache folder.
+        download_cache_dir: Option<String>;
+    }
+}
+
+impl ClusterSettings {
+    /// A component's own gates replace the common ones.
+    pub fn gates<'s>(&'s self, own: &'s [FeatureGate]) -> &'s [FeatureGate] {
+        if own.is_empty() { &self.kube_feature_gates } else { own }
+    }
+}

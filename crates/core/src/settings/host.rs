@@ -1,0 +1,22 @@
+//! Settings that name one host.
+
+use std::net::Ipv4Addr;
+
+use super::{Labels, Taint, Word, settings};
+
+settings! {
+    pub struct HostSettings {
+        /// The address that the host's services bind. By default, that of its default route; never `ansible_host`.
+        ip: Option<Ipv4Addr>;
+        /// The address at which the other hosts reach this one. By default, `ip`.
+        access_ip: Option<Ipv4Addr>;
+        /// The node's name. By default the inventory's name for the host; when empty, its host name.
+        kube_override_hostname: Option<String> = "{{ inventory_hostname }}";
+        /// The etcd member's name. By default etcd1, etcd2 and so on, in the group's order.
+        etcd_member_name: Option<Word>;
+        /// Labels for the node. One that is taken out here stays on the node.
+        node_labels: Labels = "{}";
+        /// Taints for the node. One that is taken out here stays on the node.
+        node_taints: Vec<Taint> = "[]";
+    }
+}

@@ -1,0 +1,214 @@
+//! Settings that may differ from host to host, and mostly come from a group.
+
+use std::net::IpAddr;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{
+    Digest, Duration, FeatureGate, HostPath, Login, Registry, Sysctl, Toml, Url, Version, Word, settings,
+};
+
+settings! {
+    pub struct NodeSettings {
+        /// Where programs are installed.
+        bin_dir: HostPath = "/usr/local/bin";
+        /// Whether the host is given the name that it has in the inventory.
+        override_system_hostname: bool = "true";
+        /// The account that owns /etc/kubernetes. It is made when missing.
+        kube_owner: Word = "kube";
+        /// The group of that account.
+        kube_cert_group: Word = "kube-cert";
+        /// The account that owns etcd's certificates. It is made when missing.
+        etcd_owner: Word = "etcd";
+        /// The file that keeps the kernel settings across reboots. Other lines in it stay.
+        sysctl_file_path: HostPath = "/etc/sysctl.d/99-sysctl.conf";
+        /// More kernel settings.
+        additional_sysctl: Vec<Sysctl> = "[]";
+
+        /// Whether the operator's machine fetches files and images, once, and hands them to the hosts.
+        download_run_once: bool = "false";
+        /// The same as `download_run_once`.
+        download_localhost: bool = "false";
+        /// Whether downloads check the server's certificate. Digests are always checked.
+        download_validate_certs: bool = "true";
+        /// Where kubeadm comes from.
+        kubeadm_download_url: Url = "{{ dl_k8s_io_url }}/release/v{{ _versions.kube }}/bin/linux/{{ image_arch }}/kubeadm";
+        /// kubeadm's digest.
+        kubeadm_binary_checksum: Option<Digest> = "{{ kubeadm_checksums[image_arch][_versions.kube] | default('') }}";
+        /// Where the kubelet comes from.
+        kubelet_download_url: Url = "{{ dl_k8s_io_url }}/release/v{{ _versions.kube }}/bin/linux/{{ image_arch }}/kubelet";
+        /// The kubelet's digest.
+        kubelet_binary_checksum: Option<Digest> = "{{ kubelet_checksums[image_arch][_versions.kube] | default('') }}";
+        /// Where kubectl comes from.
+        kubectl_download_url: Url = "{{ dl_k8s_io_url }}/release/v{{ _versions.kube }}/bin/linux/{{ image_arch }}/kubectl";
+        /// kubectl's digest.
+        kubectl_binary_checksum: Option<Digest> = "{{ kubectl_checksums[image_arch][_versions.kube] | default('') }}";
+        /// The version of etcd. By default it follows `kube_version`.
+        etcd_version: Version = "{{ etcd_supported_versions[kube_major_version] }}";
+        /// Where etcd's archive comes from.
+        etcd_download_url: Url = "{{ github_url }}/etcd-io/etcd/releases/download/v{{ _versions.etcd }}/etcd-v{{ _versions.etcd }}-linux-{{ image_arch }}.tar.gz";
+        /// The digest of etcd's archive.
+        etcd_binary_checksum: Option<Digest> = "{{ etcd_binary_checksums[image_arch][_versions.etcd] | default('') }}";
+        /// The version of containerd, 2.0 or later.
+        containerd_version: Version = "2.3.4";
+        /// Where containerd's archive comes from.
+        containerd_download_url: Url = "{{ github_url }}/containerd/containerd/releases/download/v{{ _versions.containerd }}/containerd-{{ _versions.containerd }}-linux-{{ image_arch }}.tar.gz";
+        /// The digest of containerd's archive.
+        containerd_archive_checksum: Option<Digest> = "{{ containerd_archive_checksums[image_arch][_versions.containerd] | default('') }}";
+        /// The version of runc.
+        runc_version: Version = "1.4.3";
+        /// Where runc comes from.
+        runc_download_url: Url = "{{ github_url }}/opencontainers/runc/releases/download/v{{ _versions.runc }}/runc.{{ image_arch }}";
+        /// runc's digest.
+        runc_binary_checksum: Option<Digest> = "{{ runc_checksums[image_arch][_versions.runc] | default('') }}";
+        /// The version of the reference CNI plugins.
+        cni_version: Version = "1.9.1";
+        /// Where the CNI plugins' archive comes from.
+        cni_download_url: Url = "{{ github_url }}/containernetworking/plugins/releases/download/v{{ _versions.cni }}/cni-plugins-linux-{{ image_arch }}-v{{ _versions.cni }}.tgz";
+        /// The digest of the CNI plugins' archive.
+        cni_binary_checksum: Option<Digest> = "{{ cni_binary_checksums[image_arch][_versions.cni] | default('') }}";
+        /// The version of crictl. By default it follows `kube_version`.
+        crictl_version: Version = "{{ kube_major_version }}.0";
+        /// Where crictl's archive comes from.
+        crictl_download_url: Url = "{{ github_url }}/kubernetes-sigs/cri-tools/releases/download/v{{ _versions.crictl }}/crictl-v{{ _versions.crictl }}-linux-{{ image_arch }}.tar.gz";
+        /// The digest of crictl's archive.
+        crictl_binary_checksum: Option<Digest> = "{{ crictl_checksums[image_arch][_versions.crictl] | default('') }}";
+        /// The version of nerdctl.
+        nerdctl_version: Version = "2.3.0";
+        /// Where nerdctl's archive comes from.
+        nerdctl_download_url: Url = "{{ github_url }}/containerd/nerdctl/releases/download/v{{ _versions.nerdctl }}/nerdctl-{{ _versions.nerdctl }}-linux-{{ image_arch }}.tar.gz";
+        /// The digest of nerdctl's archive.
+        nerdctl_archive_checksum: Option<Digest> = "{{ nerdctl_archive_checksums[image_arch][_versions.nerdctl] | default('') }}";
+
+        /// Where containerd keeps images and containers.
+        containerd_storage_dir: HostPath = "/var/lib/containerd";
+        /// containerd's snapshotter.
+        containerd_snapshotter: Word = "overlayfs";
+        /// containerd's own out-of-memory score.
+        containerd_oom_score: i64 = "0";
+        /// containerd's log level.
+        containerd_debug_level: Word = "info";
+        /// Where containerd serves its metrics.
+        containerd_metrics_address: Option<Word> = "";
+        /// The longest line in a container's log, in bytes.
+        containerd_max_container_log_line_size: i64 = "16384";
+        /// Whether containers may bind ports below 1024 without a capability.
+        containerd_enable_unprivileged_ports: bool = "false";
+        /// Whether containers may ping without a capability.
+        containerd_enable_unprivileged_icmp: bool = "false";
+        /// Whether containers run without AppArmor.
+        containerd_disable_apparmor: bool = "false";
+        /// How long a pull may make no progress.
+        containerd_image_pull_progress_timeout: Duration = "5m";
+        /// Whether containerd accepts NRI plugins.
+        nri_enabled: bool = "true";
+        /// More keys for the runtime section of containerd's CRI plugin.
+        containerd_extra_runtime_args: IndexMap<String, Value> = "{}";
+        /// TOML that is merged into containerd's configuration.
+        containerd_extra_args: Toml = "";
+        /// How many files a container may open.
+        containerd_base_runtime_spec_rlimit_nofile: u64 = "65535";
+        /// How many files containerd may open.
+        containerd_limit_open_file_num: Word = "1048576";
+        /// Mirrors, by registry.
+        containerd_registries_mirrors: Vec<Registry> = "[{prefix: docker.io, mirrors: [{host: 'https://registry-1.docker.io', capabilities: [pull, resolve], skip_verify: false}]}]";
+        /// Logins, by registry.
+        containerd_registry_auth: Vec<Login> = "[]";
+        /// The image that holds each pod's namespaces.
+        pod_infra_image_repo: Word = "{{ kube_image_repo }}/pause";
+        /// That image's tag.
+        pod_infra_image_tag: Word = "{{ pod_infra_version }}";
+
+        /// Where etcd keeps its data.
+        etcd_data_dir: HostPath = "/var/lib/etcd";
+        /// The time between etcd's heartbeats, in milliseconds.
+        etcd_heartbeat_interval: u64 = "250";
+        /// How many milliseconds without a heartbeat start an election.
+        etcd_election_timeout: u64 = "5000";
+        /// The size at which etcd stops taking writes.
+        etcd_quota_backend_bytes: u64 = "2147483648";
+        /// The largest request that etcd takes.
+        etcd_max_request_bytes: u64 = "1572864";
+        /// How many hours of history etcd keeps.
+        etcd_compaction_retention: Word = "8";
+        /// How many writes lie between two of etcd's snapshots.
+        etcd_snapshot_count: u64 = "100000";
+        /// etcd's log level.
+        etcd_log_level: Word = "info";
+        /// How detailed etcd's metrics are: basic or extensive.
+        etcd_metrics: Word = "basic";
+        /// A port on which etcd serves its metrics without TLS.
+        etcd_metrics_port: Option<u16>;
+        /// More variables for /etc/etcd.env.
+        etcd_extra_vars: IndexMap<String, String> = "{}";
+
+        /// The kubelet's log level.
+        kube_log_level: u8 = "2";
+        /// The address on which the kubelet listens. By default, `ip`.
+        kubelet_bind_address: Option<IpAddr>;
+        /// The file whose resolvers pods inherit. By default /etc/resolv.conf, or systemd-resolved's upstreams.
+        kube_resolv_conf: Option<HostPath>;
+        /// The most pods on the node.
+        kubelet_max_pods: u16 = "110";
+        /// The most processes in a pod, or -1.
+        kubelet_pod_pids_limit: i64 = "-1";
+        /// How many images the kubelet pulls at once.
+        kubelet_max_parallel_image_pulls: u16 = "1";
+        /// Whether swap is turned off. Otherwise the kubelet runs with it.
+        kubelet_fail_swap_on: bool = "true";
+        /// How pods use swap, where it stays on.
+        kubelet_swap_behavior: Word = "LimitedSwap";
+        /// Whether Kubernetes 1.35 and later refuse cgroup v1.
+        kubelet_fail_cgroup_v1: bool = "true";
+        /// Whether the kubelet leaves kernel settings alone. kubeplant then sets those that it needs.
+        kubelet_protect_kernel_defaults: bool = "true";
+        /// How often the kubelet works out the node's status.
+        kubelet_status_update_frequency: Duration = "10s";
+        /// How many log files a container keeps.
+        kubelet_logfiles_max_nr: u16 = "5";
+        /// How large a container's log file grows.
+        kubelet_logfiles_max_size: Word = "10Mi";
+        /// How many events a second the kubelet sends.
+        kubelet_event_record_qps: u16 = "50";
+        /// How long pods get to stop when the host shuts down.
+        kubelet_shutdown_grace_period: Duration = "60s";
+        /// The part of that time which is kept for critical pods.
+        kubelet_shutdown_grace_period_critical_pods: Duration = "20s";
+        /// CPU kept for Kubernetes' daemons.
+        kube_cpu_reserved: Word = "100m";
+        /// Memory kept for Kubernetes' daemons.
+        kube_memory_reserved: Word = "256Mi";
+        /// Disk kept for Kubernetes' daemons.
+        kube_ephemeral_storage_reserved: Word = "500Mi";
+        /// Process ids kept for Kubernetes' daemons.
+        kube_pid_reserved: Word = "1000";
+        /// CPU kept for the system.
+        system_cpu_reserved: Word = "500m";
+        /// Memory kept for the system.
+        system_memory_reserved: Word = "512Mi";
+        /// Disk kept for the system.
+        system_ephemeral_storage_reserved: Word = "500Mi";
+        /// Process ids kept for the system.
+        system_pid_reserved: Word = "1000";
+        /// The thresholds at which the kubelet evicts pods at once.
+        eviction_hard: IndexMap<String, String> = "{}";
+        /// The kubelet's feature gates.
+        kubelet_feature_gates: Vec<FeatureGate> = "[]";
+        /// More keys for the kubelet's configuration. They replace kubeplant's.
+        kubelet_config_extra_args: IndexMap<String, Value> = "{}";
+        /// More flags for the kubelet.
+        kubelet_custom_flags: Vec<String> = "[]";
+
+        /// The local balancer's image.
+        nginx_image_repo: Word = "{{ docker_image_repo }}/library/nginx";
+        /// That image's tag.
+        nginx_image_tag: Word = "1.30.1-alpine";
+        /// A port on which the local balancer answers /healthz.
+        loadbalancer_apiserver_healthcheck_port: Option<u16>;
+        /// The local balancer's CPU request.
+        loadbalancer_apiserver_cpu_requests: Word = "25m";
+        /// The local balancer's memory request.
+        loadbalancer_apiserver_memory_requests: Word = "32M";
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads typed settings from an inventory, and collects a finding for each that cannot be read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kubeplant_inventory::{Inventory, Origin, Resolved, Resolver, Value};
+
+use super::types::{Setting, Shape, scalar};
+use crate::finding::{Finding, Findings, Source};
+
+pub struct Reader<'a> {
+    pub inventory: &'a Inventory,
+    pub resolver: &'a Resolver<'a>,
+    /// The hosts whose facts are known. On the others, a template that needs a fact is put off.
+    observed: &'a BTreeSet<String>,
+    findings: Findings,
+    /// Faults in defaults. They follow from a fault of the user's, if there is one.
+    knock_on: Findings,
+    failed: BTreeSet<String>,
+    per_host: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        inventory: &'a Inventory,
+        resolver: &'a Resolver<'a>,
+        observed: &'a BTreeSet<String>,
+    ) -> Reader<'a> {
+        let (findings, knock_on, failed) = Default::default();
+        Reader { inventory, resolver, observed, findings, knock_on, failed, per_host: false }
+    }
+
+    /// The rendered value; `None` when it is unset or has a fault.
+    pub fn resolve(&mut self, host: &str, name: &str) -> Option<Arc<Resolved>> {
+        match self.resolver.get(host, name) {
+            Ok(resolved) => resolved.inspect(|resolved| self.per_host |= resolved.per_host),
+            Err(diagnostic) => {
+                self.per_host = true;
+                self.failed.insert(name.to_owned());
+                if diagnostic.id != "inventory.fact-missing" || self.observed.contains(host) {
+                    let by_user = diagnostic.origin.is_some();
+                    self.report_if(by_user, diagnostic.into());
+                }
+                None
+            }
+        }
+    }
+
+    pub fn read<T: Setting>(&mut self, host: &str, name: &str) -> T {
+        let Some(resolved) = self.resolve(host, name) else { return T::unset() };
+        // Ansible reads 1.30 as the number 1.3. Text is taken as the user wrote it.
+        let written = resolved.written.clone().filter(|_| resolved.value != Value::Null).map(Value::String);
+        let value = match &written {
+            Some(written) if matches!(T::SHAPE, Shape::Text(_) | Shape::Choice(_)) => written,
+            _ => &resolved.value,
+        };
+        T::parse(value).unwrap_or_else(|why| {
+            let shown =
+                scalar(value).filter(|text| !resolved.secret && text.len() < 100 && !text.contains('@'));
+            let subject = shown.map_or(name.to_owned(), |text| format!("{name} is {text:?}, but it"));
+            let reason = if why.is_empty() { why } else { format!(": {why}") };
+            let finding =
+                Finding::error("setting.invalid", format!("{subject} must be {}{reason}", T::SHAPE))
+                    .fix(format!("correct it; `kubeplant explain {name}` describes it"))
+                    .at(resolved.origin.clone().map(|origin| self.source(origin)));
+            self.failed.insert(name.to_owned());
+            self.report_if(resolved.origin.is_some(), finding.on(host));
+            T::unset()
+        })
+    }
+
+    /// Runs `read`, and tells whether all that it read holds for the host's whole class.
+    pub fn shared<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        self.per_host = false;
+        let value = read(self);
+        (value, !self.per_host)
+    }
+
+    /// Whether a setting could not be read, so that what stands in for it must not be judged.
+    pub fn failed(&self, name: &str) -> bool {
+        self.failed.contains(name)
+    }
+
+    pub fn source(&self, origin: Origin) -> Source {
+        Source { snippet: self.inventory.snippet(&origin), origin }
+    }
+
+    /// Where the user set a variable for a host.
+    pub fn source_of(&self, host: &str, name: &str) -> Option<Source> {
+        self.resolver.origin(host, name).map(|origin| self.source(origin))
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
+    fn report_if(&mut self, by_user: bool, finding: Finding) {
+        if by_user { self.findings.push(finding) } else { self.knock_on.push(finding) }
+    }
+
+    pub fn finish(mut self) -> Findings {
+        if !self.findings.has_errors() {
+            self.findings.extend(self.knock_on);
+        }
+        self.findings
+    }
+}

@@ -1,0 +1,113 @@
+//! The files and images that each host needs.
+
+use super::{Host, Spec};
+use crate::layout::{CNI_BIN_DIR, CONTROL_PLANE};
+use crate::settings::{Digest, Url, Version};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Artifact {
+    pub name: &'static str,
+    pub version: Version,
+    pub url: String,
+    /// `None` when neither kubeplant nor the inventory has one for this version.
+    pub digest: Option<String>,
+    /// The variable that gives the digest.
+    pub digest_variable: &'static str,
+    pub directory: String,
+    pub packing: Packing,
+    /// A convenience for the user, which nothing depends on.
+    pub optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// The file is the program.
+    Program,
+    /// A gzipped tar, from which these programs are taken, or all when none is named.
+    Archive(&'static [&'static str]),
+}
+
+impl Host {
+    pub fn artifacts(&self, spec: &Spec) -> Vec<Artifact> {
+        use Packing::{Archive, Program};
+        let (s, kube) = (&*self.settings, spec.cluster.kube_version);
+        let mut all = Vec::new();
+        let mut add = |name, version, url: &Url, digest: &Option<Digest>, digest_variable, packing| {
+            all.push(Artifact {
+                name,
+                version,
+                url: url.to_string(),
+                digest: digest.as_ref().map(Digest::to_string),
+                digest_variable,
+                directory: if name == "cni-plugins" { CNI_BIN_DIR.to_owned() } else { s.bin_dir.to_string() },
+                packing,
+                optional: matches!(name, "crictl" | "nerdctl"),
+            });
+        };
+        macro_rules! artifact {
+            ($name:literal, $version:expr, $url:ident, $digest:ident, $packing:expr) => {
+                add($name, $version, &s.$url, &s.$digest, stringify!($digest), $packing)
+            };
+        }
+        if self.etcd.is_some() {
+            artifact!("etcd", s.etcd_version, etcd_download_url, etcd_binary_checksum, Archive(&[]));
+        }
+        if self.is_node() {
+            artifact!(
+                "containerd",
+                s.containerd_version,
+                containerd_download_url,
+                containerd_archive_checksum,
+                Archive(&[])
+            );
+            artifact!("runc", s.runc_version, runc_download_url, runc_binary_checksum, Program);
+            artifact!("cni-plugins", s.cni_version, cni_download_url, cni_binary_checksum, Archive(&[]));
+            artifact!("kubeadm", kube, kubeadm_download_url, kubeadm_binary_checksum, Program);
+            artifact!("kubelet", kube, kubelet_download_url, kubelet_binary_checksum, Program);
+            artifact!(
+                "crictl",
+                s.crictl_version,
+                crictl_download_url,
+                crictl_binary_checksum,
+                Archive(&["crictl"])
+            );
+            artifact!(
+                "nerdctl",
+                s.nerdctl_version,
+                nerdctl_download_url,
+                nerdctl_archive_checksum,
+                Archive(&["nerdctl"])
+            );
+        }
+        if self.control_plane {
+            artifact!("kubectl", kube, kubectl_download_url, kubectl_binary_checksum, Program);
+        }
+        all
+    }
+
+    pub fn pause_image(&self) -> String {
+        format!("{}:{}", self.settings.pod_infra_image_repo, self.settings.pod_infra_image_tag)
+    }
+
+    pub fn balancer_image(&self) -> String {
+        format!("{}:{}", self.settings.nginx_image_repo, self.settings.nginx_image_tag)
+    }
+}
+
+impl Spec {
+    pub fn kube_image(&self, component: &str) -> String {
+        format!("{}/{component}:v{}", self.cluster.kubeadm_image_repo, self.cluster.kube_version)
+    }
+
+    pub fn coredns_image(&self) -> String {
+        format!("{}:{}", self.cluster.coredns_image_repo, self.cluster.coredns_image_tag)
+    }
+
+    /// The images that a node needs before its kubelet starts.
+    pub fn static_images(&self, host: &Host) -> Vec<String> {
+        let control_plane =
+            CONTROL_PLANE.iter().filter(|_| host.control_plane).map(|name| self.kube_image(name));
+        let balancer = self.has_balancer(host).then(|| host.balancer_image());
+        [host.pause_image()].into_iter().chain(control_plane).chain(balancer).collect()
+    }
+}

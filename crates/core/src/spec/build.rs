@@ -1,0 +1,158 @@
+//! Builds the spec from an inventory and whatever facts are known.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use kubeplant_inventory::{Inventory, Resolver};
+use kubeplant_protocol::System;
+
+use super::{
+    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, KUBE_NODE, Spec, access, facts, members,
+};
+use crate::finding::{Finding, Findings};
+use crate::rules;
+use crate::settings::{self, ClusterSettings, HostSettings, NodeSettings, Reader, scalar};
+
+/// An inventory's variables as a play sees them: over Kubespray's defaults, and with the hosts' facts.
+pub struct Variables<'a> {
+    inventory: &'a Inventory,
+    pub resolver: Resolver<'a>,
+    systems: &'a BTreeMap<String, System>,
+    observed: BTreeSet<String>,
+}
+
+impl<'a> Variables<'a> {
+    /// `systems` holds the facts of the hosts that were reached; none for an offline check.
+    pub fn new(inventory: &'a Inventory, systems: &'a BTreeMap<String, System>) -> Variables<'a> {
+        let mut defaults = settings::defaults();
+        // kube_version is mostly set for k8s_cluster. etcd's own hosts are outside it, and must follow it too.
+        let first = inventory.members(CONTROL_PLANE).first().copied();
+        let version =
+            first.and_then(|host| Resolver::new(inventory, &defaults).get(host, "kube_version").ok()?);
+        let version = version.and_then(|version| scalar(&version.value)).map(|text| format!("{text:?}"));
+        if let Some(version) = &version {
+            defaults.retain(|(name, _)| *name != "kube_version");
+            defaults.push(("kube_version", version));
+        }
+        let known = systems.iter().map(|(host, system)| (host.clone(), facts::ansible_facts(system)));
+        let resolver = Resolver::new(inventory, &defaults)
+            .with_facts(known.collect())
+            .with_fallback_facts(facts::assumed_facts());
+        Variables { inventory, resolver, systems, observed: systems.keys().cloned().collect() }
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader::new(self.inventory, &self.resolver, &self.observed)
+    }
+
+    /// How to reach the cluster's hosts, and the bastion if there is one.
+    pub fn access(&self, defaults: &AccessDefaults) -> (Vec<Access>, Option<Access>, Findings) {
+        let mut reader = self.reader();
+        let hosts =
+            members(self.inventory).iter().map(|host| Access::read(&mut reader, host, defaults)).collect();
+        let bastion =
+            self.inventory.hosts().contains(&BASTION).then(|| Access::read(&mut reader, BASTION, defaults));
+        (hosts, bastion, reader.finish())
+    }
+
+    /// The spec, with all that is wrong in the inventory. With an error, parts of the spec are stand-ins.
+    /// There is none for an inventory without hosts.
+    pub fn spec(&self) -> (Option<Spec>, Findings) {
+        let mut reader = self.reader();
+        let names = members(self.inventory);
+        let mut classes: IndexMap<usize, &str> = IndexMap::new();
+        for name in &names {
+            classes.entry(self.resolver.class(name)).or_insert(name);
+        }
+        let samples: Vec<&str> = classes.into_values().collect();
+        let spec = (!samples.is_empty()).then(|| Spec {
+            cluster: self.cluster(&mut reader, &samples),
+            hosts: self.hosts(&mut reader, names.iter().copied()),
+        });
+        rules::inventory(&mut reader, spec.as_ref(), &samples);
+        (spec, reader.finish())
+    }
+
+    /// `samples` has one host of each class, the first control plane first.
+    fn cluster(&self, reader: &mut Reader, samples: &[&str]) -> ClusterSettings {
+        let setters = |name: &str| -> Vec<&str> {
+            samples.iter().copied().filter(|host| self.resolver.origin(host, name).is_some()).collect()
+        };
+        for entry in ClusterSettings::ENTRIES {
+            self.require_agreement(reader, entry.name, &setters(entry.name));
+        }
+        ClusterSettings::read(reader, |name| setters(name).first().copied().unwrap_or(samples[0]))
+    }
+
+    fn require_agreement(&self, reader: &mut Reader, name: &str, setters: &[&str]) {
+        let value = |host: &str| self.resolver.get(host, name).ok().flatten();
+        let Some((first, wanted)) = setters.first().and_then(|host| Some((*host, value(host)?))) else {
+            return;
+        };
+        let everyone: Vec<&str>;
+        let mut others = setters;
+        if setters.iter().filter_map(|host| value(host)).any(|resolved| resolved.per_host) {
+            everyone = members(self.inventory)
+                .into_iter()
+                .filter(|host| self.resolver.origin(host, name).is_some())
+                .collect();
+            others = &everyone;
+        }
+        if let Some(other) =
+            others.iter().find(|host| value(host).is_some_and(|own| own.value != wanted.value))
+        {
+            let finding = Finding::error(
+                "setting.conflict",
+                format!("{name} is one value for the whole cluster, but {first} and {other} differ"),
+            )
+            .fix("set it once, in group_vars/all or group_vars/k8s_cluster");
+            reader.report(finding.at(reader.source_of(other, name)).on(*other));
+        }
+    }
+
+    fn hosts<'n>(&self, reader: &mut Reader, names: impl Iterator<Item = &'n str>) -> Vec<Host> {
+        let group = |name: &str| -> HashSet<&str> { self.inventory.members(name).into_iter().collect() };
+        let (control_planes, workers, etcd) =
+            (group(CONTROL_PLANE), group(KUBE_NODE), self.inventory.members(ETCD));
+        let mut by_class: HashMap<usize, Arc<NodeSettings>> = HashMap::new();
+        let host = |name: &str| {
+            let class = self.resolver.class(name);
+            let settings = by_class.get(&class).cloned().unwrap_or_else(|| {
+                let (settings, shared) =
+                    reader.shared(|reader| Arc::new(NodeSettings::read(reader, |_| name)));
+                by_class.extend(shared.then(|| (class, settings.clone())));
+                settings
+            });
+            let own = HostSettings::read(reader, |_| name);
+            let system = self.systems.get(name);
+            let ip = own.ip.or_else(|| default_address(system?)).unwrap_or(Ipv4Addr::UNSPECIFIED);
+            let member = |position: usize| {
+                own.etcd_member_name.as_ref().map_or(format!("etcd{}", position + 1), ToString::to_string)
+            };
+            let hostname =
+                system.filter(|_| !settings.override_system_hostname).map_or(name, |system| &system.hostname);
+            Host {
+                name: name.to_owned(),
+                control_plane: control_planes.contains(name),
+                worker: workers.contains(name),
+                etcd: etcd.iter().position(|member| *member == name).map(member),
+                node_name: own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase()),
+                ssh_address: access::address(reader, name),
+                ip,
+                access_ip: own.access_ip.unwrap_or(ip),
+                own,
+                settings,
+            }
+        };
+        names.map(host).collect()
+    }
+}
+
+fn default_address(system: &System) -> Option<Ipv4Addr> {
+    match facts::default_route(system, true)?.2.ip {
+        IpAddr::V4(ip) => Some(ip),
+        IpAddr::V6(_) => None,
+    }
+}

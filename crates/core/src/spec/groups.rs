@@ -1,0 +1,37 @@
+//! Kubespray's groups, with their older names.
+
+use indexmap::IndexSet;
+use kubeplant_inventory::Inventory;
+
+use crate::finding::Findings;
+
+pub const CONTROL_PLANE: &str = "kube_control_plane";
+pub const KUBE_NODE: &str = "kube_node";
+pub const ETCD: &str = "etcd";
+
+/// Each group with the groups whose hosts it gains, in the order that Kubespray derives them.
+const DERIVED: [(&str, &[&str]); 5] = [
+    (CONTROL_PLANE, &["kube-master"]),
+    (KUBE_NODE, &["kube-node"]),
+    ("calico_rr", &["calico-rr"]),
+    ("no_floating", &["no-floating"]),
+    ("k8s_cluster", &[CONTROL_PLANE, KUBE_NODE, "calico_rr"]),
+];
+
+/// Adds the groups that Kubespray makes when it runs, so that their variables apply.
+pub fn derive_groups(inventory: &mut Inventory) -> Findings {
+    let mut findings = Findings::default();
+    for (parent, children) in DERIVED {
+        for child in children {
+            if !inventory.members(child).is_empty() {
+                findings.extend(inventory.adopt(parent, child));
+            }
+        }
+    }
+    findings
+}
+
+/// The cluster's hosts: control planes, then etcd, then workers.
+pub fn members(inventory: &Inventory) -> IndexSet<&str> {
+    [CONTROL_PLANE, ETCD, KUBE_NODE].iter().flat_map(|group| inventory.members(group)).collect()
+}

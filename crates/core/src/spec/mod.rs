@@ -1,0 +1,126 @@
+//! The cluster that an inventory asks for.
+
+mod access;
+mod artifacts;
+mod build;
+mod facts;
+mod groups;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+pub use access::{Access, AccessDefaults, BASTION};
+pub use artifacts::{Artifact, Packing};
+pub use build::Variables;
+pub use groups::{CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members};
+
+use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
+use crate::settings::{ClusterSettings, HostSettings, NodeSettings};
+
+#[derive(Clone)]
+pub struct Spec {
+    pub cluster: ClusterSettings,
+    /// The control planes in their group's order, then the other etcd hosts, then the workers.
+    pub hosts: Vec<Host>,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// Its name in the inventory.
+    pub name: String,
+    pub control_plane: bool,
+    /// Whether it is in `kube_node`, and so takes ordinary pods.
+    pub worker: bool,
+    /// Its member's name, when it runs etcd.
+    pub etcd: Option<String>,
+    pub node_name: String,
+    /// Where SSH finds it.
+    pub ssh_address: String,
+    /// The address that it binds. Unspecified when the inventory gives none and its facts are unknown.
+    pub ip: Ipv4Addr,
+    /// The address at which the other hosts reach it.
+    pub access_ip: Ipv4Addr,
+    pub own: HostSettings,
+    pub settings: Arc<NodeSettings>,
+}
+
+impl Spec {
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().take_while(|host| host.control_plane)
+    }
+
+    pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().take_while(|host| host.is_core()).filter(|host| host.etcd.is_some())
+    }
+
+    /// The hosts that run a kubelet.
+    pub fn nodes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.is_node())
+    }
+
+    /// Whether the host runs the local balancer. A control plane needs none when its API server has that port.
+    pub fn has_balancer(&self, host: &Host) -> bool {
+        let same_port = self.cluster.loadbalancer_apiserver_port == self.cluster.kube_apiserver_port;
+        host.is_node() && !(host.control_plane && same_port)
+    }
+
+    /// The address at which every node finds an API server.
+    pub fn local_endpoint(&self) -> String {
+        format!("127.0.0.1:{}", self.cluster.loadbalancer_apiserver_port)
+    }
+
+    /// The URL of an API server at a name or address.
+    pub fn api_url(&self, address: &str) -> String {
+        let address = if address.contains(':') { format!("[{address}]") } else { address.to_owned() };
+        format!("https://{address}:{}", self.cluster.kube_apiserver_port)
+    }
+
+    /// Where on the operator's machine `apply` keeps an admin kubeconfig, if anywhere.
+    pub fn local_kubeconfig_path(&self) -> Option<String> {
+        self.cluster.kubeconfig_localhost.then(|| format!("{}/admin.conf", self.cluster.artifacts_dir))
+    }
+
+    /// The server in the host's kubelet.conf.
+    pub fn kubelet_server(&self, host: &Host) -> String {
+        match host.control_plane {
+            true => self.api_url(&host.ip.to_string()),
+            false => format!("https://{}", self.local_endpoint()),
+        }
+    }
+}
+
+impl Host {
+    pub fn is_node(&self) -> bool {
+        self.control_plane || self.worker
+    }
+
+    /// Whether it holds the cluster's state or keys.
+    pub fn is_core(&self) -> bool {
+        self.control_plane || self.etcd.is_some()
+    }
+
+    pub fn has_address(&self) -> bool {
+        !self.ip.is_unspecified()
+    }
+
+    pub fn program(&self, name: &str) -> String {
+        format!("{}/{name}", self.settings.bin_dir)
+    }
+
+    /// The directory in `etcd_data_dir` that holds all of etcd's data.
+    pub fn etcd_member_dir(&self) -> String {
+        format!("{}/member", self.settings.etcd_data_dir)
+    }
+
+    pub fn etcd_peer_url(&self) -> String {
+        format!("https://{}:{ETCD_PEER_PORT}", self.access_ip)
+    }
+
+    pub fn etcd_client_url(&self) -> String {
+        format!("https://{}:{ETCD_CLIENT_PORT}", self.access_ip)
+    }
+}

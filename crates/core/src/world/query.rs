@@ -1,0 +1,139 @@
+//! What must be looked at for the rules and the planner to do their work.
+
+use kubeplant_protocol::{Depth, Query};
+
+use super::HostState;
+use super::credentials::{KUBEADM_LEAVES, ROOTS, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
+use super::records::Stamp;
+use crate::layout::*;
+use crate::render::system;
+use crate::spec::{Host, Spec};
+
+/// The API objects that the planner reads, by API version, kind, namespace and name.
+pub const OBJECTS: [(&str, &str, &str, &str); 9] = [
+    ("v1", "ConfigMap", "kube-system", "kubeadm-config"),
+    ("v1", "ConfigMap", "kube-system", "kube-proxy"),
+    ("apps/v1", "DaemonSet", "kube-system", "kube-proxy"),
+    ("v1", "ServiceAccount", "kube-system", "coredns"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRole", "", "system:coredns"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", "system:coredns"),
+    ("v1", "ConfigMap", "kube-system", "coredns"),
+    ("v1", "Service", "kube-system", "coredns"),
+    ("apps/v1", "Deployment", "kube-system", "coredns"),
+];
+
+pub const UNITS: [&str; 4] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT];
+
+/// The TCP ports that the host's components bind, each with the program that may hold it.
+pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
+    let mut ports = Vec::new();
+    if host.etcd.is_some() {
+        ports.extend(
+            [ETCD_CLIENT_PORT, ETCD_PEER_PORT]
+                .into_iter()
+                .chain(host.settings.etcd_metrics_port)
+                .map(|port| (port, "etcd")),
+        );
+    }
+    if host.control_plane {
+        ports.extend(
+            [spec.cluster.kube_apiserver_port, CONTROLLER_MANAGER_PORT, SCHEDULER_PORT]
+                .into_iter()
+                .zip(CONTROL_PLANE),
+        );
+    }
+    if spec.has_balancer(host) {
+        let health = host.settings.loadbalancer_apiserver_healthcheck_port;
+        ports.extend(
+            [spec.cluster.loadbalancer_apiserver_port].into_iter().chain(health).map(|port| (port, "nginx")),
+        );
+    }
+    if host.is_node() {
+        ports.extend([(KUBELET_PORT, "kubelet"), (KUBE_PROXY_HEALTH_PORT, "kube-proxy")]);
+    }
+    ports
+}
+
+/// Where containerd notes each namespace that has run a container.
+pub fn containerd_namespaces(host: &Host) -> String {
+    format!("{}/io.containerd.runtime.v2.task", host.settings.containerd_storage_dir)
+}
+
+/// The first look at a host. It covers every role's files, since a host may have had another role before.
+/// No key's content is asked for.
+pub fn first(spec: &Spec, host: &Host) -> Query {
+    let mut query = Query::default();
+    let mut ask = |depth: Depth, path: &str| {
+        let asked = query.paths.entry(path.to_owned()).or_insert(depth);
+        *asked = depth.max(*asked);
+    };
+    let settings = &host.settings;
+    #[rustfmt::skip]
+    let listed = [
+        STATE_DIR, PENDING_DIR, INSTALLED_DIR, KUBE_DIR, KUBE_CERT_DIR, KUBE_PKI_LINK, MANIFEST_DIR, KUBELET_DIR,
+        KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
+        ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(),
+        &settings.containerd_storage_dir, &containerd_namespaces(host),
+    ];
+    listed.iter().for_each(|path| ask(Depth::Stat, path));
+    #[rustfmt::skip]
+    let read = [
+        KUBEADM_CONFIG, SCHEDULER_CONFIG, KUBELET_CONFIG, KUBELET_ENV, BALANCER_CONFIG, BALANCER_MANIFEST, ETCD_ENV,
+        CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, CRICTL_CONFIG, CNI_CONFIG, ROUTED_SCRIPT, MODULES_FILE, FSTAB, RESOLV_CONF,
+        RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
+    ];
+    read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
+    UNITS.iter().for_each(|unit| ask(Depth::Content, &unit_file(unit)));
+    SHARED_FILES.iter().for_each(|path| ask(Depth::Stat, &original(path)));
+    KUBECONFIGS.iter().chain(&[KUBELET_CONF, ROOT_KUBECONFIG]).for_each(|path| ask(Depth::Digest, path));
+    CONTROL_PLANE.iter().for_each(|name| ask(Depth::Digest, &manifest(name)));
+    settings
+        .containerd_registries_mirrors
+        .iter()
+        .for_each(|registry| ask(Depth::Content, &registry_hosts(&registry.prefix.0)));
+    certificate_paths(spec, host).iter().for_each(|(path, _)| ask(Depth::Content, path));
+    KUBEADM_LEAVES
+        .iter()
+        .flat_map(|(name, _)| kubeadm_leaf_paths(name))
+        .for_each(|path| ask(Depth::Stat, &path));
+    let leaves = if host.is_core() { etcd_leaves(spec) } else { Vec::new() };
+    for credential in
+        leaves.iter().map(|(leaf, _)| leaf).filter(|leaf| leaf.key_belongs_on(host)).chain(&ROOTS)
+    {
+        ask(Depth::Digest, &credential.public_path());
+        ask(Depth::Stat, &credential.key_path());
+    }
+    host.artifacts(spec).iter().for_each(|artifact| ask(Depth::Content, &installed(artifact.name)));
+
+    query.units = UNITS.map(String::from).into();
+    query.sysctls = system::sysctl_names(host).collect();
+    query.programs = system::programs(spec)
+        .into_iter()
+        .map(|(program, _)| program)
+        .chain(system::PACKAGE_MANAGERS)
+        .map(String::from)
+        .collect();
+    query.users = [settings.kube_owner.to_string(), settings.etcd_owner.to_string()].into();
+    query.ports = ports(spec, host).into_iter().map(|(port, _)| port).collect();
+    query
+}
+
+/// The paths that what has been seen so far leads to. It is empty once there are no more.
+pub fn next(state: &HostState) -> Query {
+    let mut paths = Vec::new();
+    paths.extend(
+        state.children(CONTAINERD_HOSTS_DIR).iter().map(|prefix| (registry_hosts(prefix), Depth::Content)),
+    );
+    for stamp in state.stamp_paths() {
+        let files = state.record::<Stamp>(&stamp).into_iter().flat_map(|stamp| stamp.files);
+        paths.extend(files.map(|file| (file.path, Depth::Stat)).chain([(stamp, Depth::Content)]));
+    }
+    paths.retain(|(path, _)| !state.survey.paths.contains_key(path));
+    Query { paths: paths.into_iter().collect(), ..Query::default() }
+}
+
+impl HostState {
+    pub fn stamp_paths(&self) -> impl Iterator<Item = String> {
+        self.children(INSTALLED_DIR).iter().filter_map(|name| name.strip_suffix(".json")).map(installed)
+    }
+}

@@ -1,0 +1,99 @@
+//! The records that kubeplant keeps on a host, for what cannot be observed. Each carries a format version.
+
+use std::collections::BTreeMap;
+
+use kubeplant_protocol::Installed;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::HostState;
+use crate::spec::{Host, Spec};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+/// The mark of something that is still to do. Its file's name says what.
+#[derive(Serialize, Deserialize)]
+pub struct Pending {}
+
+/// What an artifact put in place, so that later runs need not hash it.
+#[derive(Serialize, Deserialize)]
+pub struct Stamp {
+    pub digest: String,
+    pub directory: String,
+    pub files: Vec<Installed>,
+    /// For a convenience that could not be fetched: a hash of the URL, which is not tried again.
+    pub unavailable: Option<String>,
+}
+
+/// The static pod manifests that kubeadm made, and a digest of what it made them from.
+#[derive(Serialize, Deserialize)]
+pub struct Manifests {
+    pub inputs: String,
+    pub digests: BTreeMap<String, String>,
+}
+
+/// The settings that a component was started with and that cannot simply be changed.
+#[derive(Serialize, Deserialize)]
+pub struct Fixed {
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Fixed {
+    fn of<const N: usize>(settings: [(&str, String); N]) -> Fixed {
+        Fixed { settings: settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect() }
+    }
+
+    pub fn etcd(host: &Host) -> Fixed {
+        Fixed::of([
+            ("access_ip", host.access_ip.to_string()),
+            ("bin_dir", host.settings.bin_dir.to_string()),
+            ("etcd_data_dir", host.settings.etcd_data_dir.to_string()),
+            ("etcd_version", host.settings.etcd_version.to_string()),
+        ])
+    }
+
+    pub fn node(spec: &Spec, host: &Host) -> Fixed {
+        let cluster = &spec.cluster;
+        Fixed::of([
+            ("bin_dir", host.settings.bin_dir.to_string()),
+            ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
+            ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
+            ("dns_domain", cluster.dns_domain.to_string()),
+            ("ip", host.ip.to_string()),
+            ("kube_apiserver_port", cluster.kube_apiserver_port.to_string()),
+            ("kube_control_plane", host.control_plane.to_string()),
+            ("kube_network_node_prefix", cluster.kube_network_node_prefix.to_string()),
+            ("kube_network_plugin", cluster.kube_network_plugin.word().to_owned()),
+            ("kube_override_hostname", host.node_name.clone()),
+            ("kube_pods_subnet", cluster.kube_pods_subnet.to_string()),
+            ("kube_proxy_mode", cluster.kube_proxy_mode.word().to_owned()),
+            ("kube_service_addresses", cluster.kube_service_addresses.to_string()),
+            ("kube_version", cluster.kube_version.to_string()),
+            ("loadbalancer_apiserver_port", cluster.loadbalancer_apiserver_port.to_string()),
+            ("skydns_server", cluster.skydns_server.to_string()),
+        ])
+    }
+}
+
+pub fn encode(record: impl Serialize) -> String {
+    format!("{:#}\n", serde_json::json!(Versioned { version: FORMAT, record }))
+}
+
+impl HostState {
+    /// `None` for a record that is missing, damaged or of another format.
+    pub fn record<T: DeserializeOwned>(&self, path: &str) -> Option<T> {
+        let versioned: Versioned<T> = serde_json::from_str(self.text(path)?).ok()?;
+        (versioned.version == FORMAT).then_some(versioned.record)
+    }
+
+    pub fn record_format(&self, path: &str) -> Option<u32> {
+        serde_json::from_str::<Versioned<Pending>>(self.text(path)?).ok().map(|versioned| versioned.version)
+    }
+}

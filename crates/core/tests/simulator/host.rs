@@ -1,0 +1,217 @@
+//! A modelled host: files, units and the little of the kernel that plans touch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use kubeplant_core::layout::*;
+use kubeplant_core::sha256;
+use kubeplant_protocol::{Address, Depth, Entry, Fact, Kind, Query, Route, Survey, System, Unit};
+
+#[derive(Clone, Default)]
+pub struct Node {
+    /// `None` for a directory.
+    pub text: Option<Rc<str>>,
+    pub link: Option<String>,
+    pub mode: u32,
+    pub uid: u32,
+    pub modified: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Life {
+    #[default]
+    Stopped,
+    /// The simulation decides when it becomes `Running`.
+    Starting,
+    Running,
+}
+
+#[derive(Clone, Default)]
+pub struct Service {
+    pub life: Life,
+    pub enabled: bool,
+    /// The unit file as systemd last read it.
+    pub loaded: String,
+    /// Its unit, configuration and program when it started.
+    pub started_with: String,
+    pub starts: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Host {
+    pub system: System,
+    pub reachable: bool,
+    pub files: BTreeMap<String, Node>,
+    pub services: BTreeMap<&'static str, Service>,
+    pub sysctls: BTreeMap<String, String>,
+    pub users: Vec<String>,
+    pub images: BTreeSet<String>,
+    /// The manifests that the static pods run with.
+    pub static_pods: Option<String>,
+    clock: i64,
+}
+
+impl Host {
+    pub fn new(system: System) -> Host {
+        let mut host = Host { system, reachable: true, ..Host::default() };
+        host.write(RESOLV_CONF, "nameserver 192.0.2.1\n", 0o644, None);
+        host.write(FSTAB, "/swapfile none swap sw 0 0\n", 0o644, None);
+        host.write(BALANCER_CONFIG, "the user's own\n", 0o644, None);
+        host.system.swaps.push("/swapfile".into());
+        host
+    }
+
+    fn uid(&self, owner: Option<&str>) -> u32 {
+        owner.filter(|owner| *owner != "root").map_or(0, |owner| {
+            1 + self.users.iter().position(|user| user == owner).expect("the owner exists") as u32
+        })
+    }
+
+    pub fn put(&mut self, path: &str, node: Node, owner: Option<&str>) {
+        for (end, _) in path.match_indices('/').skip(1) {
+            self.files.entry(path[..end].to_owned()).or_insert(Node { mode: 0o755, ..Node::default() });
+        }
+        self.clock += 1;
+        self.files.insert(path.to_owned(), Node { uid: self.uid(owner), modified: self.clock, ..node });
+    }
+
+    pub fn write(&mut self, path: &str, text: &str, mode: u32, owner: Option<&str>) {
+        self.put(path, Node { text: Some(text.into()), mode, ..Node::default() }, owner);
+    }
+
+    pub fn text(&self, path: &str) -> Option<&str> {
+        self.files.get(path)?.text.as_deref()
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    /// `path` and all below it.
+    pub fn tree(&self, path: &str) -> Vec<String> {
+        let below = self.files.range(format!("{path}/")..format!("{path}0")).map(|(name, _)| name.clone());
+        self.has(path).then(|| path.to_owned()).into_iter().chain(below).collect()
+    }
+
+    pub fn service(&mut self, unit: &'static str) -> &mut Service {
+        self.services.entry(unit).or_default()
+    }
+
+    pub fn life(&self, unit: &str) -> Life {
+        self.services.get(unit).map_or(Life::Stopped, |service| service.life)
+    }
+
+    pub fn reload(&mut self) {
+        for unit in kubeplant_core::world::query::UNITS {
+            self.service(unit).loaded = self.text(&unit_file(unit)).unwrap_or_default().to_owned();
+        }
+    }
+
+    /// All that the unit reads when it starts. It panics if some of it is missing.
+    pub fn inputs(&self, unit: &str, definition: &str) -> String {
+        let files: &[&str] = match unit {
+            ETCD_UNIT => &[ETCD_ENV, "/usr/local/bin/etcd"],
+            CONTAINERD_UNIT => &[CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, "/usr/local/bin/containerd"],
+            KUBELET_UNIT => {
+                &[KUBELET_CONFIG, KUBELET_ENV, "/usr/local/bin/kubelet", "/etc/kubernetes/ssl/ca.crt"]
+            }
+            _ => &[ROUTED_SCRIPT],
+        };
+        assert!(!definition.is_empty(), "{unit} is not loaded");
+        let lines = files
+            .iter()
+            .flat_map(|path| self.text(path).unwrap_or_else(|| panic!("{unit} needs {path}")).lines());
+        // etcd ignores these once it has data.
+        lines.filter(|line| !line.starts_with("ETCD_INITIAL_CLUSTER")).chain([definition]).collect()
+    }
+
+    pub fn start(&mut self, unit: &'static str) {
+        let inputs = self.inputs(unit, &self.services[unit].loaded);
+        let service = self.service(unit);
+        (service.life, service.started_with) = (Life::Starting, inputs);
+        service.starts += 1;
+    }
+
+    pub fn run_routed_script(&mut self) {
+        self.system.routes.retain(|route| route.protocol != 107);
+        for line in self.text(ROUTED_SCRIPT).unwrap().to_owned().lines() {
+            if let ["route", "replace", subnet, "via", gateway, ..] = line.split(' ').collect::<Vec<_>>()[..]
+            {
+                let (ip, prefix) = subnet.split_once('/').unwrap();
+                let to = Address { ip: ip.parse().unwrap(), prefix: prefix.parse().unwrap() };
+                self.system.routes.push(Route {
+                    to,
+                    via: gateway.parse().ok(),
+                    link: "eth0".into(),
+                    source: None,
+                    metric: 0,
+                    protocol: 107,
+                });
+            }
+        }
+    }
+
+    pub fn manifests(&self) -> Option<String> {
+        CONTROL_PLANE.iter().map(|name| self.text(&manifest(name))).collect()
+    }
+
+    /// Answers only what is asked, as the agent does.
+    pub fn survey(&self, query: &Query) -> Survey {
+        fn facts<T>(names: &BTreeSet<String>, find: impl Fn(&str) -> Option<T>) -> BTreeMap<String, Fact<T>> {
+            names.iter().map(|name| (name.clone(), find(name).map_or(Fact::Absent, Fact::Present))).collect()
+        }
+        let unit = |name: &str| {
+            let (file, service) =
+                (self.text(&unit_file(name))?, self.services.get(name).cloned().unwrap_or_default());
+            let (active, sub) =
+                [("inactive", "dead"), ("activating", "start"), ("active", "running")][service.life as usize];
+            let file_state = if service.enabled { "enabled" } else { "disabled" }.into();
+            Some(Unit {
+                active: active.into(),
+                sub: sub.into(),
+                file_state,
+                needs_reload: service.loaded != file,
+                ..Unit::default()
+            })
+        };
+        Survey {
+            paths: query
+                .paths
+                .iter()
+                .map(|(path, depth)| {
+                    (path.clone(), self.entry(path, *depth).map_or(Fact::Absent, Fact::Present))
+                })
+                .collect(),
+            units: facts(&query.units, unit),
+            sysctls: facts(&query.sysctls, |name| self.sysctls.get(name).cloned()),
+            programs: facts(&query.programs, |name| Some(format!("/usr/sbin/{name}"))),
+            users: facts(&query.users, |name| {
+                self.users.iter().any(|user| user == name).then(|| self.uid(Some(name)))
+            }),
+            listeners: Vec::new(),
+        }
+    }
+
+    fn entry(&self, path: &str, depth: Depth) -> Option<Entry> {
+        let node = self.files.get(path)?;
+        let text = node.text.as_deref();
+        let below = if text.is_none() { self.tree(path) } else { Vec::new() };
+        Some(Entry {
+            kind: if text.is_some() { Kind::File } else { Kind::Directory },
+            link: node.link.clone(),
+            real_path: path.into(),
+            mode: node.mode,
+            uid: node.uid,
+            size: text.map_or(0, |text| text.len() as u64),
+            modified_ns: node.modified,
+            sha256: text.filter(|_| depth >= Depth::Digest).map(sha256),
+            content: text.filter(|_| depth >= Depth::Content).map(Into::into),
+            children: below
+                .iter()
+                .skip(1)
+                .map(|name| name[path.len() + 1..].to_owned())
+                .filter(|name| !name.contains('/'))
+                .collect(),
+        })
+    }
+}

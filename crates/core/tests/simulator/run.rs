@@ -1,0 +1,345 @@
+//! Runs a plan against the model, in a random order that respects only the steps' needs.
+
+use std::collections::BTreeMap;
+
+use kubeplant_core::layout::*;
+use kubeplant_core::plan::{Action, Content, Gate, MemberChange, Phase, Plan, Supply, Verb};
+use kubeplant_core::render::{DIGEST_ANNOTATION, containerd, kubeadm};
+use kubeplant_core::sha256;
+use kubeplant_core::spec::Spec;
+use kubeplant_core::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
+use kubeplant_core::world::records::{Manifests, Pending, Stamp, encode};
+use kubeplant_core::world::{Member, canonical_image, is_ready};
+use kubeplant_protocol::Installed;
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, DATA, certificate, field};
+use crate::host::{Life, Node};
+
+struct Run<'a> {
+    cluster: &'a mut Cluster,
+    spec: &'a Spec,
+    plan: &'a Plan,
+    /// Each credential's certificate and key.
+    keyring: BTreeMap<Credential, (String, String)>,
+}
+
+/// Calls `watch` after every action. Panics when the plan can get stuck.
+pub fn run(
+    cluster: &mut Cluster,
+    spec: &Spec,
+    plan: &Plan,
+    random: &mut fastrand::Rng,
+    watch: &mut dyn FnMut(&Cluster),
+) {
+    let mut run = Run { cluster, spec, plan, keyring: BTreeMap::new() };
+    let mut next = vec![0; plan.steps.len()];
+    loop {
+        let is_done = |step: &usize| next[*step] == plan.steps[*step].actions.len();
+        let mut open: Vec<usize> = (0..next.len())
+            .filter(|step| !is_done(step) && plan.steps[*step].needs.iter().all(is_done))
+            .collect();
+        if open.is_empty() {
+            return;
+        }
+        random.shuffle(&mut open);
+        let mut hosts: Vec<String> = run.cluster.hosts.keys().cloned().collect();
+        random.shuffle(&mut hosts);
+        if random.u8(..8) == 0 && run.cluster.tick(&hosts[0]) {
+            continue;
+        }
+        match open
+            .iter()
+            .find(|step| run.perform(&plan.steps[**step].host, &plan.steps[**step].actions[next[**step]]))
+        {
+            Some(step) => {
+                next[*step] += 1;
+                watch(run.cluster);
+            }
+            None => {
+                let waits = open
+                    .iter()
+                    .map(|step| (&plan.steps[*step].host, plan.steps[*step].actions[next[*step]].describe()));
+                assert!(
+                    hosts.iter().any(|host| run.cluster.tick(host)),
+                    "stuck at {:?}",
+                    waits.collect::<Vec<_>>()
+                );
+            }
+        }
+    }
+}
+
+fn merge(base: &mut Value, patch: &Value) {
+    match patch.as_object() {
+        Some(entries) => entries.iter().for_each(|(key, value)| merge(&mut base[key], value)),
+        None => *base = patch.clone(),
+    }
+}
+
+impl Run<'_> {
+    fn new_key(&mut self) -> String {
+        self.cluster.serial += 1;
+        format!("key {}", self.cluster.serial)
+    }
+
+    fn credential(&mut self, credential: &Credential) -> (String, String) {
+        if !self.keyring.contains_key(credential) {
+            let key = self.new_key();
+            let pair = match &self.plan.supplies[credential] {
+                Supply::Held(host) => {
+                    let read = |path: String| self.cluster.hosts[host].text(&path).unwrap().to_owned();
+                    (read(credential.public_path()), read(credential.key_path()))
+                }
+                Supply::NewAuthority { .. } | Supply::NewKey => (certificate(&key, &key, &[]), key),
+                Supply::NewLeaf { names, .. } => {
+                    (certificate(&key, &self.credential(&Credential::EtcdCa).1, names), key)
+                }
+            };
+            self.keyring.insert(credential.clone(), pair);
+        }
+        self.keyring[credential].clone()
+    }
+
+    fn object(&mut self, kind: &str, name: &str) -> &mut Value {
+        self.cluster.api.objects.entry((kind.into(), name.into())).or_default()
+    }
+
+    /// Returns false when the action has to wait.
+    fn perform(&mut self, name: &str, action: &Action) -> bool {
+        assert!(self.cluster.hosts[name].reachable);
+        let needs_api = match action {
+            Action::Kubeadm { phase, .. } => !matches!(phase, Phase::Certificates | Phase::Kubeconfigs),
+            Action::Write(file) => matches!(file.content, Content::Bootstrap { .. }),
+            Action::Apply(_)
+            | Action::Witness { .. }
+            | Action::RollProxy { .. }
+            | Action::ShapeNode(_)
+            | Action::DeleteNode(_) => true,
+            Action::RevokeToken | Action::Prove(_) => true,
+            _ => false,
+        };
+        if needs_api && !self.cluster.api_serves(self.plan.anchor.as_ref().unwrap()) {
+            return false;
+        }
+        match action {
+            Action::Wait(gate) => return self.holds(name, gate),
+            Action::Member { via, change, peer_url } => {
+                return self.cluster.etcd_serves(via) && self.change_member(*change, peer_url);
+            }
+            Action::Write(file) => {
+                let text = match &file.content {
+                    Content::Text(text) => text.clone(),
+                    Content::Public(credential) => self.credential(credential).0,
+                    Content::Key(credential) => self.credential(credential).1,
+                    Content::Bootstrap { server } => server.clone(),
+                };
+                self.cluster.host(name).write(&file.path, &text, file.mode, file.owner.as_deref());
+            }
+            Action::Kubeadm { program, phase, config } => {
+                assert!(self.cluster.hosts[name].has(program) && self.cluster.hosts[name].has(config));
+                self.kubeadm(name, *phase);
+            }
+            Action::Apply(object) => {
+                let live = self
+                    .object(object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+                *live = object.clone();
+                live["status"] = json!({"availableReplicas": 1});
+            }
+            Action::Witness { config_map, digest } => {
+                self.object("ConfigMap", config_map)["metadata"]["annotations"][DIGEST_ANNOTATION] =
+                    json!(digest)
+            }
+            Action::ShapeNode(wish) => {
+                let node = self.cluster.api.nodes.get_mut(&wish.name).unwrap();
+                wish.patch(node).iter().for_each(|patch| merge(node, patch));
+            }
+            Action::DeleteNode(node) => drop(self.cluster.api.nodes.remove(node)),
+            Action::Prove(proof) => {
+                assert!(proof.hosts.iter().all(|host| is_ready(&self.cluster.api.nodes[host])));
+                self.cluster.unproven = false;
+            }
+            Action::RollProxy { .. } | Action::RevokeToken | Action::LocalKubeconfig { .. } => {}
+            _ => self.on_host(name, action),
+        }
+        self.cluster.unproven |= action.changes();
+        true
+    }
+
+    fn on_host(&mut self, name: &str, action: &Action) {
+        let host = self.cluster.host(name);
+        match action {
+            Action::Directory { path, mode, owner } => {
+                host.put(path, Node { mode: *mode, ..Node::default() }, owner.as_deref())
+            }
+            Action::Link { path, target } => {
+                host.put(path, Node { link: Some(target.clone()), ..Node::default() }, None)
+            }
+            Action::Copy { from, to } => {
+                assert!(host.has(from) && !host.has(to), "cannot copy {from} to {to}");
+                assert!(
+                    !host.tree(from).contains(&DATA.to_owned()) || host.life(ETCD_UNIT) == Life::Stopped,
+                    "etcd's data is copied while it changes"
+                );
+                host.tree(from)
+                    .iter()
+                    .for_each(|path| host.put(&path.replacen(from, to, 1), host.files[path].clone(), None));
+            }
+            Action::Remove(path) if host.tree(path).len() > 1 => {}
+            Action::Remove(path) | Action::RemoveTree(path) => {
+                host.tree(path).iter().for_each(|path| drop(host.files.remove(path)))
+            }
+            Action::MarkPending(subject) => host.write(&pending(subject), &encode(Pending {}), 0o600, None),
+            Action::ClearPending(subject) => drop(host.files.remove(&pending(subject))),
+            Action::Sysctl { name, value } => drop(host.sysctls.insert(name.clone(), value.clone())),
+            Action::Systemctl(verb, unit) => match verb {
+                Verb::Reload => host.reload(),
+                Verb::Enable | Verb::Disable => {
+                    host.service(unit).enabled = *verb == Verb::Enable;
+                    host.reload();
+                }
+                Verb::Start if host.life(unit) != Life::Stopped => {}
+                Verb::Start | Verb::Restart => host.start(unit),
+                Verb::Rerun => {
+                    host.start(unit);
+                    host.service(unit).life = Life::Running;
+                    host.run_routed_script();
+                }
+                Verb::Stop => host.service(unit).life = Life::Stopped,
+                Verb::Mask => {}
+            },
+            Action::Run(run) => match &*run.argv[0] {
+                "hostnamectl" => host.system.hostname = run.argv.last().unwrap().clone(),
+                "useradd" => host.users.push(run.argv.last().unwrap().clone()),
+                "swapoff" => host.system.swaps.clear(),
+                "sh" if run.stdin.contains("route flush") => {
+                    host.system.routes.retain(|route| route.protocol != 107)
+                }
+                "sh" => host.static_pods = None,
+                _ => {}
+            },
+            Action::Install(artifact, _) => {
+                let (path, digest) =
+                    (format!("{}/{}", artifact.directory, artifact.name), artifact.digest.clone().unwrap());
+                host.write(&path, &digest, 0o755, None);
+                let files = vec![Installed {
+                    size: digest.len() as u64,
+                    modified_ns: host.files[&path].modified,
+                    path,
+                }];
+                host.write(
+                    &installed(artifact.name),
+                    &encode(Stamp {
+                        digest,
+                        directory: artifact.directory.clone(),
+                        files,
+                        unavailable: None,
+                    }),
+                    0o600,
+                    None,
+                );
+            }
+            Action::Pull(image, _) => {
+                assert_eq!(host.life(CONTAINERD_UNIT), Life::Running);
+                host.images.insert(canonical_image(image));
+            }
+            Action::BaseSpec { open_files, .. } => {
+                host.write(CONTAINERD_BASE_SPEC, &containerd::base_spec(json!({}), *open_files), 0o644, None)
+            }
+            Action::Manifests { inputs, .. } => {
+                let text = host.text(KUBEADM_CONFIG).unwrap().to_owned();
+                CONTROL_PLANE.iter().for_each(|name| host.write(&manifest(name), &text, 0o600, None));
+                let digests = CONTROL_PLANE.iter().map(|name| (name.to_string(), sha256(&text))).collect();
+                host.write(
+                    MANIFESTS_RECORD,
+                    &encode(Manifests { inputs: inputs.clone(), digests }),
+                    0o600,
+                    None,
+                );
+            }
+            Action::UnmountBelow(_) | Action::RemovePods => {}
+            other => panic!("not modelled: {other:?}"),
+        }
+    }
+
+    fn kubeadm(&mut self, name: &str, phase: Phase) {
+        match phase {
+            Phase::Certificates => {
+                for (leaf, authority) in KUBEADM_LEAVES {
+                    let ([public, private], key, names) =
+                        (kubeadm_leaf_paths(leaf), self.new_key(), kubeadm::api_names(self.spec));
+                    let host = self.cluster.host(name);
+                    let issuer = host
+                        .text(&authority.key_path())
+                        .expect("kubeadm would make an authority of its own")
+                        .to_owned();
+                    assert_eq!(host.has(&public), host.has(&private), "kubeadm stops at half a pair");
+                    assert_eq!(field(host.text(&authority.public_path()).unwrap(), "key"), issuer);
+                    if !host.has(&public) {
+                        host.write(&private, &key, 0o600, None);
+                        host.write(&public, &certificate(&key, &issuer, &names), 0o644, None);
+                    }
+                }
+            }
+            Phase::Kubeconfigs => {
+                let host = self.cluster.host(name);
+                KUBECONFIGS.into_iter().chain([KUBELET_CONF]).for_each(|path| {
+                    if !host.has(path) {
+                        host.write(path, "kubeadm's", 0o600, None)
+                    }
+                });
+            }
+            Phase::BootstrapToken => self.cluster.joinable = true,
+            Phase::UploadConfig => *self.object("ConfigMap", "kubeadm-config") = json!({}),
+            Phase::UploadKubeletConfig => assert!(self.cluster.api.nodes.contains_key(name)),
+            Phase::KubeProxy => ["ConfigMap", "DaemonSet"]
+                .into_iter()
+                .for_each(|kind| *self.object(kind, "kube-proxy") = json!({})),
+        }
+    }
+
+    fn change_member(&mut self, change: MemberChange, peer_url: &str) -> bool {
+        let position = self.cluster.members.iter().position(|member| member.peer_url == peer_url);
+        match (change, position) {
+            (MemberChange::AddLearner, None) => {
+                assert!(
+                    !self.cluster.members.iter().any(|member| member.learner),
+                    "etcd takes one learner at a time"
+                );
+                self.cluster.members.push(Member {
+                    name: String::new(),
+                    peer_url: peer_url.into(),
+                    learner: true,
+                });
+            }
+            (MemberChange::Promote, Some(position))
+                if self.cluster.is_up(&self.cluster.members[position]) =>
+            {
+                self.cluster.members[position].learner = false
+            }
+            (MemberChange::Promote, _) => return false,
+            (MemberChange::Remove, Some(position)) => drop(self.cluster.members.remove(position)),
+            (MemberChange::AddLearner, Some(_)) | (MemberChange::Remove, None) => {}
+        }
+        true
+    }
+
+    fn holds(&self, name: &str, gate: &Gate) -> bool {
+        let (cluster, host) = (&*self.cluster, &self.cluster.hosts[name]);
+        let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
+        match gate {
+            Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
+            Gate::Etcd => cluster.etcd_serves(name),
+            Gate::EtcdSpare { others, needed } => {
+                others.iter().filter(|other| cluster.etcd_serves(other)).count() >= *needed
+            }
+            Gate::ControlPlane => cluster.api_serves(name),
+            Gate::Kubelet => host.life(KUBELET_UNIT) == Life::Running,
+            Gate::Registered => node.is_some(),
+            Gate::KubeletCertificate => host.has(KUBELET_CLIENT_CERT),
+            Gate::NodeReady => node.is_some_and(is_ready),
+            Gate::Proxy => node.is_some() && cluster.api.object("DaemonSet", "kube-proxy").is_some(),
+            Gate::Dns => cluster.api.object("Deployment", "coredns").is_some(),
+        }
+    }
+}

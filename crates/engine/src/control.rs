@@ -1,0 +1,62 @@
+//! Clients for each host's API server and etcd member. They run through that host's agent, to its loopback
+//! address, so they need no open port, no proxy and no balancer.
+
+use std::collections::BTreeMap;
+
+use kubeplant_core::layout::ETCD_CLIENT_PORT;
+use kubeplant_core::spec::Spec;
+use kubeplant_core::world::credentials::Credential;
+use tokio::sync::OnceCell;
+
+use crate::Fleet;
+use crate::clients::{Etcd, Kube, Tls};
+use crate::failure::{Failure, Result};
+use crate::keyring::Keyring;
+
+/// The run's own certificates never leave its memory.
+const VALID_SECONDS: i64 = 24 * 3600;
+
+pub(crate) struct Control<'a> {
+    fleet: &'a Fleet,
+    pub keyring: Keyring<'a>,
+    api_port: u16,
+    kube: BTreeMap<&'a str, OnceCell<Kube>>,
+    etcd: BTreeMap<&'a str, OnceCell<Etcd>>,
+}
+
+impl<'a> Control<'a> {
+    pub fn new(fleet: &'a Fleet, spec: &'a Spec, keyring: Keyring<'a>) -> Control<'a> {
+        Control {
+            fleet,
+            keyring,
+            api_port: spec.cluster.kube_apiserver_port,
+            kube: spec.control_planes().map(|host| (host.name.as_str(), OnceCell::new())).collect(),
+            etcd: spec.etcd_hosts().map(|host| (host.name.as_str(), OnceCell::new())).collect(),
+        }
+    }
+
+    async fn tls(&self, authority: Credential, group: Option<&str>, server_name: &str) -> Result<Tls> {
+        let (authority, identity) =
+            self.keyring.client(&authority, "kubeplant", group, VALID_SECONDS).await?;
+        Ok(Tls { authority, identity: Some(identity), server_name: server_name.into() })
+    }
+
+    pub async fn kube(&self, host: &str) -> Result<&Kube> {
+        let cell =
+            self.kube.get(host).ok_or_else(|| Failure::new(format!("{host} is not a control plane")))?;
+        cell.get_or_try_init(async || {
+            let tls = self.tls(Credential::ClusterCa, Some("system:masters"), "kubernetes").await?;
+            Ok(Kube::new(self.fleet.remote(host)?.dial(self.api_port), &tls)?)
+        })
+        .await
+    }
+
+    pub async fn etcd(&self, host: &str) -> Result<&Etcd> {
+        let cell = self.etcd.get(host).ok_or_else(|| Failure::new(format!("{host} is not an etcd host")))?;
+        cell.get_or_try_init(async || {
+            let tls = self.tls(Credential::EtcdCa, None, "127.0.0.1").await?;
+            Ok(Etcd::new(self.fleet.remote(host)?.dial(ETCD_CLIENT_PORT), &tls)?)
+        })
+        .await
+    }
+}

@@ -1,0 +1,115 @@
+//! Carries out one action.
+
+use kubeplant_core::Finding;
+use kubeplant_core::layout;
+use kubeplant_core::plan::{Action, Verb};
+use kubeplant_core::world::records::{Pending, encode};
+use kubeplant_protocol::{Command, FileOp};
+
+use super::Job;
+use crate::failure::Result;
+use crate::gates::signs::excerpt;
+use crate::kubeconfig;
+use crate::remote::command;
+
+/// Forgets an earlier failure first, so that a gate does not take it for this start's.
+const START: &str = r#"systemctl reset-failed "$1" 2>/dev/null; systemctl start --no-block "$1""#;
+
+impl Job<'_> {
+    /// Returns whether anything changed.
+    pub(super) async fn perform(&self, action: &Action) -> Result<bool> {
+        let remote = self.remote;
+        match action.clone() {
+            Action::Write(file) => self.write(file).await?,
+            Action::Directory { path, mode, owner } => {
+                remote.file(FileOp::Directory { path, mode, owner }).await?
+            }
+            Action::Link { path, target } => remote.file(FileOp::Link { path, target }).await?,
+            Action::Copy { from, to } => remote.file(FileOp::Copy { from, to }).await?,
+            Action::Remove(path) => remote.file(FileOp::Remove { path }).await?,
+            Action::RemoveTree(path) => remote.file(FileOp::RemoveTree { path }).await?,
+            Action::UnmountBelow(path) => remote.file(FileOp::UnmountBelow { path }).await?,
+            Action::MarkPending(subject) => {
+                remote.write(&layout::pending(&subject), encode(Pending {}), 0o600).await?
+            }
+            Action::ClearPending(subject) => {
+                remote.file(FileOp::Remove { path: layout::pending(&subject) }).await?
+            }
+            Action::Sysctl { name, value } => remote.file(FileOp::Sysctl { name, value }).await?,
+            Action::Systemctl(verb, unit) => self.systemctl(verb, unit).await?,
+            Action::Run(run) => {
+                drop(remote.run(Command { stdin: run.stdin.into(), ..command(&run.argv) }).await?)
+            }
+
+            Action::Install(artifact, fetch) => return self.install(&artifact, &fetch).await,
+            Action::Pull(image, fetch) => return self.pull(&image, &fetch).await,
+            Action::BaseSpec { ctr, open_files } => self.base_spec(&ctr, open_files).await?,
+            Action::Kubeadm { program, phase, config } => {
+                remote
+                    .run(command(
+                        [&[&*program, "init", "phase"], phase.words(), &["--config", &config]].concat(),
+                    ))
+                    .await?;
+            }
+            Action::Manifests { kubeadm, inputs } => self.manifests(&kubeadm, inputs).await?,
+            Action::RemovePods => self.remove_pods().await,
+
+            Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
+            Action::Apply(object) => self.apply(&object).await?,
+            Action::Witness { config_map, digest } => self.witness(config_map, &digest).await?,
+            Action::RollProxy { digest } => self.roll_proxy(&digest).await?,
+            Action::ShapeNode(wish) => self.shape_node(&wish).await?,
+            Action::DeleteNode(name) => self.delete(&format!("/api/v1/nodes/{name}")).await?,
+            Action::RevokeToken => self.revoke_token().await?,
+
+            Action::Wait(gate) => self.pass(&gate).await?,
+            Action::Prove(proof) => self.prove(&proof).await?,
+            Action::LocalKubeconfig { path, server } => {
+                kubeconfig::write_private(
+                    &path,
+                    &kubeconfig::render(&self.run.control.keyring, self.run.spec, &server).await?,
+                )?;
+            }
+        }
+        Ok(action.changes())
+    }
+
+    async fn systemctl(&self, verb: Verb, unit: &str) -> Result {
+        let restart = format!(r#"systemctl stop "$1" || exit; {START}"#);
+        let argv: &[&str] = match verb {
+            Verb::Reload => &["systemctl", "daemon-reload"],
+            Verb::Enable => &["systemctl", "enable", unit],
+            Verb::Start => &["sh", "-c", START, "systemctl", unit],
+            Verb::Restart => &["sh", "-c", &restart, "systemctl", unit],
+            Verb::Rerun => &["systemctl", "restart", unit],
+            Verb::Stop => &["systemctl", "stop", unit],
+            Verb::Disable => &["systemctl", "disable", "--no-reload", unit],
+            Verb::Mask => &["systemctl", "mask", unit],
+        };
+        match self.remote.run(command(argv)).await {
+            Err(failure) if verb == Verb::Rerun => {
+                let finding: Finding = *failure.0;
+                Err(finding.with_all("log", excerpt(&self.remote.journal(unit).await)).into())
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// Whatever the runtime does not manage here, the step after it ends by force.
+    async fn remove_pods(&self) {
+        let cri = &self.remote.cri.with_timeout(std::time::Duration::from_secs(60));
+        // A database gets the chance to shut down cleanly: its local volume outlives the cluster.
+        let running =
+            cri.containers().await.unwrap_or_default().into_iter().filter(|container| container.running);
+        let stop = running.map(async |container| {
+            let grace = if container.namespace == "kube-system" { 0 } else { 30 };
+            cri.stop_container(&container.id, grace).await.ok()
+        });
+        futures_util::future::join_all(stop).await;
+        let remove = cri.sandboxes().await.unwrap_or_default().into_iter().map(async |sandbox| {
+            cri.stop_sandbox(&sandbox.id).await.ok();
+            cri.remove_sandbox(&sandbox.id).await.ok()
+        });
+        futures_util::future::join_all(remove).await;
+    }
+}

@@ -1,0 +1,181 @@
+//! Brings programs and images to a host: straight from their source, or else through the operator's machine.
+
+use kubeplant_core::layout::{self, STAGING_DIR};
+use kubeplant_core::plan::{Fetch, public_url};
+use kubeplant_core::spec::{Artifact, Packing};
+use kubeplant_core::world::canonical_image;
+use kubeplant_core::world::records::{Stamp, encode};
+use kubeplant_core::{Finding, Severity, sha256};
+use kubeplant_protocol::{Command, Download, ErrorKind, Install, Request, Response};
+
+use super::{Event, Job};
+use crate::artifacts::{self, Login, Mirror, Registries};
+use crate::failure::{Failure, Result};
+use crate::gates::{Seen, Watch};
+use crate::remote::{checked, command, unexpected};
+
+fn mismatch(artifact: &Artifact, wanted: &str, found: &str) -> Failure {
+    Finding::error(
+        "image.checksum-mismatch",
+        format!("{} {} does not have the digest that it should", artifact.name, artifact.version),
+    )
+    .with("from", public_url(&artifact.url))
+    .with("wanted", wanted)
+    .with("found", found)
+    .fix(format!(
+        "check that the source has this version for this architecture; for another build of it, set {}",
+        artifact.digest_variable
+    ))
+    .into()
+}
+
+async fn open(path: &std::path::Path) -> Result<tokio::fs::File> {
+    tokio::fs::File::open(path)
+        .await
+        .map_err(|error| Failure::new(format!("cannot read {} on this machine: {error}", path.display())))
+}
+
+impl Job<'_> {
+    pub(super) async fn install(&self, artifact: &Artifact, fetch: &Fetch) -> Result<bool> {
+        let digest = artifact.digest.clone().unwrap_or_default();
+        let from = format!("{STAGING_DIR}/{}", artifact.name);
+        let mut stamp =
+            Stamp { digest, directory: artifact.directory.clone(), files: Vec::new(), unavailable: None };
+        match self.download(artifact, &stamp.digest, &from, fetch).await {
+            Ok(()) => {
+                let install = match artifact.packing {
+                    Packing::Program => {
+                        Install::Program { from, to: format!("{}/{}", artifact.directory, artifact.name) }
+                    }
+                    Packing::Archive(only) => Install::Archive {
+                        from,
+                        directory: artifact.directory.clone(),
+                        only: only.iter().map(ToString::to_string).collect(),
+                    },
+                };
+                let Response::Installed(files) =
+                    self.remote.connection.call(Request::Install(install)).await?
+                else {
+                    return Err(unexpected());
+                };
+                stamp.files = files;
+            }
+            Err(Failure(finding)) if artifact.optional && finding.id != "access.connection-lost" => {
+                let message = format!(
+                    "{} is left out, because it could not be fetched; nothing depends on it",
+                    artifact.name
+                );
+                let fix = format!("to have it, point {}_download_url at a copy", artifact.name);
+                self.report(Event::Finding(
+                    Finding { severity: Severity::Warning, message, fix, ..*finding }.on(&self.host.name),
+                ));
+                stamp.unavailable = Some(sha256(&artifact.url));
+            }
+            Err(failure) => return Err(failure),
+        }
+        let installed = stamp.unavailable.is_none();
+        self.remote.write(&layout::installed(artifact.name), encode(stamp), 0o600).await?;
+        Ok(installed)
+    }
+
+    async fn download(&self, artifact: &Artifact, digest: &str, path: &str, fetch: &Fetch) -> Result {
+        let mut failed = Finding::error(
+            "download.failed",
+            format!("{} {} cannot be fetched", artifact.name, artifact.version),
+        )
+        .with("from", public_url(&artifact.url))
+        .fix("check the URL and the version, and that the host or this machine can reach the source");
+        if !fetch.by_operator {
+            let download = Download {
+                url: artifact.url.clone(),
+                path: path.into(),
+                digest: digest.into(),
+                env: Vec::new(),
+                verify_tls: fetch.verify_tls,
+            };
+            let Err(error) = self.remote.connection.call(Request::Download(download)).await else {
+                return Ok(());
+            };
+            match error.kind {
+                ErrorKind::DigestMismatch { found } => return Err(mismatch(artifact, digest, &found)),
+                ErrorKind::Disconnected => return Err(error.into()),
+                // The source was reached, and would tell this machine the same.
+                ErrorKind::Http(404) => return Err(failed.with("saw", error.message).into()),
+                _ => failed = failed.with("saw", format!("on the host: {}", error.message)),
+            }
+        }
+        let file =
+            self.run.cache.file(&artifact.url, digest, fetch.verify_tls).await.map_err(
+                |error| match error {
+                    artifacts::Error::DigestMismatch { found } => mismatch(artifact, digest, &found),
+                    other => failed.with("saw", format!("on this machine: {other}")).into(),
+                },
+            )?;
+        self.remote
+            .connection
+            .send(Request::Upload { path: path.into(), digest: digest.into() }, open(&file).await?)
+            .await?;
+        Ok(())
+    }
+
+    pub(super) async fn pull(&self, image: &str, fetch: &Fetch) -> Result<bool> {
+        let (cri, reference) = (&self.remote.cri, canonical_image(image));
+        if cri.images().await?.contains(&reference) {
+            return Ok(false);
+        }
+        let mut failed = Finding::error("image.missing", format!("{image} cannot be pulled")).fix(
+            "check the repository and the tag, and containerd_registries_mirrors for a registry without TLS",
+        );
+        if !fetch.by_operator {
+            let Err(error) = cri.pull(image).await else { return Ok(true) };
+            failed = failed.with("saw", format!("on the host: {error}"));
+        }
+        let architecture =
+            match self.run.world.hosts.get(&self.host.name).map(|state| state.system.architecture.as_str()) {
+                Some("aarch64") => "arm64",
+                _ => "amd64",
+            };
+        let archive = self.run.cache.image(image, architecture, &self.registries()).await;
+        let archive = archive.map_err(|error| failed.with("saw", format!("on this machine: {error}")))?;
+        let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
+        let import = Command {
+            interruptible: true,
+            ..command([
+                &*self.host.program("ctr"),
+                "--namespace=k8s.io",
+                "images",
+                "import",
+                &snapshotter,
+                "-",
+            ])
+        };
+        let argv = import.argv.clone();
+        checked(&argv, self.remote.connection.send(Request::Feed(import), open(&archive).await?).await?)?;
+        let listed = async || Seen::when(cri.images().await?.contains(&reference), "it is not listed");
+        self.until("the runtime lists the image", Watch::nothing(), listed).await?;
+        Ok(true)
+    }
+
+    fn registries(&self) -> Registries {
+        let settings = &self.host.settings;
+        let mut mirrors = Vec::new();
+        for registry in &settings.containerd_registries_mirrors {
+            let mirror = |host: &str, skip_verify: Option<bool>, override_path: Option<bool>| Mirror {
+                prefix: registry.prefix.0.clone(),
+                host: host.to_owned(),
+                skip_verify: skip_verify.unwrap_or(false),
+                override_path: override_path.unwrap_or(false),
+            };
+            mirrors.extend(
+                registry.mirrors.iter().map(|own| mirror(&own.host, own.skip_verify, own.override_path)),
+            );
+            mirrors.extend(registry.server.as_ref().map(|server| mirror(server, None, None)));
+        }
+        let logins = settings.containerd_registry_auth.iter().map(|login| Login {
+            registry: login.registry.0.clone(),
+            username: login.username.clone(),
+            password: login.password.clone(),
+        });
+        Registries { mirrors, logins: logins.collect() }
+    }
+}

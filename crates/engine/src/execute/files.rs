@@ -1,0 +1,69 @@
+//! Writes files whose content is known only when the step runs.
+
+use std::collections::BTreeMap;
+
+use kubeplant_core::layout::{
+    self, CONTAINERD_BASE_SPEC, CONTROL_PLANE, KUBEADM_CONFIG, MANIFESTS_RECORD, STAGING_DIR,
+};
+use kubeplant_core::plan::{Content, File};
+use kubeplant_core::render::{containerd, kubeconfig};
+use kubeplant_core::sha256;
+use kubeplant_core::world::records::{Manifests, encode};
+use kubeplant_protocol::{Command, Depth, FileOp};
+use secrecy::ExposeSecret;
+
+use super::Job;
+use crate::failure::{Failure, Result};
+use crate::remote::command;
+
+impl Job<'_> {
+    pub(super) async fn write(&self, file: File) -> Result {
+        let keyring = &self.run.control.keyring;
+        let content = match file.content {
+            Content::Text(text) => text,
+            Content::Public(credential) => keyring.get(&credential).await?.cert.clone(),
+            Content::Key(credential) => keyring.get(&credential).await?.key.expose_secret().to_owned(),
+            Content::Bootstrap { server } => {
+                kubeconfig::bootstrap(&server, self.issue_token().await?.expose_secret())
+            }
+        };
+        self.remote
+            .file(FileOp::Write {
+                path: file.path,
+                content: content.into(),
+                mode: file.mode,
+                owner: file.owner,
+            })
+            .await
+    }
+
+    pub(super) async fn base_spec(&self, ctr: &str, open_files: u64) -> Result {
+        let default = self.remote.run(command([ctr, "oci", "spec"])).await?;
+        let default = serde_json::from_str(&default)
+            .map_err(|error| Failure::new(format!("`ctr oci spec` printed no JSON: {error}")))?;
+        self.remote.write(CONTAINERD_BASE_SPEC, containerd::base_spec(default, open_files), 0o644).await
+    }
+
+    /// kubeadm rewrites every manifest in place. Made aside, each changes in one step, and only when it differs.
+    pub(super) async fn manifests(&self, kubeadm: &str, inputs: String) -> Result {
+        let (remote, aside) = (self.remote, format!("{STAGING_DIR}/manifests"));
+        remote.file(FileOp::Directory { path: aside.clone(), mode: 0o700, owner: None }).await?;
+        let argv =
+            [kubeadm, "init", "phase", "control-plane", "all", "--config", KUBEADM_CONFIG, "--dry-run"];
+        remote
+            .run(Command { env: vec![("KUBEADM_INIT_DRYRUN_DIR".into(), aside.clone())], ..command(argv) })
+            .await?;
+        let mut digests = BTreeMap::new();
+        for name in CONTROL_PLANE {
+            let (path, made) = (layout::manifest(name), format!("{aside}/{name}.yaml"));
+            let (text, live) = tokio::try_join!(remote.read(&made), remote.entry(&path, Depth::Digest))?;
+            let digest = sha256(&text);
+            if live.and_then(|live| live.sha256).as_ref() != Some(&digest) {
+                remote.write(&path, text, 0o600).await?;
+            }
+            digests.insert(name.to_owned(), digest);
+        }
+        remote.file(FileOp::RemoveTree { path: aside }).await?;
+        remote.write(MANIFESTS_RECORD, encode(Manifests { inputs, digests }), 0o600).await
+    }
+}

@@ -1,0 +1,147 @@
+//! Runs a plan: each step as soon as those that it needs are done, and no further once one fails.
+
+mod action;
+mod api;
+mod downloads;
+mod files;
+mod members;
+mod proof;
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use kubeplant_core::Finding;
+use kubeplant_core::plan::{Action, Plan};
+use kubeplant_core::spec::{Host, Spec};
+use kubeplant_core::world::World;
+
+use crate::Fleet;
+use crate::artifacts::Cache;
+use crate::clients::Kube;
+use crate::control::Control;
+use crate::failure::{Failure, Result, STEP_FAILED};
+use crate::keyring::Keyring;
+use crate::remote::Remote;
+
+/// Steps are named by their position in the plan.
+pub enum Event<'a> {
+    Began {
+        step: usize,
+        action: &'a Action,
+    },
+    /// A wait goes on, and this is what it last saw.
+    Waiting {
+        step: usize,
+        condition: &'a str,
+        saw: &'a str,
+    },
+    Done {
+        step: usize,
+        changed: bool,
+        seconds: f64,
+    },
+    Finding(Finding),
+}
+
+/// What the steps of one run share.
+pub(crate) struct Run<'a> {
+    pub fleet: &'a Fleet,
+    pub spec: &'a Spec,
+    pub world: &'a World,
+    pub control: Control<'a>,
+    plan: &'a Plan,
+    report: &'a dyn Fn(Event),
+    cache: Cache,
+    /// The id of each joining host's bootstrap token.
+    tokens: Mutex<HashMap<String, String>>,
+}
+
+/// One step in progress.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub run: &'a Run<'a>,
+    pub step: usize,
+    pub host: &'a Host,
+    pub remote: &'a Remote,
+}
+
+pub async fn execute(
+    fleet: &Fleet,
+    spec: &Spec,
+    world: &World,
+    plan: &Plan,
+    report: &dyn Fn(Event),
+) -> Result {
+    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &plan.supplies));
+    let cache = Cache::new(
+        spec.cluster.download_cache_dir.as_ref().map_or_else(Cache::default_directory, Into::into),
+    );
+    let run = Run { fleet, spec, world, control, plan, report, cache, tokens: Mutex::default() };
+
+    let mut missing: Vec<usize> = plan.steps.iter().map(|step| step.needs.len()).collect();
+    let mut waiters = vec![Vec::new(); plan.steps.len()];
+    for (index, step) in plan.steps.iter().enumerate() {
+        step.needs.iter().for_each(|need| waiters[*need].push(index));
+    }
+    let mut running: FuturesUnordered<_> =
+        (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
+    while let Some(done) = running.next().await {
+        for &waiter in &waiters[done?] {
+            missing[waiter] -= 1;
+            if missing[waiter] == 0 {
+                running.push(run.step(waiter));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Run<'a> {
+    async fn step(&'a self, index: usize) -> Result<usize> {
+        let (step, began) = (&self.plan.steps[index], Instant::now());
+        let mut changed = false;
+        for action in &step.actions {
+            (self.report)(Event::Began { step: index, action });
+            let performed = async { self.job(index, &step.host)?.perform(action).await }.await;
+            changed |= performed.map_err(|failure| self.explain(index, action, failure))?;
+        }
+        (self.report)(Event::Done { step: index, changed, seconds: began.elapsed().as_secs_f64() });
+        Ok(index)
+    }
+
+    pub fn job(&'a self, step: usize, host: &str) -> Result<Job<'a>> {
+        let host =
+            self.spec.host(host).ok_or_else(|| Failure::new(format!("{host} is not in the cluster")))?;
+        Ok(Job { run: self, step, host, remote: self.fleet.remote(&host.name)? })
+    }
+
+    /// Adds what the action itself did not know: its host and step.
+    fn explain(&self, step: usize, action: &Action, Failure(mut finding): Failure) -> Failure {
+        let step = &self.plan.steps[step];
+        if finding.hosts.is_empty() {
+            finding.hosts.push(step.host.clone());
+        }
+        let doing = action.describe().filter(|_| finding.id == STEP_FAILED).map(|text| ("tried", text));
+        finding.evidence.splice(0..0, [("step", step.name.clone())].into_iter().chain(doing));
+        if finding.fix.is_empty() {
+            finding.fix = "mend the cause and run the same command again; it goes on from here".into();
+        }
+        Failure(finding)
+    }
+}
+
+impl Job<'_> {
+    /// The client of the API server that this run works through.
+    pub async fn kube(&self) -> Result<&Kube> {
+        let anchor =
+            self.run.plan.anchor.as_deref().ok_or_else(|| Failure::new("no control plane is available"))?;
+        self.run.control.kube(anchor).await
+    }
+
+    pub fn report(&self, event: Event) {
+        (self.run.report)(event);
+    }
+}

@@ -1,0 +1,175 @@
+//! Proves that the cluster's network works. Pause pods lend their network namespaces, and the agents probe
+//! from inside them, so no other image is needed.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use futures_util::future::try_join_all;
+use kubeplant_core::Finding;
+use kubeplant_core::plan::Proof;
+use kubeplant_core::render::proof::{self, LABEL, NAMESPACE, PORT};
+use kubeplant_protocol::{Place, Probe, Request, Response};
+use serde_json::Value;
+
+use super::Job;
+use crate::clients::kube::path_of;
+use crate::failure::{Failure, Result};
+use crate::gates::{Seen, Watch};
+
+/// Enough for several full-size packets, so that a wrong MTU shows.
+const ECHO_BYTES: u32 = 16 << 10;
+const PROBE_MS: u32 = 1000;
+
+struct Pod<'a> {
+    job: Job<'a>,
+    ip: IpAddr,
+}
+
+fn address(value: &Value) -> Option<IpAddr> {
+    value.as_str()?.parse().ok()
+}
+
+impl Job<'_> {
+    pub(super) async fn prove(&self, proof: &Proof) -> Result {
+        let proven = self.probe(proof).await;
+        let cleared = self.clear_proof().await;
+        proven.and(cleared)
+    }
+
+    async fn probe(&self, proof: &Proof) -> Result {
+        let run = crate::pki::bootstrap_token().0;
+        let service = proof::service(&run);
+        let created = self.request(async |kube| kube.apply(&service).await).await?;
+        let service_ip = address(&created["spec"]["clusterIP"])
+            .ok_or_else(|| Failure::new("the proof's Service got no address"))?;
+        let name = format!(
+            "{}.{NAMESPACE}.svc.{}",
+            service["metadata"]["name"].as_str().unwrap_or_default(),
+            proof.domain
+        );
+
+        // A lone node gets two pods.
+        let hosts = proof.hosts.iter().cycle().take(proof.hosts.len().max(2));
+        let pods =
+            try_join_all(hosts.enumerate().map(|(index, host)| self.start_pod(&run, index, host))).await?;
+        let serve = Probe::Serve { at: (Ipv4Addr::UNSPECIFIED, PORT).into() };
+        let _listeners =
+            try_join_all(pods.iter().map(|pod| pod.job.remote.connection.open(pod.request(serve.clone()))))
+                .await?;
+
+        let ring = pods.iter().zip(pods.iter().cycle().skip(1));
+        try_join_all(ring.map(|(from, to)| from.reaches_pod(to))).await?;
+        try_join_all(pods.iter().map(|pod| pod.reaches_service(service_ip))).await?;
+        try_join_all(pods.iter().map(|pod| pod.resolves(proof.dns, &name, service_ip))).await?;
+        Ok(())
+    }
+
+    async fn start_pod(&self, run: &str, index: usize, host: &str) -> Result<Pod<'_>> {
+        let job = self.run.job(self.step, host)?;
+        let (kube, pod) =
+            (self.kube().await?, proof::pod(run, index, &job.host.node_name, &job.host.pause_image()));
+        let path = path_of(&pod)?;
+        // It is refused until the controller manager has made the namespace's service account.
+        job.until("the API server takes a pod", Watch::nothing().for_seconds(60), async || {
+            Ok(kube.apply(&pod).await?)
+        })
+        .await?;
+        let running = async || {
+            let live = kube.get(&path).await?.unwrap_or_default();
+            match address(&live["status"]["podIP"]) {
+                Some(ip) => Ok(ip),
+                None => Err(job.why_not_running(&live).await),
+            }
+        };
+        let ip = job.until("a pod gets an address", Watch::node(job.host).for_seconds(120), running).await?;
+        Ok(Pod { job, ip })
+    }
+
+    /// Removes what this proof made, and what an interrupted one left.
+    async fn clear_proof(&self) -> Result {
+        let list = async |kind: &str| {
+            let path = format!("/api/v1/namespaces/{NAMESPACE}/{kind}?labelSelector={LABEL}");
+            self.request(async |kube| kube.list(&path).await).await
+        };
+        let objects = [list("services").await?, list("pods").await?].concat();
+        try_join_all(objects.iter().map(async |object| self.delete(&path_of(object)?).await)).await?;
+        let gone = async || Seen::when(list("pods").await?.is_empty(), "they are still ending");
+        if self.until("the proof's pods are gone", Watch::nothing().for_seconds(30), gone).await.is_err() {
+            // A node that is down cannot confirm it.
+            for pod in list("pods").await? {
+                self.request(async |kube| kube.delete(&path_of(&pod)?, Some(0)).await).await?;
+            }
+        }
+        let events = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
+        let events = events.map(|name| {
+            format!("/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=involvedObject.name%3D{name}")
+        });
+        try_join_all(events.map(async |path| self.delete(&path).await)).await.map(drop)
+    }
+}
+
+impl Pod<'_> {
+    fn request(&self, probe: Probe) -> Request {
+        Request::Probe { place: Place::Pod(self.ip), probe }
+    }
+
+    /// Probes until `judge` is content. If it never is, the failure becomes `finding`.
+    async fn expect(
+        &self,
+        probe: Probe,
+        judge: impl Fn(Response) -> Result<(), Seen>,
+        condition: &str,
+        seconds: u64,
+        finding: Finding,
+    ) -> Result {
+        let attempt = async || judge(self.job.remote.connection.call(self.request(probe.clone())).await?);
+        self.job.until(condition, Watch::nothing().for_seconds(seconds), attempt).await.map_err(
+            |Failure(waited)| match waited.id {
+                crate::gates::TIMED_OUT => {
+                    Finding { evidence: [finding.evidence, waited.evidence].concat(), ..finding }
+                        .on(&self.job.host.name)
+                        .into()
+                }
+                _ => Failure(waited),
+            },
+        )
+    }
+
+    async fn reaches_pod(&self, to: &Pod<'_>) -> Result {
+        let (here, there) = (&self.job.host.name, &to.job.host.name);
+        let finding = Finding::error("cni.pods-unreachable", format!("a pod on {here} cannot reach a pod on {there}"))
+            .with("tried", format!("{} -> {} tcp {PORT}, {ECHO_BYTES} bytes", self.ip, to.ip))
+            .fix("let the network between the nodes carry pod addresses, or udp 4789 between nodes on different subnets, at the links' full MTU");
+        let judge = |response| match response {
+            Response::Echoed { seen_as } => {
+                Seen::when(seen_as == self.ip, format!("it arrived from {seen_as}"))
+            }
+            _ => Err(Seen::NotYet("no echo".into())),
+        };
+        self.expect(echo((to.ip, PORT).into()), judge, "pods reach each other", 15, finding.on(there)).await
+    }
+
+    async fn reaches_service(&self, service: IpAddr) -> Result {
+        let finding = Finding::error("service.unreachable", "pods reach each other, but not a Service")
+            .with("tried", format!("{} -> {service} tcp 80", self.ip))
+            .fix("see kube-proxy's log on this node, and that the controller manager runs");
+        self.expect(echo((service, 80).into()), |_| Ok(()), "a pod reaches a Service", 60, finding).await
+    }
+
+    async fn resolves(&self, dns: Ipv4Addr, name: &str, service: IpAddr) -> Result {
+        let finding = Finding::error("dns.unreachable", "pods reach a Service, but cannot resolve its name")
+            .with("tried", format!("{} -> {dns} udp 53, for {name}", self.ip))
+            .fix("see `kubectl -n kube-system logs -l k8s-app=kube-dns`");
+        let probe = Probe::Resolve { server: (dns, 53).into(), name: name.into(), timeout_ms: PROBE_MS };
+        let judge = |response| {
+            Seen::when(
+                response == Response::Resolved(vec![service]),
+                "the answer is not the Service's address",
+            )
+        };
+        self.expect(probe, judge, "a pod resolves a Service's name", 60, finding).await
+    }
+}
+
+fn echo(to: SocketAddr) -> Probe {
+    Probe::Echo { to, bytes: ECHO_BYTES, timeout_ms: PROBE_MS }
+}

@@ -1,0 +1,132 @@
+//! How each gate's condition is seen.
+
+use std::time::{Duration, Instant};
+
+use kubeplant_core::layout::*;
+use kubeplant_core::plan::Gate;
+use kubeplant_core::world::{is_ready, ready_condition};
+use kubeplant_protocol::{Depth, Query, Request};
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::signs::latest;
+use super::{Seen, Watch};
+use crate::clients;
+use crate::execute::Job;
+use crate::failure::Result;
+use crate::remote::loopback;
+
+/// The kubelet reads its manifests at least this often. One that has not replaced a pod by then sees no change in it.
+const MANIFEST_CHECK: Duration = Duration::from_secs(25);
+
+impl Job<'_> {
+    pub(crate) async fn pass(&self, gate: &Gate) -> Result {
+        let watch = match gate {
+            Gate::Runtime => Watch::units(&[CONTAINERD_UNIT]),
+            Gate::Etcd => Watch::units(&[ETCD_UNIT]).for_seconds(120),
+            Gate::EtcdSpare { .. } => Watch::nothing().for_seconds(30),
+            Gate::Kubelet => Watch::units(&[KUBELET_UNIT]),
+            Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
+            Gate::ControlPlane
+            | Gate::Registered
+            | Gate::KubeletCertificate
+            | Gate::NodeReady
+            | Gate::Dns => Watch::node(self.host),
+        };
+        let began = Instant::now();
+        self.until(gate.condition(), watch, async || self.holds(gate, began).await).await
+    }
+
+    async fn holds(&self, gate: &Gate, began: Instant) -> Result<(), Seen> {
+        let (remote, control) = (self.remote, &self.run.control);
+        match gate {
+            // The image service is the last part of the runtime to come up.
+            Gate::Runtime => Ok(remote.cri.images().await.map(drop)?),
+            Gate::Etcd => {
+                Ok(control.etcd(&self.host.name).await?.with_timeout(Duration::from_secs(2)).read().await?)
+            }
+            Gate::EtcdSpare { others, needed } => self.etcd_spare(others, *needed).await,
+            Gate::ControlPlane => self.control_plane_runs(began).await,
+            Gate::Kubelet => {
+                let survey =
+                    remote.survey(Query { ports: [KUBELET_PORT].into(), ..Query::default() }).await?;
+                Seen::when(!survey.listeners.is_empty(), format!("nothing listens on tcp {KUBELET_PORT}"))
+            }
+            Gate::Registered => self.node().await.map(drop),
+            Gate::KubeletCertificate => Seen::when(
+                remote.entry(KUBELET_CLIENT_CERT, Depth::Stat).await?.is_some(),
+                "the controller manager has not signed one",
+            ),
+            Gate::NodeReady => {
+                let node = self.node().await?;
+                Seen::when(
+                    is_ready(&node),
+                    ready_condition(&node)
+                        .and_then(|ready| ready["message"].as_str())
+                        .unwrap_or("it has no status"),
+                )
+            }
+            Gate::Proxy => self.proxy_has_rules().await,
+            Gate::Dns => self.dns_is_available(began).await,
+        }
+    }
+
+    async fn node(&self) -> Result<Value, Seen> {
+        let node = self.kube().await?.get(&format!("/api/v1/nodes/{}", self.host.node_name)).await?;
+        node.ok_or_else(|| Seen::NotYet(format!("there is no Node {}", self.host.node_name)))
+    }
+
+    async fn control_plane_runs(&self, began: Instant) -> Result<(), Seen> {
+        let kube = self.run.control.kube(&self.host.name).await?.with_timeout(Duration::from_secs(5));
+        let containers = self.remote.cri.containers().await?;
+        for name in CONTROL_PLANE {
+            let container = latest(&containers, name).filter(|container| container.running);
+            let container = container.ok_or_else(|| Seen::NotYet(format!("{name} is not running")))?;
+            if container.created_ns < self.began_ns() && began.elapsed() < MANIFEST_CHECK {
+                let written = self
+                    .remote
+                    .entry(&manifest(name), Depth::Stat)
+                    .await?
+                    .map_or(0, |entry| entry.modified_ns);
+                Seen::when(
+                    container.created_ns >= written,
+                    format!("{name} still runs with its old manifest"),
+                )?;
+            }
+        }
+        kube.text("/readyz").await.map_err(|error| match error {
+            clients::Error::Status { message, .. } if message.contains("[-]") => {
+                let failing =
+                    message.split("[-]").skip(1).filter_map(|check| check.split_whitespace().next());
+                Seen::NotYet(format!("the API server waits for {}", failing.collect::<Vec<_>>().join(", ")))
+            }
+            other => other.into(),
+        })?;
+        for port in [CONTROLLER_MANAGER_PORT, SCHEDULER_PORT] {
+            self.remote.connection.open(Request::Tunnel(loopback(port))).await?;
+        }
+        Ok(())
+    }
+
+    /// Its health page is fine from the start, but gives the year 1 as its last update until there has been one.
+    async fn proxy_has_rules(&self) -> Result<(), Seen> {
+        let not_running = |_| Seen::NotYet("kube-proxy is not running".into());
+        let mut stream = self
+            .remote
+            .connection
+            .open(Request::Tunnel(loopback(KUBE_PROXY_HEALTH_PORT)))
+            .await
+            .map_err(not_running)?;
+        let mut page = String::new();
+        let exchange = async {
+            stream.write_all(b"GET /livez HTTP/1.0\r\n\r\n").await?;
+            stream.take(1 << 16).read_to_string(&mut page).await
+        };
+        let answered =
+            tokio::time::timeout(Duration::from_secs(5), exchange).await.is_ok_and(|read| read.is_ok());
+        Seen::when(
+            answered && page.contains("lastUpdated") && !page.contains("0001-01-01"),
+            "kube-proxy has written no rules yet",
+        )
+    }
+}

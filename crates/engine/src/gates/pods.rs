@@ -1,0 +1,122 @@
+//! What the API says about pods that are waited for.
+
+use std::time::{Duration, Instant};
+
+use kubeplant_core::Finding;
+use kubeplant_core::render::coredns;
+use kubeplant_core::world::is_ready;
+use serde_json::Value;
+
+use super::Seen;
+use super::signs::excerpt;
+use crate::execute::Job;
+use crate::failure::Result;
+
+const PODS: &str = "/api/v1/namespaces/kube-system/pods";
+/// The reasons for which a container waits and will go on waiting.
+const STUCK: [&str; 5] = [
+    "CrashLoopBackOff",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+];
+/// How long a replica may find no node before the wait goes on without it.
+const UNSCHEDULABLE: Duration = Duration::from_secs(20);
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Job<'_> {
+    /// The pods with the label `selector` that `is_current` accepts, unless one of them is stuck.
+    pub(crate) async fn no_pod_fails(
+        &self,
+        selector: &str,
+        is_current: impl Fn(&Value) -> bool,
+    ) -> Result<Vec<Value>, Seen> {
+        let kube = self.kube().await?;
+        let mut pods = kube.list(&format!("{PODS}?labelSelector={}", selector.replace('=', "%3D"))).await?;
+        pods.retain(|pod| is_current(pod) && pod["metadata"]["deletionTimestamp"].is_null());
+        for pod in &pods {
+            let (name, waiting) =
+                (text(&pod["metadata"]["name"]), &pod["status"]["containerStatuses"][0]["state"]["waiting"]);
+            if STUCK.contains(&text(&waiting["reason"])) {
+                let log = kube.text(&format!("{PODS}/{name}/log?tailLines=400")).await.unwrap_or_default();
+                let finding = Finding::error(
+                    "container.exited",
+                    format!("the pod {name} cannot run: {}", text(&waiting["reason"])),
+                );
+                let host = self.run.spec.nodes().find(|host| pod["spec"]["nodeName"] == *host.node_name);
+                let finding = finding
+                    .with("saw", text(&waiting["message"]))
+                    .with_all("log", excerpt(&log))
+                    .on_all(host.map(|host| &host.name));
+                return Err(Seen::Fatal(finding.into()));
+            }
+        }
+        Ok(pods)
+    }
+
+    /// The latest warning about a pod, or else its phase.
+    pub(crate) async fn why_not_running(&self, pod: &Value) -> Seen {
+        let name = text(&pod["metadata"]["name"]);
+        let path = format!(
+            "/api/v1/namespaces/kube-system/events?fieldSelector=type%3DWarning,involvedObject.name%3D{name}"
+        );
+        let events = match self.kube().await {
+            Ok(kube) => kube.list(&path).await.unwrap_or_default(),
+            Err(failure) => return failure.into(),
+        };
+        let Some(event) = events.last() else {
+            return Seen::NotYet(format!("{name} is {}", text(&pod["status"]["phase"]).to_lowercase()));
+        };
+        let failures = events
+            .iter()
+            .filter(|event| event["reason"] == "FailedCreatePodSandBox")
+            .map(|event| event["count"].as_i64().unwrap_or(1));
+        if failures.sum::<i64>() < 3 && pod["status"]["phase"] != "Failed" {
+            return Seen::NotYet(format!("{name}: {}", text(&event["message"])));
+        }
+        let finding = Finding::error(
+            "pod.cannot-start",
+            format!("the pod {name} cannot start on {}", text(&pod["spec"]["nodeName"])),
+        );
+        Seen::Fatal(finding.with("saw", text(&event["message"])).into())
+    }
+
+    pub(super) async fn dns_is_available(&self, began: Instant) -> Result<(), Seen> {
+        let deployment = self
+            .kube()
+            .await?
+            .get("/apis/apps/v1/namespaces/kube-system/deployments/coredns")
+            .await?
+            .unwrap_or_default();
+        if coredns::is_rolled_out(&deployment) {
+            return Ok(());
+        }
+        let template = &deployment["spec"]["template"];
+        let is_current = |pod: &Value| {
+            pod["metadata"]["annotations"]["checksum/config"]
+                == template["metadata"]["annotations"]["checksum/config"]
+                && pod["spec"]["containers"][0]["image"] == template["spec"]["containers"][0]["image"]
+        };
+        let pods = self.no_pod_fails("k8s-app=kube-dns", is_current).await?;
+        let (ready, waiting): (Vec<&Value>, Vec<&Value>) = pods.iter().partition(|pod| is_ready(pod));
+        match waiting.iter().find(|pod| !pod["spec"]["nodeName"].is_null()).or(waiting.first()) {
+            Some(pod)
+                if pod["spec"]["nodeName"].is_null()
+                    && !ready.is_empty()
+                    && began.elapsed() > UNSCHEDULABLE =>
+            {
+                Ok(())
+            }
+            Some(pod) => Err(self.why_not_running(pod).await),
+            None => Err(Seen::NotYet(format!(
+                "{} of {} pods are ready",
+                ready.len(),
+                deployment["spec"]["replicas"]
+            ))),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The signs that a wait is in vain: a unit or a container that has exited.
+
+use std::time::Duration;
+
+use kubeplant_core::Finding;
+use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, KUBELET_UNIT};
+use kubeplant_core::spec::Host;
+
+use crate::clients::cri::Container;
+use crate::execute::Job;
+use crate::failure::{Failure, Result, STEP_FAILED};
+use crate::remote::{command, tail};
+
+/// What to keep an eye on, on the job's host, and for how long.
+pub struct Watch {
+    units: Vec<&'static str>,
+    containers: Vec<&'static str>,
+    pub(super) deadline: Duration,
+}
+
+impl Watch {
+    pub fn nothing() -> Watch {
+        Watch::units(&[])
+    }
+
+    pub fn units(units: &[&'static str]) -> Watch {
+        Watch { units: units.to_vec(), containers: Vec::new(), deadline: Duration::from_secs(300) }
+    }
+
+    /// The runtime, the kubelet and the static pods.
+    pub fn node(host: &Host) -> Watch {
+        let containers =
+            CONTROL_PLANE.into_iter().filter(|_| host.control_plane).chain(["nginx-proxy"]).collect();
+        Watch { containers, ..Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]) }
+    }
+
+    pub fn and(mut self, container: &'static str) -> Watch {
+        self.containers.push(container);
+        self
+    }
+
+    pub fn for_seconds(self, seconds: u64) -> Watch {
+        Watch { deadline: Duration::from_secs(seconds), ..self }
+    }
+
+    pub(super) async fn check(&self, job: &Job<'_>) -> Result {
+        if self.units.is_empty() {
+            return Ok(());
+        }
+        let units = match job.remote.units(&self.units).await {
+            Err(failure) if failure.0.id != STEP_FAILED => return Err(failure),
+            units => units.unwrap_or_default(),
+        };
+        if let Some((name, _)) =
+            units.iter().find(|(_, unit)| unit.active == "failed" || unit.sub == "auto-restart")
+        {
+            let finding = Finding::error("unit.failed", format!("{name} exited"))
+                .with("ran", format!("systemctl start {name}"));
+            return Err(finding.with_all("log", excerpt(&job.remote.journal(name).await)).into());
+        }
+        let containers = if self.containers.is_empty() {
+            Vec::new()
+        } else {
+            job.remote.cri.containers().await.unwrap_or_default()
+        };
+        for container in self
+            .containers
+            .iter()
+            .filter_map(|name| latest(&containers, name))
+            .filter(|container| container.exited)
+        {
+            job.judge_exit(container).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn logs(&self, job: &Job<'_>) -> Vec<String> {
+        let Some(unit) = self.units.last() else { return Vec::new() };
+        excerpt(&job.remote.journal(unit).await)
+    }
+}
+
+/// The newest container of that name among the cluster's own pods.
+pub fn latest<'c>(containers: &'c [Container], name: &str) -> Option<&'c Container> {
+    let own =
+        containers.iter().filter(|container| container.name == name && container.namespace == "kube-system");
+    own.max_by_key(|container| container.created_ns)
+}
+
+impl Job<'_> {
+    /// When this run first saw the host, by the host's clock.
+    pub(super) fn began_ns(&self) -> i64 {
+        self.run.world.hosts.get(&self.host.name).map_or(0, |state| state.system.clock_ms * 1_000_000)
+    }
+
+    async fn judge_exit(&self, container: &Container) -> Result {
+        let cri = &self.remote.cri;
+        let Ok(status) = cri.container_status(&container.id).await else { return Ok(()) };
+        // The kubelet retries once at once, and one exit may be no more than a lost lease.
+        if status.exit_code == 0 || container.attempt == 0 {
+            return Ok(());
+        }
+        if container.created_ns < self.began_ns() {
+            // It failed before this run, perhaps of a cause that is mended now, and the kubelet would hold it back
+            // for minutes. Without the old sandbox it starts at once.
+            for sandbox in
+                cri.sandboxes().await.unwrap_or_default().iter().filter(|sandbox| {
+                    sandbox.name == container.pod && sandbox.namespace == container.namespace
+                })
+            {
+                cri.stop_sandbox(&sandbox.id).await.ok();
+                cri.remove_sandbox(&sandbox.id).await.ok();
+            }
+            return Ok(());
+        }
+        let log =
+            self.remote.run(command(["tail", "-n", "400", "--", &status.log_path])).await.unwrap_or_default();
+        // Each line starts with its time, its stream and a flag.
+        let log: Vec<&str> = log
+            .lines()
+            .map(|line| line.splitn(4, ' ').nth(3).unwrap_or_default())
+            .chain([&*status.message])
+            .collect();
+        let finding = Finding::error(
+            "container.exited",
+            format!("{} keeps exiting, with status {}", container.name, status.exit_code),
+        );
+        Err(Failure::from(
+            finding
+                .with("pod", format!("{}/{}", container.namespace, container.pod))
+                .with_all("log", excerpt(&log.join("\n"))),
+        ))
+    }
+}
+
+/// The lines of a log that tell of trouble, or its end when none does. A usage text or a stack trace after
+/// the cause would otherwise push the cause out.
+pub fn excerpt(log: &str) -> Vec<String> {
+    let is_klog = |line: &str| {
+        line.starts_with(['E', 'F'])
+            && line.as_bytes().get(1..5).is_some_and(|date| date.iter().all(u8::is_ascii_digit))
+    };
+    let is_trouble = |line: &&str| {
+        const STARTS: [&str; 6] = ["Error", "error", "panic", "flag provided", "invalid", "containerd: "];
+        const MARKS: [&str; 10] = [
+            r#""level":"warn""#,
+            r#""level":"error""#,
+            r#""level":"fatal""#,
+            r#""level":"panic""#,
+            "level=error",
+            "level=fatal",
+            "[emerg]",
+            "[FATAL]",
+            "[ERROR]",
+            "Failed",
+        ];
+        is_klog(line)
+            || STARTS.iter().any(|start| line.starts_with(start))
+            || (!line.starts_with([' ', '\t']) && MARKS.iter().any(|mark| line.contains(mark)))
+    };
+    let trouble: Vec<&str> = log.lines().filter(is_trouble).collect();
+    if trouble.is_empty() { tail(log) } else { tail(&trouble[trouble.len().saturating_sub(6)..].join("\n")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::excerpt;
+
+    #[test]
+    fn the_cause_outlives_a_usage_text() {
+        let log = format!(
+            "I1225 starting\nError: unknown flag: --bogus\n{}",
+            "      --flag string   Failed things\n".repeat(50)
+        );
+        assert_eq!(excerpt(&log), ["Error: unknown flag: --bogus"]);
+    }
+
+    #[test]
+    fn a_quiet_log_gives_its_end() {
+        assert_eq!(excerpt("one\n\ntwo\n"), ["one", "two"]);
+    }
+}

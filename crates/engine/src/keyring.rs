@@ -1,0 +1,104 @@
+//! Keys and certificates for one run: each is read from its host or made once, and kept only in memory.
+
+use std::collections::BTreeMap;
+
+use kubeplant_core::plan::Supply;
+use kubeplant_core::spec::Spec;
+use kubeplant_core::world::World;
+use kubeplant_core::world::credentials::{Credential, ROOTS};
+use tokio::sync::OnceCell;
+
+use crate::failure::{Failure, Result};
+use crate::pki::{self, Leaf, Pair};
+use crate::{Fleet, now};
+
+pub(crate) struct Keyring<'a> {
+    fleet: &'a Fleet,
+    entries: BTreeMap<Credential, (Supply, OnceCell<Pair>)>,
+}
+
+/// Making an RSA key takes long enough to hold up every other step.
+async fn aside(make: impl FnOnce() -> Result<Pair, pki::Error> + Send + 'static) -> Result<Pair> {
+    Ok(tokio::task::spawn_blocking(make).await.map_err(|error| Failure::new(error.to_string()))??)
+}
+
+impl<'a> Keyring<'a> {
+    /// The roots that the hosts hold, and whatever else `supplies` names.
+    pub fn new(
+        fleet: &'a Fleet,
+        spec: &Spec,
+        world: &World,
+        supplies: &BTreeMap<Credential, Supply>,
+    ) -> Keyring<'a> {
+        let held = ROOTS.into_iter().filter_map(|root| {
+            let holder = root.holder(spec, world)?.name.clone();
+            Some((root, Supply::Held(holder)))
+        });
+        let entries = held
+            .chain(supplies.clone())
+            .map(|(credential, supply)| (credential, (supply, OnceCell::new())))
+            .collect();
+        Keyring { fleet, entries }
+    }
+
+    pub async fn get(&self, credential: &Credential) -> Result<&Pair> {
+        let missing = || Failure::new(format!("no host that was reached holds {}", credential.title()));
+        let (supply, cell) = self.entries.get(credential).ok_or_else(missing)?;
+        cell.get_or_try_init(|| self.obtain(credential, supply.clone())).await
+    }
+
+    async fn obtain(&self, credential: &Credential, supply: Supply) -> Result<Pair> {
+        match supply {
+            Supply::Held(host) => {
+                let (remote, public, key) =
+                    (self.fleet.remote(&host)?, credential.public_path(), credential.key_path());
+                let (cert, key) = tokio::try_join!(remote.read(&public), remote.read(&key))?;
+                Ok(Pair { cert, key: key.into() })
+            }
+            Supply::NewAuthority { common_name, valid_seconds } => {
+                aside(move || pki::authority(common_name, now(), valid_seconds)).await
+            }
+            Supply::NewKey => {
+                aside(|| {
+                    pki::service_account_key().and_then(|key| Ok(Pair { cert: pki::public_key(&key)?, key }))
+                })
+                .await
+            }
+            Supply::NewLeaf { common_name, names, valid_seconds } => {
+                let authority = Box::pin(self.get(&Credential::EtcdCa)).await?.clone();
+                let leaf = Leaf {
+                    common_name,
+                    organization: None,
+                    names,
+                    server: true,
+                    client: true,
+                    valid_seconds,
+                    ephemeral: false,
+                };
+                aside(move || pki::issue(&authority, &leaf, now())).await
+            }
+        }
+    }
+
+    /// A client certificate from `authority`, with the authority's own.
+    pub async fn client(
+        &self,
+        authority: &Credential,
+        name: &str,
+        group: Option<&str>,
+        valid_seconds: i64,
+    ) -> Result<(String, Pair)> {
+        let authority = self.get(authority).await?;
+        let (common_name, organization) = (name.to_owned(), group.map(String::from));
+        let leaf = Leaf {
+            common_name,
+            organization,
+            names: Vec::new(),
+            server: false,
+            client: true,
+            valid_seconds,
+            ephemeral: true,
+        };
+        Ok((authority.cert.clone(), pki::issue(authority, &leaf, now())?))
+    }
+}

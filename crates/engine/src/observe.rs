@@ -1,0 +1,154 @@
+//! Gathers the world: first each host's files and units, then what its runtime, etcd and API server say.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use kubeplant_core::Finding;
+use kubeplant_core::layout::{CONTAINERD_UNIT, ETCD_CLIENT_PORT};
+use kubeplant_core::spec::{Host, Spec};
+use kubeplant_core::world::credentials::certificate_paths;
+use kubeplant_core::world::{Api, Certificate, HostState, Member, World, query};
+use kubeplant_protocol::System;
+use serde_json::{Value, json};
+
+use crate::clients::kube::path_of;
+use crate::control::Control;
+use crate::failure::Result;
+use crate::keyring::Keyring;
+use crate::remote::Remote;
+use crate::{Fleet, kubeconfig, now, pki};
+
+/// A component that listens and says nothing for this long counts as down.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// There is one finding for each host that was lost on the way.
+pub async fn observe(
+    fleet: &Fleet,
+    spec: &Spec,
+    systems: &BTreeMap<String, System>,
+) -> (World, Vec<Finding>) {
+    let mut world =
+        World { now: now(), local_kubeconfig: kubeconfig::observe_local(spec), ..World::default() };
+    let mut findings = Vec::new();
+    let reached = spec.hosts.iter().filter_map(|host| Some((host, systems.get(&host.name)?)));
+    let surveys = reached.map(async |(host, system)| {
+        (host, async { survey(fleet.remote(&host.name)?, spec, host, system).await }.await)
+    });
+    for (host, result) in join_all(surveys).await {
+        match result {
+            Ok(state) => drop(world.hosts.insert(host.name.clone(), state)),
+            Err(failure) => findings.push(failure.0.on(&host.name)),
+        }
+    }
+
+    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, &world, &BTreeMap::new()));
+    let ((healthy, members), (ready, api)) =
+        tokio::join!(etcd(&control, spec, &world), api(&control, spec, &world));
+    for (name, state) in &mut world.hosts {
+        (state.etcd_healthy, state.api_ready) = (healthy.contains(name), ready.contains(name));
+    }
+    (World { members, api, ..world }, findings)
+}
+
+async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> Result<HostState> {
+    let mut state = HostState {
+        system: system.clone(),
+        survey: remote.survey(query::first(spec, host)).await?,
+        ..HostState::default()
+    };
+    let has_runtime = host.is_node() && state.is_running(CONTAINERD_UNIT);
+    let images =
+        async { if has_runtime { remote.cri.with_timeout(PATIENCE).images().await.ok() } else { None } };
+    let deeper = async {
+        loop {
+            let next = query::next(&state);
+            if next.paths.is_empty() {
+                return Result::Ok(());
+            }
+            state.survey.paths.extend(remote.survey(next).await?.paths);
+        }
+    };
+    let (images, deeper): (_, Result) = tokio::join!(images, deeper);
+    deeper?;
+    state.images = images.map(|images| images.into_iter().collect());
+
+    let pem = |path: &str| state.entry(path)?.content.as_deref();
+    let certificate = |(path, issuer): (String, String)| {
+        let summary = pki::summarize(pem(&path)?).ok()?;
+        let trusted = pem(&path).zip(pem(&issuer)).is_some_and(|(own, issuer)| pki::signed_by(own, issuer));
+        Some((
+            path,
+            Certificate {
+                fingerprint: summary.fingerprint,
+                names: summary.names,
+                not_after: summary.not_after,
+                trusted,
+            },
+        ))
+    };
+    let certificates = certificate_paths(spec, host).into_iter().filter_map(certificate).collect();
+    Ok(HostState { certificates, ..state })
+}
+
+/// Those of `hosts` that listen on `port` and pass `check`.
+async fn passing<'h>(
+    world: &'h World,
+    hosts: impl Iterator<Item = &'h Host>,
+    port: u16,
+    check: impl AsyncFn(&str) -> Result,
+) -> Vec<String> {
+    let listening = world
+        .reached(hosts)
+        .filter(|(_, state)| state.survey.listeners.iter().any(|listener| listener.port == port));
+    let checks = listening.map(async |(host, _)| check(&host.name).await.ok().map(|()| host.name.clone()));
+    join_all(checks).await.into_iter().flatten().collect()
+}
+
+async fn etcd(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>, Option<Vec<Member>>) {
+    let read = async |host: &str| Ok(control.etcd(host).await?.with_timeout(PATIENCE).read().await?);
+    let healthy = passing(world, spec.etcd_hosts(), ETCD_CLIENT_PORT, read).await;
+    for host in &healthy {
+        if let Ok(etcd) = control.etcd(host).await
+            && let Ok(members) = etcd.members().await
+        {
+            let member = |member: crate::clients::etcd::Member| Member {
+                name: member.name,
+                peer_url: member.peer_urls.into_iter().next().unwrap_or_default(),
+                learner: member.learner,
+            };
+            return (healthy.clone(), Some(members.into_iter().map(member).collect()));
+        }
+    }
+    (healthy, None)
+}
+
+async fn api(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>, Option<Api>) {
+    let readyz = async |host: &str| {
+        Ok(control.kube(host).await?.with_timeout(PATIENCE).text("/readyz").await.map(drop)?)
+    };
+    let ready = passing(world, spec.control_planes(), spec.cluster.kube_apiserver_port, readyz).await;
+    for host in &ready {
+        if let Ok(api) = objects(control, host).await {
+            return (ready.clone(), Some(api));
+        }
+    }
+    (ready, None)
+}
+
+async fn objects(control: &Control<'_>, host: &str) -> Result<Api> {
+    let kube = control.kube(host).await?;
+    let objects = try_join_all(query::OBJECTS.map(async |(version, kind, namespace, name)| {
+        let namespace = (!namespace.is_empty()).then_some(namespace);
+        let path = path_of(
+            &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}}),
+        )?;
+        Ok(kube.get(&path).await?.map(|object| ((kind.to_owned(), name.to_owned()), object)))
+    }));
+    let (nodes, objects) = tokio::try_join!(kube.list("/api/v1/nodes"), objects)?;
+    let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));
+    Ok(Api {
+        nodes: nodes.into_iter().filter_map(named).collect(),
+        objects: objects.into_iter().flatten().collect(),
+    })
+}

@@ -1,0 +1,160 @@
+//! One host, through its agent.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use kubeplant_core::Finding;
+use kubeplant_core::layout::CONTAINERD_SOCKET;
+use kubeplant_core::render::quote;
+use kubeplant_protocol::{
+    Command, Depth, Endpoint, Entry, Fact, FileOp, Output, Query, Request, Response, Survey, Unit,
+};
+
+use crate::clients::{Cri, Dial, Io};
+use crate::failure::{Failure, Result, STEP_FAILED};
+use crate::ssh::Connection;
+
+/// How many lines of a log go into a finding.
+const LOG_LINES: usize = 12;
+
+pub(crate) struct Remote {
+    pub connection: Connection,
+    pub cri: Cri,
+}
+
+pub(crate) fn unexpected() -> Failure {
+    Failure::new("the agent gave an answer of the wrong kind")
+}
+
+pub(crate) fn loopback(port: u16) -> Endpoint {
+    Endpoint::Tcp((Ipv4Addr::LOCALHOST, port).into())
+}
+
+fn dial(connection: &Connection, endpoint: Endpoint) -> Dial {
+    let connection = connection.clone();
+    Arc::new(move || {
+        let (connection, endpoint) = (connection.clone(), endpoint.clone());
+        Box::pin(async move {
+            let stream = connection.open(Request::Tunnel(endpoint)).await.map_err(std::io::Error::other)?;
+            Ok(Box::new(stream) as Box<dyn Io>)
+        })
+    })
+}
+
+/// A command that runs to its end even when kubeplant does not, so that it leaves nothing half done.
+pub(crate) fn command<T: AsRef<str>>(argv: impl IntoIterator<Item = T>) -> Command {
+    Command {
+        argv: argv.into_iter().map(|word| word.as_ref().to_owned()).collect(),
+        timeout_seconds: 600,
+        ..Command::default()
+    }
+}
+
+/// The end of a log, without blank lines, and with overlong ones cut.
+pub(crate) fn tail(text: &str) -> Vec<String> {
+    let mut lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    lines.drain(..lines.len().saturating_sub(LOG_LINES));
+    let cut = |line: &str| match line.char_indices().nth(500) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line.to_owned(),
+    };
+    lines.into_iter().map(cut).collect()
+}
+
+/// The command's standard output, or a failure that quotes the command and what it printed.
+pub(crate) fn checked(argv: &[String], response: Response) -> Result<String> {
+    let Response::Output(Output { code, timed_out, stdout, stderr }) = response else {
+        return Err(unexpected());
+    };
+    let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
+    let ending = match code {
+        Some(0) => return Ok(stdout.into_owned()),
+        Some(code) => format!("exited with status {code}"),
+        None if timed_out => "did not finish in time".to_owned(),
+        None => "was killed".to_owned(),
+    };
+    let program = argv.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+    let line = argv.iter().map(|word| quote::shell(word)).collect::<Vec<_>>().join(" ");
+    let log = tail(if stderr.trim().is_empty() { &stdout } else { &stderr });
+    Err(Finding::error(STEP_FAILED, format!("{program} {ending}"))
+        .with("ran", line)
+        .with_all("log", log)
+        .into())
+}
+
+impl Remote {
+    pub fn new(connection: Connection) -> Remote {
+        Remote { cri: Cri::new(dial(&connection, Endpoint::Unix(CONTAINERD_SOCKET.into()))), connection }
+    }
+
+    pub fn dial(&self, port: u16) -> Dial {
+        dial(&self.connection, loopback(port))
+    }
+
+    pub async fn file(&self, operation: FileOp) -> Result {
+        self.connection.call(Request::File(operation)).await?;
+        Ok(())
+    }
+
+    pub async fn write(&self, path: &str, content: impl Into<Vec<u8>>, mode: u32) -> Result {
+        self.file(FileOp::Write { path: path.into(), content: content.into(), mode, owner: None }).await
+    }
+
+    pub async fn run(&self, command: Command) -> Result<String> {
+        let argv = command.argv.clone();
+        checked(&argv, self.connection.call(Request::Run(command)).await?)
+    }
+
+    pub async fn survey(&self, query: Query) -> Result<Survey> {
+        match self.connection.call(Request::Survey(query)).await? {
+            Response::Survey(survey) => Ok(*survey),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub async fn entry(&self, path: &str, depth: Depth) -> Result<Option<Entry>> {
+        let mut survey =
+            self.survey(Query { paths: [(path.to_owned(), depth)].into(), ..Query::default() }).await?;
+        match survey.paths.remove(path) {
+            Some(Fact::Present(entry)) => Ok(Some(entry)),
+            Some(Fact::Unknown(reason)) => Err(Failure::new(format!("{path} cannot be read: {reason}"))),
+            _ => Ok(None),
+        }
+    }
+
+    pub async fn read(&self, path: &str) -> Result<String> {
+        let content = self.entry(path, Depth::Content).await?.and_then(|entry| entry.content);
+        String::from_utf8(content.ok_or_else(|| Failure::new(format!("{path} is missing")))?)
+            .map_err(|_| Failure::new(format!("{path} is not text")))
+    }
+
+    pub async fn units(&self, names: &[&str]) -> Result<Vec<(String, Unit)>> {
+        let survey = self
+            .survey(Query { units: names.iter().map(ToString::to_string).collect(), ..Query::default() })
+            .await?;
+        Ok(survey
+            .units
+            .into_iter()
+            .filter_map(|(name, unit)| Some((name, unit.present()?.clone())))
+            .collect())
+    }
+
+    /// What the unit's latest process logged.
+    pub async fn journal(&self, unit: &str) -> String {
+        let invocation = self
+            .units(&[unit])
+            .await
+            .ok()
+            .and_then(|units| units.into_iter().next())
+            .map(|(_, unit)| unit.invocation);
+        let read = async |filter: String| {
+            let argv =
+                ["journalctl", "--no-pager", "--quiet", "--all", "--output=cat", "--lines=400", &filter];
+            self.run(Command { timeout_seconds: 10, interruptible: true, ..command(argv) })
+                .await
+                .unwrap_or_default()
+        };
+        let own = read(format!("_SYSTEMD_INVOCATION_ID={}", invocation.unwrap_or_default())).await;
+        if own.trim().is_empty() { read(format!("--unit={unit}")).await } else { own }
+    }
+}

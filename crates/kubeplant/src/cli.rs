@@ -1,0 +1,147 @@
+//! Commands and flags. Those that Ansible has too mean what they mean there.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+const EXIT_STATUS: &str = "Exit status: 0 done or healthy; 1 failed after changes began; 2 bad usage or inventory; \
+3 refused, no host changed; 4 status found a fault, or plan --exit-code found changes.";
+
+/// Builds and runs Kubernetes clusters over SSH, from a Kubespray inventory.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// With json, standard output is one object a line
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    pub output: Format,
+    /// Show each action as it begins
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print what `ansible-inventory --list` prints
+    Inventory {
+        #[command(flatten)]
+        common: Common,
+        /// Print all groups and hosts, with their variables
+        #[arg(long, required = true)]
+        list: bool,
+        /// Evaluate templates
+        #[arg(long)]
+        render: bool,
+        /// Show vault values and passwords
+        #[arg(long)]
+        show_secrets: bool,
+    },
+    /// Find all that can be known to be wrong, without changing a host
+    Check {
+        #[command(flatten)]
+        common: Common,
+        /// Look only at the inventory, and touch no network
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Show what apply would change, with diffs
+    Plan {
+        #[command(flatten)]
+        common: Common,
+        /// Exit with status 4 when there are changes
+        #[arg(long)]
+        exit_code: bool,
+    },
+    /// Check, then make the cluster match the inventory
+    Apply(Changing),
+    /// Show the cluster's health at a glance
+    Status(Common),
+    /// Print an admin kubeconfig that works from this machine
+    Kubeconfig(Common),
+    /// Keep a copy of etcd's data and the certificate authorities, then wipe the hosts
+    Reset(Changing),
+}
+
+#[derive(Args)]
+pub struct Changing {
+    #[command(flatten)]
+    pub common: Common,
+    /// Do not ask before changing hosts
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// An inventory: a file, a directory, a script or a comma-separated list of hosts
+    #[arg(short, long, visible_alias = "inventory-file", value_name = "SOURCE")]
+    pub inventory: Vec<String>,
+    /// Variables that win over all others: key=value, YAML, JSON or @FILE
+    #[arg(short, long, value_name = "VARS")]
+    pub extra_vars: Vec<String>,
+    /// Change only the hosts that match this pattern
+    #[arg(short, long, value_name = "PATTERN")]
+    pub limit: Option<String>,
+    /// Go on in spite of the findings with this id
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+    /// A file or script that gives the vault's password
+    #[arg(long, visible_alias = "vault-pass-file", value_name = "FILE", help_heading = "Vault")]
+    pub vault_password_file: Vec<String>,
+    /// A vault identity: LABEL@FILE or LABEL@prompt
+    #[arg(long, value_name = "ID", help_heading = "Vault")]
+    pub vault_id: Vec<String>,
+    /// Ask for the vault's password
+    #[arg(short = 'J', long, visible_alias = "ask-vault-password", help_heading = "Vault")]
+    pub ask_vault_pass: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Log in as this user
+    #[arg(short, long)]
+    pub user: Option<String>,
+    /// Become root with sudo. That is always done when the login is not root
+    #[arg(short, long = "become")]
+    pub become_root: bool,
+    /// The user to become
+    #[arg(long, value_parser = ["root"], value_name = "USER")]
+    pub become_user: Option<String>,
+    /// How to become root
+    #[arg(long, value_parser = ["sudo"], value_name = "METHOD")]
+    pub become_method: Option<String>,
+    /// Ask for the SSH password
+    #[arg(short = 'k', long)]
+    pub ask_pass: bool,
+    /// Ask for sudo's password
+    #[arg(short = 'K', long)]
+    pub ask_become_pass: bool,
+    /// Log in with this key
+    #[arg(long, visible_alias = "key-file", value_name = "FILE")]
+    pub private_key: Option<String>,
+    /// More options for ssh
+    #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]
+    pub ssh_common_args: Option<String>,
+    /// More options for ssh, after those
+    #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]
+    pub ssh_extra_args: Option<String>,
+    /// How many logins may be under way at once [default: 64]
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
+    pub forks: Option<u32>,
+    /// How many seconds a host has to answer [default: 10]
+    #[arg(short = 'T', long, value_name = "SECONDS")]
+    pub timeout: Option<u16>,
+    /// A directory with agents for other architectures, each named kubeplant-agent-ARCH
+    #[arg(long, value_name = "DIR")]
+    pub agent_dir: Option<PathBuf>,
+}

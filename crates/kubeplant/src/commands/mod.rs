@@ -1,0 +1,26 @@
+//! One file a command.
+
+mod apply;
+mod inventory;
+mod kubeconfig;
+mod reset;
+mod status;
+
+use crate::Outcome;
+use crate::cli::Command;
+use crate::output::Output;
+use crate::project::Project;
+
+pub async fn run(command: Command, output: &Output) -> Outcome {
+    match command {
+        Command::Inventory { common, list: _, render, show_secrets } => {
+            inventory::list(&mut Project::read(&common, output)?, render, show_secrets)
+        }
+        Command::Check { common, offline } => apply::check(&Project::load(&common, output)?, offline).await,
+        Command::Plan { common, exit_code } => apply::plan(&Project::load(&common, output)?, exit_code).await,
+        Command::Apply(args) => apply::apply(&Project::load(&args.common, output)?, args.yes).await,
+        Command::Status(common) => status::status(&Project::load(&common, output)?).await,
+        Command::Kubeconfig(common) => kubeconfig::kubeconfig(&Project::load(&common, output)?).await,
+        Command::Reset(args) => reset::reset(&Project::load(&args.common, output)?, args.yes).await,
+    }
+}

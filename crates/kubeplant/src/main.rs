@@ -1,0 +1,72 @@
+//! The command line: the only crate that prints.
+
+mod cli;
+mod commands;
+mod output;
+mod project;
+mod session;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::output::Output;
+
+/// The exit status. Any but `Done` may end a command early, as its error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    /// Failed after changes began.
+    Failed = 1,
+    /// Bad usage or inventory.
+    Usage = 2,
+    /// Refused, with no host changed.
+    Refused = 3,
+    /// A fault or a pending change was found.
+    Found = 4,
+}
+
+type Outcome<T = ()> = Result<T, Exit>;
+
+fn main() -> ExitCode {
+    if let Some(code) = kubeplant_engine::ssh::askpass() {
+        return code;
+    }
+    let cli = cli::Cli::parse();
+    let output = Output::new(cli.output, cli.verbose > 0);
+    let exit = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+        Ok(runtime) => {
+            let exit = runtime.block_on(run(cli.command, &output));
+            // A prompt may still be reading the terminal.
+            runtime.shutdown_background();
+            exit
+        }
+        Err(error) => {
+            output.stop(kubeplant_core::Finding::error("run.failed", format!("cannot start: {error}")))
+        }
+    };
+    output.summary(exit);
+    ExitCode::from(exit as u8)
+}
+
+async fn run(command: cli::Command, output: &Output) -> Exit {
+    let interrupt = async {
+        let (Ok(mut interrupt), Ok(mut terminate)) =
+            (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+        else {
+            return std::future::pending().await;
+        };
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    tokio::select! {
+        outcome = commands::run(command, output) => outcome.err().unwrap_or(Exit::Done),
+        () = interrupt => {
+            let finding = kubeplant_core::Finding::error("run.interrupted", "the run was interrupted");
+            output.stop(finding.fix("run the same command again; it goes on from here"))
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! A run as it goes: a line for each finished step, and in a terminal the steps that are under way.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use console::style;
+use kubeplant_core::Findings;
+use kubeplant_core::plan::{Action, Plan};
+use kubeplant_engine::Event;
+use serde_json::json;
+
+use super::{Output, seconds};
+
+/// How many running steps a terminal shows: those that have run longest.
+const SHOWN: usize = 6;
+/// How often a long wait says, in a pipe, what it sees.
+const REMINDER: Duration = Duration::from_secs(20);
+
+pub struct Progress<'a> {
+    output: &'a Output,
+    plan: &'a Plan,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    running: BTreeMap<usize, Running>,
+    done: usize,
+    /// Kept to the end, so that one finding speaks for all its hosts.
+    findings: Findings,
+}
+
+struct Running {
+    began: Instant,
+    reminded: Instant,
+    detail: String,
+}
+
+impl Output {
+    pub fn progress<'a>(&'a self, plan: &'a Plan) -> Progress<'a> {
+        Progress { output: self, plan, state: RefCell::default() }
+    }
+}
+
+impl Progress<'_> {
+    pub fn show(&self, event: Event) {
+        let (output, state) = (self.output, &mut *self.state.borrow_mut());
+        match event {
+            Event::Began { step, action } => {
+                output.touched.set(output.touched.get() || action.changes());
+                let now = Instant::now();
+                state
+                    .running
+                    .entry(step)
+                    .or_insert(Running { began: now, reminded: now, detail: String::new() })
+                    .detail
+                    .clear();
+                if let Some(text) = action.describe().filter(|_| output.verbose) {
+                    self.aside(step, &text);
+                }
+            }
+            Event::Waiting { step, condition, saw } => {
+                let Some(running) = state.running.get_mut(&step) else { return };
+                running.detail =
+                    format!("waiting until {condition}: {}", saw.lines().next().unwrap_or_default());
+                if !output.is_live() && running.reminded.elapsed() > REMINDER {
+                    running.reminded = Instant::now();
+                    self.aside(step, &running.detail);
+                }
+            }
+            Event::Done { step, changed, seconds } => {
+                state.running.remove(&step);
+                state.done += 1;
+                output.changed.set(output.changed.get() + usize::from(changed));
+                self.done(step, changed, seconds);
+            }
+            Event::Finding(finding) => state.findings.push(finding),
+        }
+        if output.is_live() {
+            output.busy(&self.under_way(state));
+        }
+    }
+
+    pub fn finish(self) {
+        self.output.idle();
+        self.state.into_inner().findings.into_iter().for_each(|finding| self.output.finding(finding));
+    }
+
+    fn aside(&self, step: usize, text: &str) {
+        let line = format!(
+            "{:>7.1} s  {:8}{}: {}\n",
+            self.output.began.elapsed().as_secs_f64(),
+            "",
+            self.plan.steps[step].host,
+            self.output.safe(text)
+        );
+        if self.output.json {
+            self.output.write(std::io::stderr(), &line)
+        } else {
+            self.output.write(std::io::stdout(), &line)
+        }
+    }
+
+    fn done(&self, step: usize, changed: bool, took: f64) {
+        let (output, step) = (self.output, &self.plan.steps[step]);
+        if step.actions.iter().map(Action::describe).all(|text| text.is_none()) {
+            return;
+        }
+        let name = output.safe(&step.name);
+        if output.json {
+            return output.line(json!({"type": "step", "host": step.host, "name": name, "changed": changed, "seconds": seconds(took)}));
+        }
+        let mark = if changed { style("changed").yellow() } else { style("ok     ").green() };
+        output.line(format!("{:>7.1} s  {mark} {}: {name}", output.began.elapsed().as_secs_f64(), step.host));
+    }
+
+    fn under_way(&self, state: &State) -> String {
+        let width = usize::from(console::Term::stderr().size().1).saturating_sub(1);
+        let mut running: Vec<_> = state.running.iter().collect();
+        running.sort_by_key(|(_, running)| running.began);
+        let mut text =
+            format!("{} of {} steps done, {} under way", state.done, self.plan.steps.len(), running.len());
+        for (step, running) in running.into_iter().take(SHOWN) {
+            let step = &self.plan.steps[*step];
+            let line = format!(
+                "       {}: {}",
+                step.host,
+                if running.detail.is_empty() { &step.name } else { &running.detail }
+            );
+            text += &format!(
+                "\n{}",
+                style(console::truncate_str(&self.output.safe(&line), width, "...")).for_stderr().dim()
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,55 @@
+//! The last line of defence: whatever is known to be secret is masked in free text, wherever it came from.
+
+const MASK: &str = "********";
+/// Shorter text would match all over, and masking it there would give it away.
+const SHORTEST: usize = 4;
+
+#[derive(Default)]
+pub struct Secrets {
+    /// Longest first, so that no part of one is left by masking another.
+    known: Vec<String>,
+}
+
+impl Secrets {
+    pub fn add(&mut self, secrets: impl IntoIterator<Item = String>) {
+        for secret in secrets {
+            // Files and logs show it line by line, and with JSON's escapes.
+            let escaped = serde_json::Value::from(secret.as_str()).to_string();
+            let forms = secret.lines().map(str::trim).chain([&escaped[1..escaped.len() - 1]]);
+            self.known.extend(
+                forms
+                    .filter(|form| form.len() >= SHORTEST && !["true", "false"].contains(form))
+                    .map(String::from),
+            );
+        }
+        self.known.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.known.dedup();
+    }
+
+    /// Control characters go too: a host's log must not steer the operator's terminal.
+    pub fn mask(&self, text: &str) -> String {
+        let masked = self.known.iter().fold(text.to_owned(), |text, secret| {
+            if text.contains(secret) { text.replace(secret, MASK) } else { text }
+        });
+        masked.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn masks_each_form_of_a_secret() {
+        let mut secrets = super::Secrets::default();
+        secrets.add([
+            "hunter2".into(),
+            "hunter22\"x".into(),
+            "first line\nsecond line\n".into(),
+            "ab".into(),
+        ]);
+        assert_eq!(
+            secrets.mask(r#"a hunter2, "hunter22\"x", +second line, ab"#),
+            r#"a ********, "********", +********, ab"#
+        );
+        assert_eq!(secrets.mask("\x1b[2J"), "\u{fffd}[2J");
+    }
+}

@@ -1,0 +1,147 @@
+//! The inventory as a command has it, and what of its faults stops that command.
+
+use std::collections::BTreeMap;
+
+use kubeplant_core::plan::Limit;
+use kubeplant_core::spec::{self, Access, AccessDefaults, Spec, Variables};
+use kubeplant_core::{Finding, Findings, rules};
+use kubeplant_inventory::{Config, Inventory, Options};
+use kubeplant_protocol::System;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::cli::{Common, Connection};
+use crate::output::Output;
+use crate::{Exit, Outcome};
+
+/// How much of the inventory a command depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Needs {
+    /// It would build the cluster, so every setting must be one that can be honoured.
+    Everything,
+    /// It only finds the hosts and their files.
+    Layout,
+}
+
+pub struct Project<'a> {
+    pub inventory: Inventory,
+    pub limit: Limit,
+    pub config: Config,
+    pub args: &'a Common,
+    pub output: &'a Output,
+}
+
+fn ask(prompt: &str) -> std::io::Result<String> {
+    rpassword::prompt_password(prompt)
+}
+
+impl<'a> Project<'a> {
+    /// Reads the inventory as Ansible does, with none of Kubespray's groups.
+    pub fn read(args: &'a Common, output: &'a Output) -> Outcome<Project<'a>> {
+        let config = Config::discover().map_err(|diagnostic| output.reject(diagnostic.into()))?;
+        let options = Options {
+            config: config.clone(),
+            sources: args.inventory.clone(),
+            extra_vars: args.extra_vars.clone(),
+            vault_password_files: args.vault_password_file.clone(),
+            vault_ids: args.vault_id.clone(),
+            ask_vault_pass: args.ask_vault_pass,
+            prompt: Some(ask),
+            ..Options::default()
+        };
+        let (inventory, diagnostics) = Inventory::load(&options);
+        let project = Project { inventory, limit: Limit::default(), config, args, output };
+        project.judge(diagnostics.into_iter().collect(), Exit::Usage)?;
+        Ok(project)
+    }
+
+    pub fn load(args: &'a Common, output: &'a Output) -> Outcome<Project<'a>> {
+        let mut project = Project::read(args, output)?;
+        let findings = spec::derive_groups(&mut project.inventory);
+        project.judge(findings, Exit::Usage)?;
+        if let Some(pattern) = &args.limit {
+            let selected =
+                project.inventory.select(pattern).map_err(|diagnostic| output.reject(diagnostic.into()))?;
+            let members = spec::members(&project.inventory);
+            if !selected.iter().any(|host| members.contains(host)) {
+                let finding = Finding::error(
+                    "inventory.pattern",
+                    format!("--limit {pattern} leaves no host of the cluster"),
+                );
+                return Err(output.reject(finding.fix("name hosts in kube_control_plane, etcd or kube_node")));
+            }
+            project.limit = Limit(Some(selected.into_iter().map(String::from).collect()));
+        }
+        Ok(project)
+    }
+
+    /// Prints the findings, and fails with `exit` if an error is left once `--ignore` has had its say.
+    pub fn judge(&self, findings: Findings, exit: Exit) -> Outcome {
+        let findings: Findings =
+            findings.into_iter().map(|finding| rules::waive(finding, &self.args.ignore)).collect();
+        let failed = findings.has_errors();
+        findings.into_iter().for_each(|finding| self.output.finding(finding));
+        if failed { Err(exit) } else { Ok(()) }
+    }
+
+    pub fn spec(&self, systems: &BTreeMap<String, System>, needs: Needs) -> Outcome<Spec> {
+        let variables = Variables::new(&self.inventory, systems);
+        let (spec, mut findings) = variables.spec();
+        if systems.is_empty() {
+            findings.extend(variables.access(&AccessDefaults::default()).2);
+        }
+        self.output.hide(variables.resolver.secrets());
+        if needs == Needs::Layout {
+            findings.retain(rules::unsettles_layout);
+        }
+        self.judge(findings, Exit::Usage)?;
+        spec.ok_or(Exit::Usage)
+    }
+
+    /// How to reach the hosts, and the bastion if there is one. It may ask for passwords.
+    pub fn access(&self) -> Outcome<(Vec<Access>, Option<Access>)> {
+        let systems = BTreeMap::new();
+        let (hosts, bastion, findings) =
+            Variables::new(&self.inventory, &systems).access(&self.defaults(&self.args.connection)?);
+        let passwords =
+            hosts.iter().chain(&bastion).flat_map(|host| host.password.iter().chain(&host.become_password));
+        self.output.hide(passwords.map(|password| password.expose_secret().to_owned()));
+        self.judge(findings, Exit::Usage)?;
+        Ok((hosts, bastion))
+    }
+
+    fn defaults(&self, flags: &Connection) -> Outcome<AccessDefaults> {
+        let config = &self.config;
+        let secret = |wanted: bool, prompt: &str| -> Outcome<Option<String>> {
+            let failed =
+                |error| Finding::error("usage.no-terminal", format!("cannot ask for a password: {error}"));
+            let fix = "run kubeplant in a terminal, or keep ansible_password and ansible_become_password in a vault";
+            wanted
+                .then(|| ask(prompt))
+                .transpose()
+                .map_err(|error| self.output.reject(failed(error).fix(fix)))
+        };
+        let password = secret(flags.ask_pass || config.ask_pass, "SSH password: ")?;
+        let prompt = if password.is_some() {
+            "BECOME password[defaults to SSH password]: "
+        } else {
+            "BECOME password: "
+        };
+        let become_password = secret(flags.ask_become_pass || config.become_ask_pass, prompt)?;
+        let become_password =
+            become_password.and_then(|given| if given.is_empty() { password.clone() } else { Some(given) });
+        Ok(AccessDefaults {
+            user: flags.user.clone().or(config.remote_user.clone()),
+            port: config.remote_port,
+            key_file: flags.private_key.clone().or(config.private_key_file.clone()),
+            password: password.map(SecretString::from),
+            become_password: become_password.map(SecretString::from),
+            ssh_args: config.ssh_args.clone(),
+            common_args: flags.ssh_common_args.clone().or(config.ssh_common_args.clone()),
+            extra_args: flags.ssh_extra_args.clone().or(config.ssh_extra_args.clone()),
+            timeout_seconds: flags
+                .timeout
+                .or(config.timeout.and_then(|seconds| seconds.try_into().ok()))
+                .unwrap_or(10),
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! A command's time with the hosts: connect, lock, observe, ask, run.
+
+use std::io::IsTerminal;
+
+use kubeplant_core::plan::Plan;
+use kubeplant_core::spec::Spec;
+use kubeplant_core::world::World;
+use kubeplant_core::{Finding, Findings, Severity};
+use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
+use kubeplant_engine::{Fleet, execute, now, observe, timestamp};
+
+use crate::project::{Needs, Project};
+use crate::{Exit, Outcome};
+
+pub struct Session<'a> {
+    pub project: &'a Project<'a>,
+    pub fleet: Fleet,
+    needs: Needs,
+    /// Why each host that is missing from the fleet is.
+    unreached: Vec<Finding>,
+}
+
+/// What one look at the hosts gave.
+pub struct View {
+    pub spec: Spec,
+    pub world: World,
+    /// About the hosts that could not be observed: errors for those in `--limit`, warnings for the others.
+    pub findings: Findings,
+}
+
+/// Runs `work` with a session, and ends the connections whatever comes of it.
+/// With `lock`, the command's name, no other run can change the hosts meanwhile.
+pub async fn with_hosts(
+    project: &Project<'_>,
+    needs: Needs,
+    lock: Option<&str>,
+    work: impl AsyncFnOnce(&Session) -> Outcome,
+) -> Outcome {
+    let spec = project.spec(&Default::default(), needs)?;
+    let (hosts, bastion) = project.access()?;
+    let flags = &project.args.connection;
+    let forks = flags.forks.or(project.config.forks).unwrap_or(64);
+    let connector = Connector::new(Agents::new(flags.agent_dir.clone(), EMBEDDED), forks as usize);
+    project.output.busy(&format!("connecting to {} hosts", hosts.len()));
+    let (fleet, unreached) = Fleet::connect(&connector, &hosts, bastion.as_ref()).await;
+    let session = Session { project, fleet, needs, unreached };
+    let outcome = async {
+        if let Some(command) = lock {
+            let first: Vec<&str> =
+                spec.hosts.iter().filter(|host| host.is_core()).map(|host| host.name.as_str()).collect();
+            project.judge(session.fleet.lock(&first, &owner(command)).await, Exit::Refused)?;
+        }
+        work(&session).await
+    };
+    let outcome = outcome.await;
+    session.fleet.close().await;
+    outcome
+}
+
+/// How this run is named to another that finds the hosts locked.
+fn owner(command: &str) -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let who = user.map_or(machine.clone(), |user| format!("{user}@{machine}"));
+    format!("kubeplant {command} by {who}, pid {}, since {}", std::process::id(), timestamp(now()))
+}
+
+impl Session<'_> {
+    pub async fn look(&self) -> Outcome<View> {
+        let project = self.project;
+        project.output.busy("looking at the hosts");
+        let (systems, lost) = self.fleet.systems().await;
+        let spec = project.spec(&systems, self.needs)?;
+        let (world, lost_later) = observe(&self.fleet, &spec, &systems).await;
+        project.output.idle();
+        let weigh = |finding: Finding| {
+            let matters =
+                finding.hosts.iter().filter_map(|name| spec.host(name)).any(|host| project.limit.has(host));
+            Finding { severity: if matters { Severity::Error } else { Severity::Warning }, ..finding }
+        };
+        let findings = self.unreached.iter().cloned().chain(lost).chain(lost_later).map(weigh).collect();
+        Ok(View { spec, world, findings })
+    }
+
+    /// Shows the plan and asks, unless `yes`.
+    pub async fn confirm(&self, plan: &Plan, yes: bool, question: &str) -> Outcome {
+        let output = self.project.output;
+        if yes || plan.changes() == 0 {
+            return Ok(());
+        }
+        output.preview(plan);
+        if !std::io::stdin().is_terminal() {
+            let finding = Finding::error("run.unconfirmed", "there is no terminal to ask on");
+            return Err(output.stop(finding.fix("pass --yes to go ahead without being asked")));
+        }
+        output.ask(&format!("{question} Type yes to go on: "));
+        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+        match answer {
+            Ok(Some(Ok(answer))) if ["yes", "y"].contains(&answer.trim().to_lowercase().as_str()) => Ok(()),
+            _ => Err(output.stop(Finding::error("run.unconfirmed", "the answer was not yes"))),
+        }
+    }
+
+    pub async fn run(&self, view: &View, plan: &Plan) -> Outcome {
+        let output = self.project.output;
+        let progress = output.progress(plan);
+        let result = execute(&self.fleet, &view.spec, &view.world, plan, &|event| progress.show(event)).await;
+        progress.finish();
+        result.map_err(|failure| output.stop(*failure.0))?;
+        plan.notes.iter().cloned().collect::<Findings>().into_iter().for_each(|note| output.finding(note));
+        Ok(())
+    }
+}

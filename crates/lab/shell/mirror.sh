@@ -66,7 +66,8 @@ images() {
   for name in ip{,6}tables{,-save,-restore}; do ln -sf xtables-nft-multi "base/usr/sbin/$name"; done
   image base scratch base /
 
-  printf '#include <signal.h>\n#include <unistd.h>\nstatic void quit(int s){_exit(0);}\nint main(){signal(SIGTERM,quit);signal(SIGCHLD,SIG_IGN);for(;;)pause();}\n' |
+  # Like the real one, it exits when it is given -v, which `kubeadm upgrade plan` relies on.
+  printf '#include <signal.h>\n#include <unistd.h>\nstatic void quit(int s){_exit(0);}\nint main(int n,char**v){if(n>1)return 0;signal(SIGTERM,quit);signal(SIGCHLD,SIG_IGN);for(;;)pause();}\n' |
     gcc -Os -static -xc - -o pause
   for tag in 3.10 3.10.1; do image "pause:$tag" scratch pause /pause -- --config.entrypoint /pause; done
   for kube in "${kube_versions[@]}"; do

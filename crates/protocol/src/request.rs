@@ -45,6 +45,8 @@ pub enum FileOp {
     Directory { path: String, mode: u32, owner: Option<String> },
     /// Makes or replaces a symbolic link. Replaces an empty directory, and fails on anything else.
     Link { path: String, target: String },
+    /// Renames a file or a link in one step, over whatever file is at `to`. Fails when `from` is not there.
+    Rename { from: String, to: String },
     /// Sets a sysctl, by its dotted name.
     Sysctl { name: String, value: String },
     /// Removes a file, a link or an empty directory. A directory with entries, or a mount point, stays.

@@ -30,6 +30,10 @@ pub fn apply(operation: FileOp, stream: &Stream) -> Result<()> {
             .open(sysctl_path(&name)?)
             .and_then(|mut file| file.write_all(format!("{value}\n").as_bytes()))
             .cannot("set", name),
+        FileOp::Rename { from, to } => {
+            let to = absolute(&to)?;
+            fs::rename(absolute(&from)?, &to).and_then(|()| sync_parent(&to)).cannot("rename", from)
+        }
         FileOp::Remove { path } => remove(&absolute(&path)?).cannot("remove", path),
         FileOp::RemoveTree { path } => remove_tree::remove_tree(&absolute(&path)?, stream),
         FileOp::UnmountBelow { path } => unmount::unmount_below(&absolute(&path)?),

@@ -24,6 +24,10 @@ pub enum Action {
         from: String,
         to: String,
     },
+    Rename {
+        from: String,
+        to: String,
+    },
     /// Removes a file, or a directory if it is empty.
     Remove(String),
     /// Never crosses a mount. A mount point is emptied and stays.

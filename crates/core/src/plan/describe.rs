@@ -19,6 +19,7 @@ impl Action {
             Action::Directory { path, mode, .. } => format!("make the directory {path} (mode {mode:04o})"),
             Action::Link { path, target } => format!("link {path} to {target}"),
             Action::Copy { from, to } => format!("copy {from} to {to}"),
+            Action::Rename { from, to } => format!("rename {from} to {to}"),
             Action::Remove(path) => format!("remove {path}"),
             Action::RemoveTree(path) => format!("remove {path} and all in it"),
             Action::UnmountBelow(path) => format!("unmount whatever is mounted below {path}"),

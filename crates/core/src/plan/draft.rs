@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
         }
         let foreign = entry.is_some_and(|entry| entry.kind == Kind::File) && !self.is_ours(path);
         if foreign && layout::SHARED_FILES.contains(&path) && self.state.lacks(&layout::original(path)) {
-            self.push(Action::Copy { from: path.into(), to: layout::original(path) });
+            self.push(Action::Rename { from: path.into(), to: layout::original(path) });
         }
         // A write would go through the link: into a package's file, or for a masked unit into /dev/null.
         if entry.is_some_and(|entry| entry.link.is_some()) {

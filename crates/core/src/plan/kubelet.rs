@@ -23,6 +23,13 @@ pub(super) fn needs<'a>(host: &'a Host, programs: &Programs<'a>, images: &PerHos
     ])
 }
 
+/// Writes the kubelet.conf that leads to the right server with the certificate that the kubelet renews.
+fn own_conf(spec: &Spec, host: &Host, state: &HostState) -> Option<Action> {
+    let conf = kubeconfig::kubelet(&spec.kubelet_server(host));
+    let current = state.has_joined() && state.digest(KUBELET_CONF) == Some(&crate::sha256(&conf));
+    (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf, 0o600)))
+}
+
 /// The kubelet's files and its start. Returns whether a running kubelet or balancer is interrupted.
 pub(super) fn draft<'a, 's>(
     spec: &Spec,
@@ -34,6 +41,9 @@ pub(super) fn draft<'a, 's>(
     let mut draft = Draft::new(state);
     draft.file(KUBELET_CONFIG, kubelet::config(spec, host, state), 0o600);
     draft.file(KUBELET_ENV, kubelet::environment(host), 0o600);
+    if !host.control_plane && state.has_joined() {
+        draft.actions.extend(own_conf(spec, host, state));
+    }
     let restarts = draft.service(
         KUBELET_UNIT,
         kubelet::unit(host),
@@ -93,6 +103,7 @@ pub(super) fn workers<'a>(
                 Action::RevokeToken,
                 Action::Remove(BOOTSTRAP_CONF.into()),
             ]);
+            draft.actions.extend(own_conf(spec, host, state));
             planner.add(host, "join the cluster", &[&needs], draft)
         } else {
             draft.remove(BOOTSTRAP_CONF);
@@ -128,12 +139,8 @@ pub(super) fn settle<'a>(
 
         // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
         // and by then has taken up the one that it renews, so no restart is needed.
-        let conf = kubeconfig::kubelet(&spec.kubelet_server(host));
-        if host.control_plane && state.digest(KUBELET_CONF) != Some(&crate::sha256(&conf)) {
-            let actions = [
-                Action::Wait(Gate::KubeletCertificate),
-                Action::Write(File::text(KUBELET_CONF, conf, 0o600)),
-            ];
+        if let Some(write) = own_conf(spec, host, state).filter(|_| host.control_plane) {
+            let actions = [Action::Wait(Gate::KubeletCertificate), write];
             planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);
         }
         done.insert(&host.name, ready);

@@ -265,11 +265,9 @@ fn wipe_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
 /// Removes our version of a file that other software may own, and puts theirs back.
 fn give_back(draft: &mut Draft, state: &HostState, path: &str) {
     let ours = draft.is_ours(path);
-    if ours {
-        draft.remove(path);
-    }
     if state.has(&original(path)) && (ours || state.lacks(path)) {
-        draft.push(Action::Copy { from: original(path), to: path.into() });
-        draft.remove(&original(path));
+        draft.push(Action::Rename { from: original(path), to: path.into() });
+    } else if ours {
+        draft.remove(path);
     }
 }

@@ -25,7 +25,7 @@ pub fn config_for(spec: &Spec, host: &Host, endpoint: &str) -> String {
         "apiVersion": API_VERSION,
         "kind": "InitConfiguration",
         // kubeadm makes a token along with the rules for joining. Each join gets a fresh one instead.
-        "bootstrapTokens": [{"ttl": "1m"}],
+        "bootstrapTokens": [{"ttl": "1s"}],
         "localAPIEndpoint": {"advertiseAddress": host.ip, "bindPort": spec.cluster.kube_apiserver_port},
         "nodeRegistration": {"name": host.node_name, "criSocket": CRI_ENDPOINT, "taints": super::node::role_taints(host)},
     });

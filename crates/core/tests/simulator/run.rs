@@ -185,6 +185,10 @@ impl Run<'_> {
                     .iter()
                     .for_each(|path| host.put(&path.replacen(from, to, 1), host.files[path].clone(), None));
             }
+            Action::Rename { from, to } => {
+                let node = host.files.remove(from).unwrap();
+                host.put(to, node, None);
+            }
             Action::Remove(path) if host.tree(path).len() > 1 => {}
             Action::Remove(path) | Action::RemoveTree(path) => {
                 host.tree(path).iter().for_each(|path| drop(host.files.remove(path)))

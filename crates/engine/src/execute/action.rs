@@ -26,6 +26,7 @@ impl Job<'_> {
             }
             Action::Link { path, target } => remote.file(FileOp::Link { path, target }).await?,
             Action::Copy { from, to } => remote.file(FileOp::Copy { from, to }).await?,
+            Action::Rename { from, to } => remote.file(FileOp::Rename { from, to }).await?,
             Action::Remove(path) => remote.file(FileOp::Remove { path }).await?,
             Action::RemoveTree(path) => remote.file(FileOp::RemoveTree { path }).await?,
             Action::UnmountBelow(path) => remote.file(FileOp::UnmountBelow { path }).await?,

@@ -1,0 +1,183 @@
+//! A lab with an inventory, and ways to run kubeplant and kubectl on it.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use kubeplant_lab::{Lab, Lock, Roles};
+use serde_json::Value;
+
+pub struct Site {
+    pub lab: Lab,
+    pub inventory: PathBuf,
+    /// Last, so that the hosts are gone before the next test begins.
+    _turn: Lock,
+}
+
+/// A finished run with `--output json`.
+#[derive(Debug)]
+pub struct Run {
+    pub code: Option<i32>,
+    pub events: Vec<Value>,
+    pub text: String,
+}
+
+pub fn roles(control_plane: &[u32], etcd: &[u32], nodes: &[u32]) -> Roles {
+    Roles { control_plane: control_plane.into(), etcd: etcd.into(), nodes: nodes.into() }
+}
+
+/// Waits for something that the cluster does by itself.
+#[track_caller]
+pub fn eventually<T, E: std::fmt::Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) => assert!(Instant::now() < deadline, "waited in vain until {what}: {error:?}"),
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+impl Site {
+    pub fn start(hosts: u32, roles: &Roles) -> Site {
+        let turn = Lab::exclusive().unwrap();
+        let lab = Lab::start("cluster", hosts).unwrap();
+        let inventory = lab.write_inventory(&lab.dir().join("inventory"), roles).unwrap();
+        Site { lab, inventory, _turn: turn }
+    }
+
+    pub fn assign(&self, roles: &Roles) {
+        self.lab.write_inventory(self.inventory.parent().unwrap(), roles).unwrap();
+    }
+
+    /// Replaces the variables that win over the lab's.
+    pub fn set(&self, variables: &str) {
+        std::fs::write(self.inventory.with_file_name("group_vars/all/test.yml"), variables).unwrap();
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.lab.operator(env!("CARGO_BIN_EXE_kubeplant"));
+        command.args(shlex::split(line).unwrap()).arg("-i").arg(&self.inventory);
+        command.env("XDG_CACHE_HOME", self.lab.dir().join("cache")).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Run {
+        let output = self.command(line).args(["--output", "json"]).output().unwrap();
+        let (stdout, stderr) =
+            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+        let events: Vec<Value> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let run = Run { code: output.status.code(), events, text: stdout + &stderr };
+        let summary = run.events.last().unwrap_or_else(|| panic!("{}", run.text));
+        assert!(summary["type"] == "summary" && summary["ok"] == (run.code == Some(0)), "{}", run.text);
+        run
+    }
+
+    #[track_caller]
+    pub fn expect(&self, line: &str, code: i32) -> Run {
+        let run = self.run(line);
+        assert_eq!(run.code, Some(code), "kubeplant {line}:\n{}", run.text);
+        run
+    }
+
+    /// Applies, and sees that nothing is left to do.
+    #[track_caller]
+    pub fn apply(&self) -> Run {
+        let run = self.expect("apply --yes", 0);
+        let again = self.expect("plan --exit-code", 0);
+        assert_eq!(again.events.len(), 1, "{}", again.text);
+        run
+    }
+
+    /// Starts `apply`, and returns once it has finished a step whose line holds `word`.
+    pub fn apply_until(&self, word: &str) -> Child {
+        let mut child = self.command("apply --yes").stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|line| line.contains(word)), "no step had {word:?}");
+        child
+    }
+
+    #[track_caller]
+    pub fn sh(&self, host: u32, script: &str) -> String {
+        self.lab
+            .host(host)
+            .sh(script)
+            .unwrap_or_else(|error| panic!("on node{host}: {error:#}"))
+            .trim_end()
+            .to_owned()
+    }
+
+    pub fn fails(&self, host: u32, script: &str) -> bool {
+        self.lab.host(host).sh(script).is_err()
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, host: u32, arguments: &str) -> String {
+        self.sh(host, &format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {arguments}"))
+    }
+
+    pub fn pause_image(&self, host: u32) -> String {
+        self.sh(host, r#"sed -n 's/^sandbox = "\(.*\)"/\1/p' /etc/containerd/config.toml"#)
+    }
+
+    /// Starts a pause pod through `control_plane`, and returns its address. `more` goes into its spec.
+    pub fn pod(&self, control_plane: u32, name: &str, node: u32, container: &str, more: &str) -> String {
+        let pod = format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{nodeName: node{node}, tolerations: [{{operator: Exists}}], \
+             containers: [{{name: pause, image: '{}', {container}}}], {more}}}}}",
+            self.pause_image(node)
+        );
+        self.kubectl(control_plane, &format!("apply -f - <<'END'\n---\n{pod}\nEND"));
+        self.kubectl(control_plane, &format!("wait --for=condition=Ready pod/{name} --timeout=240s"));
+        self.kubectl(control_plane, &format!("get pod {name} -o jsonpath={{.status.podIP}}"))
+    }
+
+    /// A script that runs `command` in the network of the pod with this address.
+    pub fn in_pod(address: &str, command: &str) -> String {
+        format!(
+            "for n in /run/netns/cni-*; do if nsenter --net=$n ip -o addr | grep -q ' {address}/'; then exec nsenter --net=$n {command}; fi; done; exit 9"
+        )
+    }
+
+    /// What would change if any service or container on the hosts restarted.
+    pub fn processes(&self, hosts: impl IntoIterator<Item = u32>) -> Vec<String> {
+        let script = "systemctl show -p InvocationID etcd containerd kubelet; ctr -n k8s.io tasks ls | sort";
+        hosts.into_iter().map(|host| self.sh(host, script)).collect()
+    }
+
+    pub fn wait_until_healthy(&self) {
+        eventually("the cluster is healthy", || {
+            Some(self.run("status"))
+                .filter(|run| run.code != Some(0) || !run.findings().is_empty())
+                .map_or(Ok(()), |run| Err(run.text))
+        });
+    }
+}
+
+impl Run {
+    pub fn of_type(&self, kind: &str) -> Vec<&Value> {
+        self.events.iter().filter(|event| event["type"] == kind).collect()
+    }
+
+    pub fn findings(&self) -> Vec<&Value> {
+        self.of_type("finding")
+    }
+
+    #[track_caller]
+    pub fn finding(&self, id: &str) -> &Value {
+        self.findings()
+            .into_iter()
+            .find(|finding| finding["id"] == id)
+            .unwrap_or_else(|| panic!("no {id} in:\n{}", self.text))
+    }
+
+    pub fn changed(&self) -> u64 {
+        self.events.last().unwrap()["changed"].as_u64().unwrap()
+    }
+
+    pub fn has_proved(&self) -> bool {
+        self.of_type("step").iter().any(|step| step["name"].as_str().unwrap().starts_with("prove"))
+    }
+}

@@ -1,6 +1,7 @@
 //! Source lines for messages, with secrets masked. This goes by the text alone, so that it also
 //! works on a file that does not parse.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::diagnostic::Origin;
@@ -11,60 +12,61 @@ const WIDTH: usize = 240;
 
 /// A file's text. That of an encrypted file is not kept.
 pub struct Source {
-    text: String,
-    encrypted: bool,
-    starts: OnceLock<Vec<usize>>,
+    text: Option<String>,
+    /// Each line's place in the text, and whether it belongs to the value of a secret key above it.
+    lines: OnceLock<Vec<(Range<usize>, bool)>>,
 }
 
 impl Source {
     pub fn new(text: String, encrypted: bool) -> Source {
-        Source { text: if encrypted { String::new() } else { text }, encrypted, starts: OnceLock::new() }
-    }
-
-    fn line(&self, index: usize) -> Option<&str> {
-        let starts =
-            || std::iter::once(0).chain(self.text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        self.text[*self.starts.get_or_init(starts).get(index)?..].lines().next()
+        Source { text: (!encrypted).then_some(text), lines: OnceLock::new() }
     }
 
     pub fn snippet(&self, origin: &Origin, secrets: &Secrets) -> Option<String> {
         let index = (origin.line? as usize).checked_sub(1)?;
-        if self.encrypted {
-            return Some(MASK.into());
-        }
-        let line = self.line(index)?.trim_end();
-        let masked = match self.inside_secret(index) {
-            true => format!("{}{MASK}", &line[..indent(line)]),
-            false => secrets.redact(&mask_line(line)),
+        let Some(text) = &self.text else { return Some(MASK.into()) };
+        let (range, secret) = self.lines.get_or_init(|| lines(text)).get(index)?;
+        let line = text[range.clone()].trim_end();
+        let line = &line[..line.floor_char_boundary(64 * WIDTH)];
+        let masked = if *secret {
+            format!("{}{MASK}", &line[..indent(line)])
+        } else {
+            secrets.redact(&mask_line(line))
         };
         let shown = masked.chars().map(|c| if c.is_control() && c != '\t' { '\u{fffd}' } else { c });
         Some(shown.take(WIDTH).chain((masked.chars().count() > WIDTH).then_some('…')).collect())
     }
+}
 
-    /// Whether the line belongs to the value of a secret key further up.
-    fn inside_secret(&self, index: usize) -> bool {
-        // An item's dash may stand level with the key of its list.
-        let level = |line: &str| 2 * indent(line) + usize::from(line.trim_start().starts_with("- "));
-        let mut depth = self.line(index).map_or(0, level);
-        for line in (0..index).rev().filter_map(|i| self.line(i)) {
-            let text = line.trim_start();
-            if depth == 0 {
-                break;
-            } else if text.starts_with("-----BEGIN") && text.contains("PRIVATE") && level(line) == depth {
-                return true;
-            } else if level(line) < depth && !text.is_empty() && !text.starts_with('#') {
-                let key = text.strip_prefix("- ").unwrap_or(text);
-                let encloses = 2 * (line.len() - key.len()) < depth;
-                if encloses
-                    && key.split_once(':').is_some_and(|(key, _)| !key.contains('=') && is_secret_name(key))
-                {
-                    return true;
-                }
-                depth = level(line);
-            }
+fn lines(text: &str) -> Vec<(Range<usize>, bool)> {
+    // The column of the secret key whose value is still going on, and whether a private key is.
+    let (mut start, mut secret_key, mut in_pem) = (0, None, false);
+    let line = |line: &str| {
+        let (content, column) = (line.trim(), indent(line));
+        // A list's dashes may stand level with its key.
+        let within = |key: &usize| {
+            content.is_empty()
+                || content.starts_with('#')
+                || column > *key
+                || (column == *key && content.starts_with("- "))
+        };
+        secret_key = secret_key.filter(within);
+        let secret = secret_key.is_some() || in_pem;
+        let key = line.trim_start_matches([' ', '\t', '-']);
+        if !secret
+            && key
+                .split_once(':')
+                .is_some_and(|(key, _)| !key.contains(['=', '[', '#']) && is_secret_name(key))
+        {
+            secret_key = Some(line.len() - key.len());
         }
-        false
-    }
+        if content.contains("PRIVATE KEY-----") {
+            in_pem = !content.contains("-----END");
+        }
+        start += line.len();
+        (start - line.len()..start, secret)
+    };
+    text.split_inclusive('\n').map(line).collect()
 }
 
 fn indent(line: &str) -> usize {

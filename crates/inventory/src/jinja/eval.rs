@@ -11,12 +11,6 @@ pub fn undefined(message: impl Into<String>) -> Val {
     Val::Undefined(Fault::new(Kind::Undefined, message))
 }
 
-/// Checks what a template has built against the limits.
-fn bounded(value: Val) -> Res<Val> {
-    let meta = value.meta();
-    if meta.depth > limits::DEPTH { Err(Fault::too_deep()) } else { room(meta.weight, 1).map(|_| value) }
-}
-
 impl Render<'_> {
     pub fn eval(&mut self, expr: &Expr) -> Res<Val> {
         self.context.budget().enter()?;
@@ -25,10 +19,19 @@ impl Render<'_> {
             Expr::Name(name) => self.name(name),
             Expr::Item(base, key) => self.subscript(expr, base, key),
             Expr::Choice(parts) => self.choose(parts),
-            built => self.build(built).and_then(bounded),
+            built => self.build(built).and_then(|value| self.bounded(value)),
         };
         self.context.budget().leave();
         result
+    }
+
+    /// Checks what the template has built against the limits.
+    fn bounded(&mut self, value: Val) -> Res<Val> {
+        let meta = value.meta();
+        if meta.depth > limits::DEPTH {
+            return Err(Fault::too_deep());
+        }
+        self.context.budget().spend(room(meta.weight, 1)? / 1024).map(|()| value)
     }
 
     fn build(&mut self, expr: &Expr) -> Res<Val> {
@@ -103,6 +106,7 @@ impl Render<'_> {
     fn find(&mut self, base: &Val, key: &Val) -> Res<Option<Val>> {
         Ok(match (base, key) {
             (Val::Undefined(_), _) => Some(base.clone()),
+            (Val::Dict(_) | Val::HostVars | Val::Host(_), Val::Undefined(fault)) => return Err(fault.clone()),
             (_, Val::Undefined(_)) => Some(key.clone()),
             (Val::Dict(dict), _) => dict.read().get(key).cloned(),
             (Val::HostVars, _) => {
@@ -180,9 +184,7 @@ impl Render<'_> {
                     let lists = matches!((&left, &right), (Val::List(_), Val::List(_)));
                     let (left, right) =
                         if lists { (left, right) } else { (self.solid(left)?, self.solid(right)?) };
-                    let result = bounded(operators::arithmetic(operator, &left, &right)?)?;
-                    self.context.budget().spend(result.meta().weight / 1024)?;
-                    result
+                    self.bounded(operators::arithmetic(operator, &left, &right)?)?
                 }
             };
         }

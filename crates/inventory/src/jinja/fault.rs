@@ -82,6 +82,24 @@ impl Fault {
         self
     }
 
+    /// For a template that has read a secret: masks each quoted word that is not in its source.
+    pub fn discreet(mut self, source: &str) -> Fault {
+        if self.0.variable.is_none() {
+            let shown = |quoted: &str| {
+                quoted.split(|c: char| !c.is_alphanumeric() && c != '_').all(|word| source.contains(word))
+            };
+            let parts = self
+                .0
+                .message
+                .split('`')
+                .enumerate()
+                .map(|(i, part)| if i % 2 == 0 || shown(part) { part } else { crate::MASK });
+            let message = parts.collect::<Vec<_>>().join("`");
+            Arc::make_mut(&mut self.0).message = message;
+        }
+        self
+    }
+
     /// Notes that the fault passed through a variable, which has no origin if it is a default.
     pub fn through(mut self, variable: &str, origin: Option<&Origin>) -> Fault {
         if self.0.place.is_none() {

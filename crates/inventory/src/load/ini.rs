@@ -88,7 +88,7 @@ fn header<'a>(line: &'a str, origin: &Origin) -> Option<Result<(&'a str, Section
     };
     match section {
         Some(section) if is_group_name(name) && is_comment(rest) => Some(Ok((name, section))),
-        Some(_) if is_group_name(name) => fault("has text after it"),
+        Some(_) if is_group_name(name) && !rest.starts_with(':') => fault("has text after it"),
         None if is_group_name(name) && is_group_name(kind) && is_comment(rest) => {
             fault(&format!("has the unknown type `{kind}`"))
         }

@@ -102,13 +102,22 @@ pub struct Loader<'a> {
     source: Option<Arc<str>>,
     /// Whether the file being read was encrypted.
     vaulted: bool,
+    /// Whether the file being read was found in a directory, and not named by the user.
+    in_directory: bool,
     /// Each variable name met, so that hosts share them, and whether it is a secret's.
     names: HashMap<Arc<str>, bool>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(inventory: &'a mut Inventory) -> Loader<'a> {
-        Loader { inventory, diagnostics: Vec::new(), source: None, vaulted: false, names: HashMap::new() }
+        Loader {
+            inventory,
+            diagnostics: Vec::new(),
+            source: None,
+            vaulted: false,
+            in_directory: false,
+            names: HashMap::new(),
+        }
     }
 
     /// The faults, each once and with its snippet.
@@ -210,7 +219,9 @@ impl<'a> Loader<'a> {
         };
         let inventory = &mut *self.inventory;
         inventory.definitions.push((name.clone(), origin.clone(), target));
-        inventory.secrets.gather(&node.value, secret || self.vaulted);
+        if inventory.secrets.gather(&node.value, secret || self.vaulted) {
+            node.written.iter().for_each(|text| inventory.secrets.add(text));
+        }
         let vars = match target {
             Target::Group(group) if &*name == "ansible_group_priority" => {
                 return self.priority(group, node, origin);

@@ -66,7 +66,8 @@ impl Loader<'_> {
         let known = meta.and_then(|meta| self.report(mapping(meta))).unwrap_or_default();
         let known: HashMap<Arc<str>, &Entry> = known.iter().map(|entry| (entry.name(), entry)).collect();
         for host in hosts {
-            let (name, target) = (self.inventory.graph.host_name(host).clone(), self.host_target(host));
+            let name = self.inventory.graph.host_name(host).clone();
+            let target = if script.is_some() { self.host_target(host) } else { Target::Host(host) };
             if let Some(entry) = known.get(&name) {
                 self.report(mapping(entry)).into_iter().for_each(|entries| self.set_all(target, entries));
             } else if let (None, Some(path)) = (meta, script) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fancy_regex::Regex;
 
-use super::files::{File, absolute, is_executable};
+use super::files::{File, absolute, is_executable, read_bytes};
 use super::{Loader, ini};
 use crate::config::expand_path;
 use crate::diagnostic::{Diagnostic, MALFORMED, Origin, PLUGIN, UNREADABLE};
@@ -15,6 +15,11 @@ use crate::parse::{self, Node, address};
 
 const ANSIBLE_SKIPS: [&str; 13] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".ini", ".cfg", ".retry"];
+
+/// Kubespray's additions, and what is never an inventory whatever the configuration says.
+const ALWAYS_SKIPPED: [&str; 5] = [".creds", ".gpg", ".md", ".rst", ".swp"];
+/// The most faults reported for the lines of one INI file.
+const MOST_FAULTS: usize = 50;
 
 /// The names that are passed over in an inventory directory.
 struct Skipped {
@@ -28,12 +33,7 @@ impl Skipped {
         kubespray
             || name.starts_with('.')
             || ["host_vars", "group_vars", "vars_plugins"].contains(&name)
-            || self
-                .endings
-                .iter()
-                .map(String::as_str)
-                .chain([".creds", ".gpg"])
-                .any(|end| name.ends_with(end))
+            || self.endings.iter().map(String::as_str).chain(ALWAYS_SKIPPED).any(|end| name.ends_with(end))
             || self.patterns.iter().any(|pattern| pattern.is_match(name).unwrap_or(false))
     }
 }
@@ -47,7 +47,8 @@ impl Loader<'_> {
         let path = Path::new(&path);
         let directory = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
         self.inventory.directory.get_or_insert_with(|| absolute(directory));
-        if path.is_dir() {
+        self.in_directory = path.is_dir();
+        if self.in_directory {
             self.whole_directory(path)
         } else {
             self.file(path)
@@ -142,10 +143,31 @@ impl Loader<'_> {
         if is_executable(path) && is_program(path) {
             return self.script(path);
         }
-        let file = self.read(path);
-        let Some(file) = self.report(file) else { return };
+        let file = match self.read(path) {
+            Ok(file) => file,
+            Err(fault)
+                if self.in_directory
+                    && fault.id == MALFORMED
+                    && !read_bytes(path).is_ok_and(|bytes| {
+                        has_inventory_marks(&String::from_utf8_lossy(&bytes).replace('\0', ""))
+                    }) =>
+            {
+                return self.foreign(&path.to_string_lossy());
+            }
+            Err(fault) => return self.diagnostics.push(fault),
+        };
         self.text(&file, path.extension().and_then(|extension| extension.to_str()).unwrap_or(""));
         self.keep(file);
+    }
+
+    /// Ansible passes over what it cannot parse. That is safe only for a file that is plainly something else.
+    fn foreign(&mut self, file: &str) {
+        let fault = Diagnostic::malformed(
+            &Origin::file(file),
+            format!("{file} is skipped: it is not an inventory"),
+            "move it out of the inventory directory, or name the inventory file itself with -i",
+        );
+        self.diagnostics.push(fault.warning());
     }
 
     /// Tries the formats in Ansible's order, and reports the faults of the one that was meant.
@@ -168,6 +190,10 @@ impl Loader<'_> {
         if faults.is_empty() && !looks_like_yaml {
             return self.ini(lines);
         }
+        let playbook = matches!(&early, Some(Ok(node)) if named_yaml && node.value.as_seq().is_some());
+        if self.in_directory && (playbook || !has_inventory_marks(&file.text)) {
+            return self.foreign(&file.name);
+        }
         if file.text.starts_with("#!") {
             let message = format!("{} is a script, but is not executable", file.name);
             let fault = Diagnostic::error(UNREADABLE, message, format!("chmod +x {}", file.name));
@@ -179,7 +205,16 @@ impl Loader<'_> {
         }
         let looks_like_ini = start.starts_with('[') || start.contains('=');
         if !looks_like_yaml && (!named_yaml || looks_like_ini) {
-            self.diagnostics.extend(faults);
+            let more = faults.len().saturating_sub(MOST_FAULTS);
+            self.diagnostics.extend(faults.into_iter().take(MOST_FAULTS));
+            if more > 0 {
+                let message = format!("{more} more lines of {} cannot be read", file.name);
+                self.diagnostics.push(Diagnostic::malformed(
+                    &Origin::file(&file.name),
+                    message,
+                    "check that it is an inventory",
+                ));
+            }
             return self.ini(lines);
         }
         match early.unwrap_or_else(as_yaml) {
@@ -222,9 +257,18 @@ impl Loader<'_> {
             node.entries
                 .iter()
                 .flat_map(|entries| entries.iter())
-                .for_each(|entry| _ = self.tree(entry, toml));
+                .for_each(|entry| _ = self.tree(entry, toml, true));
         }
     }
+}
+
+/// Whether a text that does not parse may still be meant as an inventory.
+fn has_inventory_marks(text: &str) -> bool {
+    let marks =
+        ["ansible_", "ip=", "hosts:", "children:", "vars:", "plugin:", "\"hosts\"", "\"children\"", "\n["];
+    text.starts_with("#!")
+        || text.trim_start_matches(|c: char| !c.is_ascii_graphic()).starts_with('[')
+        || marks.iter().any(|mark| text.contains(mark))
 }
 
 /// Shared folders mark every file as executable, so the first bytes decide.

@@ -7,13 +7,19 @@ use crate::parse::Entry;
 
 impl Loader<'_> {
     /// Reads one group, and returns it unless its entry is not a group. TOML lists its children.
-    pub(super) fn tree(&mut self, entry: &Entry, toml: bool) -> Option<usize> {
+    pub(super) fn tree(&mut self, entry: &Entry, toml: bool, top: bool) -> Option<usize> {
         let name = self.name(entry, "group")?;
         if entry.node.entries.is_none() && !entry.node.value.is_none() {
-            let message = format!("`{name}` is skipped: it is {}, not a group", entry.node.value.kind());
+            let message =
+                format!("`{name}` stands where a group belongs, but is {}", entry.node.value.kind());
             let fix = "give a group `hosts:`, `children:` or `vars:`; variables go under `vars:`";
-            self.diagnostics.push(Diagnostic::malformed(&entry.origin, message, fix).warning());
-            return self.inventory.graph.groups.get_index_of(name.as_str());
+            let (fault, known) = (
+                Diagnostic::malformed(&entry.origin, message, fix),
+                self.inventory.graph.groups.get_index_of(name.as_str()),
+            );
+            // Ansible gives up on the file when a child is no group at all.
+            self.diagnostics.push(if top || known.is_some() { fault.warning() } else { fault });
+            return known;
         }
         let group = self.group(&name, &entry.origin, entry.node.entries.is_some());
         for section in entry.node.entries.iter().flat_map(|entries| entries.iter()) {
@@ -26,12 +32,8 @@ impl Loader<'_> {
                 }
                 "children" => {
                     for entry in self.section(section, &name, toml) {
-                        match self.tree(&entry, toml) {
-                            Some(child) => self.child(group, child, &entry.origin),
-                            // Ansible gives up on the whole file here.
-                            None => self.diagnostics.last_mut().into_iter().for_each(|fault| {
-                                fault.severity = crate::Severity::Error;
-                            }),
+                        if let Some(child) = self.tree(&entry, toml, false) {
+                            self.child(group, child, &entry.origin);
                         }
                     }
                 }

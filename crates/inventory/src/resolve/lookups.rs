@@ -134,7 +134,7 @@ impl Session<'_, '_> {
     fn file(&mut self, path: &str, folder: &str) -> Res<String> {
         let [first, second] = self.places(path, folder);
         let bytes = read_bytes(if first.exists() { &first } else { &second });
-        let bytes = bytes.map_err(|error| failed(format!("cannot read {path}: {error}")))?;
+        let bytes = bytes.map_err(|error| failed(format!("cannot read `{path}`: {error}")))?;
         let text = String::from_utf8(bytes).or_else(|error| decode(error.into_bytes(), &path.into()));
         let text = text.map_err(|fault| failed(fault.message))?;
         if !vault::is_encrypted(text.as_bytes()) {

@@ -36,7 +36,7 @@ impl Session<'_, '_> {
 
     fn kept(&self, path: &Path, invent: impl Fn() -> Res<String>) -> Res<String> {
         let fault =
-            |what: &str, error: io::Error| failed(format!("cannot {what} {}: {error}", path.display()));
+            |what: &str, error: io::Error| failed(format!("cannot {what} `{}`: {error}", path.display()));
         let mut invented = lock(&self.resolver.passwords);
         if let Some(password) = read(path).map_err(|error| fault("read", error))? {
             return Ok(password);

@@ -86,7 +86,9 @@ impl<'r, 'a> Session<'r, 'a> {
             return known;
         }
         if let Some(start) = self.stack.iter().position(|frame| frame.view == view && &*frame.name == name) {
-            return Arc::new(Outcome::new(Err(cycle(&self.stack[start..]).into()), Taint::default()));
+            // The loop may run through a variable that only this host has in this form.
+            let taint = Taint { per_host: true, ..Taint::default() };
+            return Arc::new(Outcome::new(Err(cycle(&self.stack[start..]).into()), taint));
         }
         let name = Arc::from(name);
         let outcome = Arc::new(self.compute(view, &name));
@@ -136,10 +138,7 @@ impl<'r, 'a> Session<'r, 'a> {
 
         let mut found = Secrets::default();
         taint.secret |= is_secret_name(name) && result.as_ref().map_or(true, can_be_secret);
-        // What is only derived from a secret is masked by its flag; its text may be as common as a host's name.
-        let whole = var.vaulted
-            || is_secret_name(name)
-            || (taint.secret && result.as_ref().is_ok_and(|v| v.as_str().is_some()));
+        let whole = var.vaulted || is_secret_name(name);
         let holds_secret = result.as_ref().is_ok_and(|value| found.gather(value, whole));
         if holds_secret {
             lock(&self.resolver.secrets).absorb(found);
@@ -197,20 +196,34 @@ impl<'r, 'a> Session<'r, 'a> {
         if self.resolver.inventory.config.jinja2_native { Mode::Native } else { Mode::Classic }
     }
 
+    /// Renders one template. Text that is made from a secret is a secret too.
     fn template(&mut self, view: View, template: &Template) -> Res<Val> {
-        // A lone name keeps a number or a null that was written out; anything else goes through text.
-        if let Some(other) = template.lone_name().map(|name| self.outcome(view, name))
-            && let (true, Ok(Some(value @ (Val::None | Val::Int(_) | Val::Float(_))))) =
-                (other.literal, &other.result)
-        {
-            self.absorb(&other, true);
-            return Ok(value.clone());
-        }
+        let secret_before = std::mem::take(&mut self.taint.secret);
         let mode = self.mode();
-        template.render(self, view, mode, &[]).map_err(|fault| match (self.stack.last(), &template.origin) {
+        let result = self.lone(view, template).unwrap_or_else(|| template.render(self, view, mode, &[]));
+        if let Some(text) = result.as_ref().ok().and_then(Val::as_str).filter(|_| self.taint.secret) {
+            self.note_secret(text);
+        }
+        let result =
+            result.map_err(|fault| if self.taint.secret { fault.discreet(&template.text) } else { fault });
+        self.taint.secret |= secret_before;
+        result.map_err(|fault| match (self.stack.last(), &template.origin) {
             (Some(frame), Some(origin)) if frame.origin.is_some() => fault.through(&frame.name, Some(origin)),
             _ => fault,
         })
+    }
+
+    /// `{{ name }}` keeps a number or a null that was written out. Anything else goes through text.
+    fn lone(&mut self, view: View, template: &Template) -> Option<Res<Val>> {
+        let other = self.outcome(view, template.lone_name()?);
+        self.absorb(&other, true);
+        match &other.result {
+            Ok(Some(value @ (Val::None | Val::Int(_) | Val::Float(_)))) if other.literal => {
+                Some(Ok(value.clone()))
+            }
+            Ok(_) => None,
+            Err(fault) => Some(Err(fault.clone())),
+        }
     }
 
     /// Another host's variable is the same whichever host asks for it.

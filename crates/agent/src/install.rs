@@ -22,12 +22,13 @@ pub fn install(what: &Install, stream: &Stream) -> Result<Vec<Installed>> {
     let installed = match what {
         Install::Program { to, .. } => {
             let path = absolute(to)?;
+            let existed = path.exists();
             if !is_same(&source, &path) {
                 let mut staged = Staged::new(&path)?;
                 io::copy(&mut source, &mut staged.file).cannot("write", to)?;
                 staged.commit(0o755)?;
             }
-            vec![describe(&path)?]
+            vec![describe(&path, existed)?]
         }
         Install::Archive { directory, only, .. } => {
             unpack(&source, from, &absolute(directory)?, only, stream)?
@@ -75,10 +76,11 @@ fn unpack(
     }
     let place = |(name, staged): (String, Staged)| {
         let path = directory.join(name);
+        let existed = path.exists();
         if !is_same(&staged.file, &path) {
             staged.commit(0o755)?;
         }
-        describe(&path)
+        describe(&path, existed)
     };
     programs.into_iter().map(place).collect()
 }
@@ -112,10 +114,15 @@ fn is_same(new: &File, path: &Path) -> bool {
 }
 
 /// Also mends the mode of a program that was left alone.
-fn describe(path: &Path) -> Result<Installed> {
+fn describe(path: &Path, existed: bool) -> Result<Installed> {
     let meta = fs::metadata(path).cannot("look at", path.display())?;
     if meta.mode() & 0o7777 != 0o755 {
         fs::set_permissions(path, Permissions::from_mode(0o755)).cannot("set the mode of", path.display())?;
     }
-    Ok(Installed { path: path.display().to_string(), size: meta.len(), modified_ns: modified_ns(&meta) })
+    Ok(Installed {
+        path: path.display().to_string(),
+        existed,
+        size: meta.len(),
+        modified_ns: modified_ns(&meta),
+    })
 }

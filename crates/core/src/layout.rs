@@ -59,6 +59,9 @@ pub const STAGING_DIR: &str = "/var/lib/kubeplant/staging";
 pub const MANIFESTS_RECORD: &str = "/var/lib/kubeplant/manifests.json";
 pub const ETCD_RECORD: &str = "/var/lib/kubeplant/etcd.json";
 pub const NODE_RECORD: &str = "/var/lib/kubeplant/node.json";
+pub const RESET_RECORD: &str = "/var/lib/kubeplant/reset.json";
+/// Says that the host had a containerd before kubeplant came.
+pub const FOUND_RUNTIME: &str = "/var/lib/kubeplant/found-containerd.json";
 pub const LOCK: &str = "/run/kubeplant.lock";
 pub const BACKUP_DIR: &str = "/var/backups";
 
@@ -79,7 +82,12 @@ pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
-pub const SHARED_FILES: [&str; 3] = [BALANCER_CONFIG, CONTAINERD_CONFIG, CRICTL_CONFIG];
+pub const SHARED_FILES: [&str; 4] =
+    [BALANCER_CONFIG, CONTAINERD_CONFIG, CRICTL_CONFIG, "/etc/systemd/system/containerd.service"];
+
+pub fn is_shared(path: &str) -> bool {
+    SHARED_FILES.contains(&path) || path.starts_with(CONTAINERD_HOSTS_DIR)
+}
 
 pub fn original(path: &str) -> String {
     format!("{path}.before-kubeplant")

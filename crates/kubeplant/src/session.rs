@@ -106,8 +106,6 @@ impl Session<'_> {
         let progress = output.progress(plan);
         let result = execute(&self.fleet, &view.spec, &view.world, plan, &|event| progress.show(event)).await;
         progress.finish();
-        result.map_err(|failure| output.stop(*failure.0))?;
-        plan.notes.iter().cloned().collect::<Findings>().into_iter().for_each(|note| output.finding(note));
-        Ok(())
+        result.map_err(|failure| output.stop(*failure.0))
     }
 }

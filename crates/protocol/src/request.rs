@@ -155,6 +155,8 @@ pub const MAX_OUTPUT: usize = 16 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Installed {
     pub path: String,
+    /// Whether something was at the path before.
+    pub existed: bool,
     pub size: u64,
     pub modified_ns: i64,
 }

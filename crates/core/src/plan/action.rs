@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
+use crate::Finding;
 use crate::render::node::NodeWish;
 use crate::spec::Artifact;
 use crate::world::credentials::Credential;
@@ -60,6 +61,8 @@ pub enum Action {
         kubeadm: String,
         inputs: String,
     },
+    /// Gives the user's containers time to end cleanly, as far as the runtime still answers.
+    StopPods,
     /// Stops and removes every pod, as far as the runtime still answers.
     RemovePods,
 
@@ -85,6 +88,8 @@ pub enum Action {
     RevokeToken,
 
     Wait(Gate),
+    /// Tells the user something that must not be lost if the run ends early.
+    Tell(Finding),
     Prove(Proof),
     /// Writes an admin kubeconfig on the operator's machine.
     LocalKubeconfig {
@@ -124,7 +129,7 @@ pub enum Verb {
     Start,
     /// Waits for the old process to end, but not for the new one to be ready.
     Restart,
-    /// Runs a one-shot unit to its end.
+    /// Restarts a unit, and waits until it has done its setting up.
     Rerun,
     Stop,
     Disable,
@@ -169,6 +174,8 @@ pub enum MemberChange {
 /// A named condition on the step's host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gate {
+    /// A copy of these paths fits into the directory for backups.
+    Room(Vec<String>),
     Runtime,
     /// Its member serves a read that needs quorum.
     Etcd,
@@ -199,7 +206,14 @@ pub struct Proof {
 
 impl Action {
     pub fn changes(&self) -> bool {
-        !matches!(self, Action::Wait(_) | Action::Prove(_) | Action::MarkPending(_) | Action::ClearPending(_))
+        !matches!(
+            self,
+            Action::Wait(_)
+                | Action::Tell(_)
+                | Action::Prove(_)
+                | Action::MarkPending(_)
+                | Action::ClearPending(_)
+        )
     }
 
     pub(super) fn run(purpose: impl Into<String>, argv: &[&str]) -> Action {

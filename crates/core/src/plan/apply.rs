@@ -47,7 +47,7 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
         let api_up = at(&control_planes, anchor);
         let joinable = addons::kubeadm_objects(planner, api, anchor, &api_up);
         let kubelets =
-            kubelet::workers(planner, api, &programs, &keys, &images.static_pods, &joinable, &control_planes);
+            kubelet::workers(planner, &programs, &keys, &images.static_pods, &joinable, &control_planes);
         let nodes = kubelet::settle(planner, api, &subnets, &kubelets, &api_up);
         addons::services(planner, api, anchor, &api_up, &nodes, &images.addons);
         prove(planner);

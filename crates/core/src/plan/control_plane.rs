@@ -24,9 +24,11 @@ pub(super) fn run<'a>(
 ) -> PerHost<'a> {
     let (spec, world) = (planner.spec, planner.world);
     let mut hosts = planner.selected(spec.control_planes());
+    let (mut rollout, mut mended) = (Rollout::of(KUBELET_UNIT), Vec::new());
     // One that is down, or was left in mid-change, is mended before a healthy one is touched.
-    hosts.sort_by_key(|(_, state)| state.api_ready && !state.is_pending(PENDING));
-    let (mut rollout, mut mended) = (Rollout::default(), Vec::new());
+    hosts.sort_by_key(|(_, state)| {
+        state.api_ready && !state.is_pending(PENDING) && !rollout.is_unsettled(state)
+    });
     let mut done = PerHost::new();
     for (host, state) in hosts {
         let config = kubeadm::config(spec, host);
@@ -51,7 +53,8 @@ pub(super) fn run<'a>(
             draft,
         );
 
-        let (mut draft, restarts) = kubelet::draft(spec, host, state, programs, false);
+        let (mut draft, restarts) =
+            kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host));
         let interrupts = restarts || late.is_some();
         let unsettled = remade || late.is_some() || state.is_pending(PENDING);
         draft

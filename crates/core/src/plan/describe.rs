@@ -14,7 +14,9 @@ impl Action {
     /// `None` for kubeplant's own notes.
     pub fn describe(&self) -> Option<String> {
         Some(match self {
-            Action::MarkPending(_) | Action::ClearPending(_) | Action::Witness { .. } => return None,
+            Action::Tell(_) | Action::MarkPending(_) | Action::ClearPending(_) | Action::Witness { .. } => {
+                return None;
+            }
             Action::Write(file) => format!("write {} (mode {:04o})", file.path, file.mode),
             Action::Directory { path, mode, .. } => format!("make the directory {path} (mode {mode:04o})"),
             Action::Link { path, target } => format!("link {path} to {target}"),
@@ -40,6 +42,7 @@ impl Action {
             Action::Manifests { .. } => {
                 "run kubeadm init phase control-plane all; a pod whose manifest changes restarts".into()
             }
+            Action::StopPods => "give the pods 30 s to stop".into(),
             Action::RemovePods => "stop and remove every pod".into(),
             Action::Member { change: MemberChange::AddLearner, peer_url, .. } => {
                 format!("add {peer_url} to etcd as a learner")
@@ -84,7 +87,7 @@ impl Verb {
             Verb::Enable => "enable",
             Verb::Start => "start",
             Verb::Restart => "restart",
-            Verb::Rerun => "run",
+            Verb::Rerun => "start or restart",
             Verb::Stop => "stop",
             Verb::Disable => "disable",
             Verb::Mask => "mask",
@@ -95,6 +98,7 @@ impl Verb {
 impl Gate {
     pub fn condition(&self) -> &'static str {
         match self {
+            Gate::Room(_) => "there is room for a copy",
             Gate::Runtime => "containerd answers",
             Gate::Etcd => "etcd serves reads with quorum",
             Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",

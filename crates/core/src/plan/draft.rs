@@ -41,7 +41,7 @@ impl<'a> Draft<'a> {
             return;
         }
         let foreign = entry.is_some_and(|entry| entry.kind == Kind::File) && !self.is_ours(path);
-        if foreign && layout::SHARED_FILES.contains(&path) && self.state.lacks(&layout::original(path)) {
+        if foreign && layout::is_shared(path) && self.state.lacks(&layout::original(path)) {
             self.push(Action::Rename { from: path.into(), to: layout::original(path) });
         }
         // A write would go through the link: into a package's file, or for a masked unit into /dev/null.
@@ -86,6 +86,24 @@ impl<'a> Draft<'a> {
     pub fn remove(&mut self, path: &str) {
         if self.state.has(path) {
             self.push(Action::Remove(path.into()));
+        }
+    }
+
+    /// Removes our version of a file that other software may own, and puts theirs back.
+    pub fn give_back(&mut self, path: &str) {
+        let (ours, original) = (self.is_ours(path), layout::original(path));
+        if self.state.has(&original) && (ours || self.state.lacks(path)) {
+            self.push(Action::Rename { from: original, to: path.into() });
+        } else if ours {
+            self.remove(path);
+        }
+    }
+
+    pub fn give_back_registry(&mut self, prefix: &str) {
+        let drafted = self.actions.len();
+        self.give_back(&layout::registry_hosts(prefix));
+        if self.actions.len() > drafted {
+            self.push(Action::Remove(format!("{}/{prefix}", layout::CONTAINERD_HOSTS_DIR)));
         }
     }
 

@@ -31,7 +31,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: 
             Some(member) => !member.learner,
             None => world.members.is_none(),
         };
-        if votes && (state.has(&host.etcd_member_dir()) || unstarted_founder) {
+        if votes && (state.has(&host.etcd_log_dir()) || unstarted_founder) {
             members.push((host, state, written.unwrap_or_else(|| existing(host, String::new()))));
         } else {
             joiners.push((host, state));
@@ -72,7 +72,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: 
     // etcd takes one learner at a time, so one that is there already goes first.
     joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
     for (host, state) in joiners {
-        let draft = join(host, state, via, &mut roster);
+        let draft = join(host, state, via, &mut roster, world.now);
         last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
     }
     last
@@ -147,15 +147,27 @@ fn member<'s>(host: &Host, state: &'s HostState, membership: &Membership, stale:
     (draft, interrupts)
 }
 
-fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Member>) -> Draft<'s> {
+fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Member>, now: i64) -> Draft<'s> {
     let peer_url = host.etcd_peer_url();
     let change = |change| Action::Member { via: via.name.clone(), change, peer_url: peer_url.clone() };
     let mut first = Vec::new();
+    let remains = state.has(&host.etcd_member_dir()) && !state.has(&host.etcd_log_dir());
+    if remains {
+        let aside =
+            Action::Rename { from: host.etcd_member_dir(), to: format!("{}.{now}", host.etcd_member_dir()) };
+        first.extend(
+            state
+                .unit(ETCD_UNIT)
+                .map(|_| Action::Systemctl(Verb::Stop, ETCD_UNIT))
+                .into_iter()
+                .chain([aside]),
+        );
+    }
     let listed =
         roster.iter().position(|member| member.peer_url == peer_url).map(|index| roster.remove(index));
     // A member that has run and lost its data cannot come back as itself. It is down, so quorum loses nothing.
     let lost = listed.as_ref().is_some_and(|member| {
-        !state.has(&host.etcd_member_dir()) && !(member.learner && member.name.is_empty())
+        !state.has(&host.etcd_log_dir()) && !(member.learner && member.name.is_empty())
     });
     if lost {
         first.push(change(MemberChange::Remove));
@@ -175,7 +187,13 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     let list: Vec<String> = roster.iter().enumerate().map(entry).collect();
 
     let mut draft = Draft::new(state);
-    start(&mut draft, host, state, &Membership { name: own, ..existing(host, list.join(",")) }, lost);
+    start(
+        &mut draft,
+        host,
+        state,
+        &Membership { name: own, ..existing(host, list.join(",")) },
+        lost || remains,
+    );
     draft.actions.splice(0..0, first);
     draft.push(change(MemberChange::Promote));
     draft.push(Action::Wait(Gate::Etcd));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::Draft;
+use super::draft::{Draft, restart_of};
 use super::{Action, Limit, Plan, Step};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
@@ -95,15 +95,29 @@ impl From<Draft<'_>> for Vec<Action> {
     }
 }
 
-/// Orders the restarts of one component, so that a bad change stops at the first host: control planes and etcd
-/// hosts go one at a time, then one worker, then the other workers together.
-#[derive(Default)]
+/// Orders the restarts of one unit, so that a bad change stops at the first host, however often it is tried: a host
+/// that was left in mid-restart goes first, then control planes one at a time, then one worker, then the rest.
 pub(super) struct Rollout {
+    subject: String,
     last: After,
     worker_passed: bool,
 }
 
 impl Rollout {
+    pub fn of(unit: &str) -> Rollout {
+        Rollout { subject: restart_of(unit), last: After::default(), worker_passed: false }
+    }
+
+    pub fn is_unsettled(&self, state: &HostState) -> bool {
+        state.is_pending(&self.subject)
+    }
+
+    /// The order in which to [`Rollout::add`] the hosts.
+    pub fn order<'a>(&self, mut hosts: Vec<(&'a Host, &'a HostState)>) -> Vec<(&'a Host, &'a HostState)> {
+        hosts.sort_by_key(|(_, state)| !self.is_unsettled(state));
+        hosts
+    }
+
     pub fn add(
         &mut self,
         planner: &mut Planner,
@@ -113,6 +127,11 @@ impl Rollout {
         draft: Draft,
         interrupts: bool,
     ) -> After {
+        if planner.world.hosts.get(&host.name).is_some_and(|state| self.is_unsettled(state)) {
+            let done = planner.add(host, name, needs, draft);
+            self.last = After::all([&self.last, &done]);
+            return done;
+        }
         if !interrupts {
             return planner.add(host, name, needs, draft);
         }

@@ -11,7 +11,7 @@ use crate::render::node::NodeWish;
 use crate::render::{balancer, kubeconfig, kubelet};
 use crate::spec::{Host, Spec};
 use crate::world::records::{Fixed, encode};
-use crate::world::{Api, HostState, is_ready};
+use crate::world::{Api, HostState, World, is_ready};
 
 /// What must be in place before a kubelet starts.
 pub(super) fn needs<'a>(host: &'a Host, programs: &Programs<'a>, images: &PerHost) -> After {
@@ -21,6 +21,11 @@ pub(super) fn needs<'a>(host: &'a Host, programs: &Programs<'a>, images: &PerHos
         programs.at(host, "cni-plugins"),
         at(images, host),
     ])
+}
+
+/// A kubelet registers only as it starts, so one whose Node is missing has to start again.
+pub(super) fn is_unregistered(world: &World, host: &Host) -> bool {
+    world.api.as_ref().is_some_and(|api| !api.nodes.contains_key(&host.node_name))
 }
 
 /// Writes the kubelet.conf that leads to the right server with the certificate that the kubelet renews.
@@ -72,7 +77,6 @@ pub(super) fn draft<'a, 's>(
 /// Adds the workers to `control_planes`, and so returns the point at which each node's kubelet runs.
 pub(super) fn workers<'a>(
     planner: &mut Planner<'a>,
-    api: &Api,
     programs: &Programs<'a>,
     keys: &PerHost,
     images: &PerHost,
@@ -80,18 +84,18 @@ pub(super) fn workers<'a>(
     control_planes: &PerHost<'a>,
 ) -> PerHost<'a> {
     let spec = planner.spec;
-    let mut rollout = Rollout::default();
+    let mut rollout = Rollout::of(KUBELET_UNIT);
     let mut done = control_planes.clone();
     let all_control_planes = After::all(control_planes.values());
-    for (host, state) in planner.selected(spec.nodes().filter(|host| !host.control_plane)) {
+    for (host, state) in rollout.order(planner.selected(spec.nodes().filter(|host| !host.control_plane))) {
         let joins = !state.has_joined();
-        // A kubelet registers only as it starts.
         let (mut draft, interrupts) =
-            draft(spec, host, state, programs, joins || !api.nodes.contains_key(&host.node_name));
+            draft(spec, host, state, programs, joins || is_unregistered(planner.world, host));
         let needs = After::all([&needs(host, programs, images), &at(keys, host), joinable]);
         let running = if joins {
             let mut first = Draft::new(state);
             first.remove(KUBELET_CONF);
+            first.remove(KUBELET_CLIENT_CERT);
             first.push(Action::Write(File::new(
                 BOOTSTRAP_CONF,
                 Content::Bootstrap { server: spec.kubelet_server(host) },
@@ -99,6 +103,7 @@ pub(super) fn workers<'a>(
             )));
             draft.actions.splice(0..0, first.actions);
             draft.actions.extend([
+                Action::Wait(Gate::KubeletCertificate),
                 Action::Wait(Gate::Registered),
                 Action::RevokeToken,
                 Action::Remove(BOOTSTRAP_CONF.into()),

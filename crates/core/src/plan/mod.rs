@@ -12,7 +12,7 @@ mod graph;
 mod kubelet;
 mod network;
 mod pki;
-pub(crate) mod reset;
+mod reset;
 mod runtime;
 mod system;
 
@@ -36,8 +36,6 @@ pub struct Plan {
     pub anchor: Option<String>,
     /// Whether more may be needed that can be planned only once these steps have run.
     pub partial: bool,
-    /// What the user should know once the steps have run.
-    pub notes: Vec<crate::Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

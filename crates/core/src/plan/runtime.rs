@@ -11,9 +11,9 @@ use crate::spec::Host;
 use crate::world::HostState;
 
 pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, network: &PerHost) -> PerHost<'a> {
-    let mut rollout = Rollout::default();
+    let mut rollout = Rollout::of(CONTAINERD_UNIT);
     let mut done = PerHost::new();
-    for (host, state) in planner.selected(planner.spec.nodes()) {
+    for (host, state) in rollout.order(planner.selected(planner.spec.nodes())) {
         let installed = programs.at(host, "containerd");
         let open_files = host.settings.containerd_base_runtime_spec_rlimit_nofile;
         let mut draft = Draft::new(state);
@@ -46,11 +46,8 @@ fn read_on_use<'s>(host: &Host, state: &'s HostState) -> Draft<'s> {
         draft.file(&registry_hosts(&registry.prefix.0), containerd::registry_hosts(registry), 0o640);
     }
     for prefix in state.children(CONTAINERD_HOSTS_DIR) {
-        if draft.is_ours(&registry_hosts(prefix))
-            && !registries.iter().any(|registry| registry.prefix.0 == *prefix)
-        {
-            draft.remove(&registry_hosts(prefix));
-            draft.push(Action::Remove(format!("{CONTAINERD_HOSTS_DIR}/{prefix}")));
+        if !registries.iter().any(|registry| registry.prefix.0 == *prefix) {
+            draft.give_back_registry(prefix);
         }
     }
     draft.file(CRICTL_CONFIG, containerd::crictl_config(), 0o644);

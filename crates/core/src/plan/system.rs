@@ -8,12 +8,16 @@ use crate::layout::*;
 use crate::render::{HEADER, system};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
+use crate::world::records::{Mark, encode};
 
 pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
     let spec = planner.spec;
     let mut prepared = PerHost::new();
     for (host, state) in planner.selected(&spec.hosts) {
         let mut draft = Draft::new(state);
+        if state.lacks(STATE_DIR) && host.is_node() && state.unit(CONTAINERD_UNIT).is_some() {
+            draft.file(FOUND_RUNTIME, encode(Mark {}), 0o600);
+        }
         // This directory comes first: it says that whatever follows is kubeplant's doing.
         draft.directory(STATE_DIR, 0o700, None);
         hostname(&mut draft, host, state);

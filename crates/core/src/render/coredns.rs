@@ -1,6 +1,7 @@
 //! CoreDNS, under the names that Kubespray gives it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
@@ -16,10 +17,18 @@ fn upstreams(spec: &Spec, world: &World) -> Vec<String> {
         .reached(spec.nodes())
         .map(|(host, state)| state.nameservers(state.pod_resolv_conf(host)))
         .collect();
-    if per_node.iter().all(|servers| !servers.is_empty()) {
+    if per_node.iter().all(|servers| !servers.is_empty() && !servers.iter().any(IpAddr::is_loopback)) {
         return vec!["/etc/resolv.conf".to_owned()];
     }
-    per_node.into_iter().flatten().collect::<BTreeSet<_>>().iter().take(3).map(ToString::to_string).collect()
+    per_node
+        .into_iter()
+        .flatten()
+        .filter(|server| !server.is_loopback())
+        .collect::<BTreeSet<_>>()
+        .iter()
+        .take(3)
+        .map(ToString::to_string)
+        .collect()
 }
 
 fn corefile(spec: &Spec, world: &World) -> String {

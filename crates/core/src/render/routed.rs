@@ -91,6 +91,16 @@ impl Routes {
             r#"#!/bin/sh
 {HEADER}set -eu
 
+# A link that goes down or loses its address takes the routes with it, and the kernel does not say so.
+if [ "${{1:-}}" = watch ]; then
+  ip -4 monitor route | while read -r event; do
+    case $event in
+    Deleted*"proto {PROTOCOL}"* | [0-9]*"proto kernel"*) sh "$0" || true ;;
+    esac
+  done
+  exit 1
+fi
+
 iptables-restore -w --noflush <<END
 *nat
 :KUBEPLANT-POSTROUTING - [0:0]
@@ -166,10 +176,9 @@ PartOf=systemd-networkd.service NetworkManager.service nftables.service firewall
 StartLimitIntervalSec=0
 
 [Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=/bin/sh {ROUTED_SCRIPT}
-Restart=on-failure
+ExecStartPre=/bin/sh {ROUTED_SCRIPT}
+ExecStart=/bin/sh {ROUTED_SCRIPT} watch
+Restart=always
 RestartSec=2
 
 [Install]

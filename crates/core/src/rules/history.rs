@@ -1,7 +1,6 @@
 //! What a host's past rules out: another installer's cluster, a half-done reset, a setting that cannot change.
 
 use crate::layout::*;
-use crate::plan::reset;
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::credentials::ROOTS;
@@ -10,7 +9,7 @@ use crate::{Finding, Findings};
 
 pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut Findings) {
     let wipe = format!("`kubeplant reset --limit {}` keeps a copy and wipes the host", host.name);
-    if state.is_pending(reset::PENDING) {
+    if state.has(RESET_RECORD) {
         let finding = Finding::error("reset.unfinished", "a reset of this host did not finish");
         return findings.push(finding.on(&host.name).fix("run the same `kubeplant reset` again"));
     }

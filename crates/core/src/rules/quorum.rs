@@ -39,13 +39,13 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
         if founded || world.reached(spec.nodes()).any(|(_, state)| state.has(NODE_RECORD)) {
             let finding =
                 Finding::error("etcd.data-lost", "the cluster has run before, but no etcd host has its data");
-            let lines = etcd().map(|(host, _)| format!("{} has no {}", host.name, host.etcd_member_dir()));
+            let lines = etcd().map(|(host, _)| format!("{} has no {}", host.name, host.etcd_log_dir()));
             let fix = "mount the disk or restore the data; to start over with an empty cluster, run `kubeplant reset` first";
             findings.push(finding.with_all("saw", lines).on_all(etcd().map(|(host, _)| &host.name)).fix(fix));
         } else if !spec.etcd_hosts().all(|host| limit.has(host)) {
             findings.push(too_narrow());
         }
-    } else if !etcd().any(|(host, state)| state.has(&host.etcd_member_dir())) {
+    } else if !etcd().any(|(host, state)| state.has(&host.etcd_log_dir())) {
         let finding = Finding::error(
             "etcd.unknown",
             "an etcd host that was not reached may hold the cluster's data, so no new etcd is founded",
@@ -68,7 +68,7 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
 fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
     let Some(members) = &world.members else { return };
     for (host, state) in world.reached(spec.etcd_hosts()) {
-        if state.has(&host.etcd_member_dir())
+        if state.has(&host.etcd_log_dir())
             && !members.iter().any(|member| member.peer_url == host.etcd_peer_url())
         {
             let finding = Finding::error(
@@ -97,7 +97,7 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
         world.hosts.get(&host.name).is_none_or(|state| {
             state.has(NODE_RECORD)
                 || state.has_joined()
-                || (runs_etcd(host, state) && state.has(&host.etcd_member_dir()))
+                || (runs_etcd(host, state) && state.has(&host.etcd_log_dir()))
         })
     };
     let (leaving, staying): (Vec<&Host>, Vec<&Host>) =
@@ -112,7 +112,7 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
         }
         None => {
             host.etcd.is_some()
-                && world.hosts.get(&host.name).is_none_or(|state| state.has(&host.etcd_member_dir()))
+                && world.hosts.get(&host.name).is_none_or(|state| state.has(&host.etcd_log_dir()))
         }
     };
     let members: Vec<&str> =

@@ -116,6 +116,11 @@ impl Host {
         format!("{}/member", self.settings.etcd_data_dir)
     }
 
+    /// A member has data only with its log. Even a start that fails makes the directory above it.
+    pub fn etcd_log_dir(&self) -> String {
+        format!("{}/wal", self.etcd_member_dir())
+    }
+
     pub fn etcd_peer_url(&self) -> String {
         format!("https://{}:{ETCD_PEER_PORT}", self.access_ip)
     }

@@ -84,7 +84,7 @@ impl World {
     /// Whether every etcd host was seen to have no data.
     pub fn etcd_is_empty(&self, spec: &Spec) -> bool {
         spec.etcd_hosts()
-            .all(|host| self.hosts.get(&host.name).is_some_and(|state| state.lacks(&host.etcd_member_dir())))
+            .all(|host| self.hosts.get(&host.name).is_some_and(|state| state.lacks(&host.etcd_log_dir())))
     }
 
     /// Whether it is certain that no API server has ever stored anything.
@@ -159,22 +159,16 @@ impl HostState {
         self.has(layout::KUBELET_CONF) && self.has(layout::KUBELET_CLIENT_CERT)
     }
 
-    /// The resolvers in a resolv.conf that a pod could use.
     pub fn nameservers(&self, path: &str) -> Vec<IpAddr> {
         let address =
             |line: &str| line.trim().strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok();
-        self.text(path)
-            .unwrap_or_default()
-            .lines()
-            .filter_map(address)
-            .filter(|ip: &IpAddr| !ip.is_loopback())
-            .collect()
+        self.text(path).unwrap_or_default().lines().filter_map(address).collect()
     }
 
     /// The resolv.conf that pods inherit. A resolver on the host's loopback would be the pod itself.
     pub fn pod_resolv_conf<'a>(&self, host: &'a Host) -> &'a str {
-        let stub_only =
-            self.nameservers(layout::RESOLV_CONF).is_empty() && self.has(layout::RESOLVED_RESOLV_CONF);
+        let stub_only = self.nameservers(layout::RESOLV_CONF).iter().all(IpAddr::is_loopback)
+            && self.has(layout::RESOLVED_RESOLV_CONF);
         let default = if stub_only { layout::RESOLVED_RESOLV_CONF } else { layout::RESOLV_CONF };
         host.settings.kube_resolv_conf.as_deref().unwrap_or(default)
     }

@@ -59,6 +59,10 @@ pub fn containerd_namespaces(host: &Host) -> String {
     format!("{}/io.containerd.runtime.v2.task", host.settings.containerd_storage_dir)
 }
 
+fn registry_paths(prefix: &str) -> [(String, Depth); 2] {
+    [(registry_hosts(prefix), Depth::Content), (original(&registry_hosts(prefix)), Depth::Stat)]
+}
+
 /// The first look at a host. It covers every role's files, since a host may have had another role before.
 /// No key's content is asked for.
 pub fn first(spec: &Spec, host: &Host) -> Query {
@@ -72,7 +76,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     let listed = [
         STATE_DIR, PENDING_DIR, INSTALLED_DIR, KUBE_DIR, KUBE_CERT_DIR, KUBE_PKI_LINK, MANIFEST_DIR, KUBELET_DIR,
         KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
-        ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(),
+        ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(), &host.etcd_log_dir(),
         &settings.containerd_storage_dir, &containerd_namespaces(host),
     ];
     listed.iter().for_each(|path| ask(Depth::Stat, path));
@@ -80,7 +84,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     let read = [
         KUBEADM_CONFIG, SCHEDULER_CONFIG, KUBELET_CONFIG, KUBELET_ENV, BALANCER_CONFIG, BALANCER_MANIFEST, ETCD_ENV,
         CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, CRICTL_CONFIG, CNI_CONFIG, ROUTED_SCRIPT, MODULES_FILE, FSTAB, RESOLV_CONF,
-        RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
+        RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, RESET_RECORD, FOUND_RUNTIME, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
     ];
     read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
     UNITS.iter().for_each(|unit| ask(Depth::Content, &unit_file(unit)));
@@ -90,7 +94,8 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     settings
         .containerd_registries_mirrors
         .iter()
-        .for_each(|registry| ask(Depth::Content, &registry_hosts(&registry.prefix.0)));
+        .flat_map(|registry| registry_paths(&registry.prefix.0))
+        .for_each(|(path, depth)| ask(depth, &path));
     certificate_paths(spec, host).iter().for_each(|(path, _)| ask(Depth::Content, path));
     KUBEADM_LEAVES
         .iter()
@@ -121,9 +126,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
 /// The paths that what has been seen so far leads to. It is empty once there are no more.
 pub fn next(state: &HostState) -> Query {
     let mut paths = Vec::new();
-    paths.extend(
-        state.children(CONTAINERD_HOSTS_DIR).iter().map(|prefix| (registry_hosts(prefix), Depth::Content)),
-    );
+    paths.extend(state.children(CONTAINERD_HOSTS_DIR).iter().flat_map(|prefix| registry_paths(prefix)));
     for stamp in state.stamp_paths() {
         let files = state.record::<Stamp>(&stamp).into_iter().flat_map(|stamp| stamp.files);
         paths.extend(files.map(|file| (file.path, Depth::Stat)).chain([(stamp, Depth::Content)]));

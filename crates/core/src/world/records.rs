@@ -18,9 +18,16 @@ struct Versioned<T> {
     record: T,
 }
 
-/// The mark of something that is still to do. Its file's name says what.
+/// A record whose file's name says it all.
 #[derive(Serialize, Deserialize)]
-pub struct Pending {}
+pub struct Mark {}
+
+/// Says that a host is half wiped, and must be reset to the end before it is installed again.
+#[derive(Serialize, Deserialize)]
+pub struct Reset {
+    /// Where its data and keys were copied to.
+    pub copy: Option<String>,
+}
 
 /// What an artifact put in place, so that later runs need not hash it.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +37,13 @@ pub struct Stamp {
     pub files: Vec<Installed>,
     /// For a convenience that could not be fetched: a hash of the URL, which is not tried again.
     pub unavailable: Option<String>,
+}
+
+impl Stamp {
+    /// The files that would not be there without kubeplant.
+    pub fn added(self) -> impl Iterator<Item = String> {
+        self.files.into_iter().filter(|file| !file.existed).map(|file| file.path)
+    }
 }
 
 /// The static pod manifests that kubeadm made, and a digest of what it made them from.
@@ -94,6 +108,6 @@ impl HostState {
     }
 
     pub fn record_format(&self, path: &str) -> Option<u32> {
-        serde_json::from_str::<Versioned<Pending>>(self.text(path)?).ok().map(|versioned| versioned.version)
+        serde_json::from_str::<Versioned<Mark>>(self.text(path)?).ok().map(|versioned| versioned.version)
     }
 }

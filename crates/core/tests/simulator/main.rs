@@ -74,6 +74,7 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
     let plan = plan::apply(spec, &cluster.observe(spec), &Limit::default());
     assert_eq!(plan.steps, []);
     assert!(!plan.partial && !cluster.unproven);
+    assert!(spec.nodes().all(|host| cluster.hosts[&host.name].has(KUBELET_CLIENT_CERT)));
     assert_eq!(
         cluster.members.iter().filter(|member| !member.learner && cluster.is_up(member)).count(),
         spec.etcd_hosts().count()
@@ -203,6 +204,36 @@ fn a_wiped_first_host_rejoins_with_the_live_authorities() {
         is_one_cluster(cluster);
     };
     interrupting(&start, promise, |cluster, seed, watch| apply(cluster, &spec, seed, watch));
+}
+
+#[test]
+fn a_wiped_worker_and_a_member_with_a_new_disk_rejoin() {
+    let (mut start, spec) = (installed(STACKED), STACKED.spec(""));
+    *start.host("node4") = host::Host::new(support::system(4));
+    let member = start.host("node2");
+    member.files.remove(DATA);
+    member.service(ETCD_UNIT).life = Life::Stopped;
+    interrupting(&start, stays_available, |cluster, seed, watch| apply(cluster, &spec, seed, watch));
+}
+
+#[test]
+fn a_restart_that_failed_is_mended_before_another_host_is_touched() {
+    let (mut cluster, spec) = (installed(STACKED), STACKED.spec("containerd_oom_score: 5"));
+    let broken = cluster.host("node2");
+    broken.service(CONTAINERD_UNIT).life = Life::Stopped;
+    broken.write(&pending("restart-containerd.service"), "", 0o600, None);
+    for seed in 0..10 {
+        apply(&mut cluster.clone(), &spec, seed, &mut |cluster| {
+            assert!(
+                cluster
+                    .hosts
+                    .values()
+                    .filter(|host| host.has(NODE_RECORD) && host.life(CONTAINERD_UNIT) != Life::Running)
+                    .count()
+                    <= 1
+            );
+        });
+    }
 }
 
 #[test]

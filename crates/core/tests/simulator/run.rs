@@ -8,7 +8,7 @@ use kubeplant_core::render::{DIGEST_ANNOTATION, containerd, kubeadm};
 use kubeplant_core::sha256;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
-use kubeplant_core::world::records::{Manifests, Pending, Stamp, encode};
+use kubeplant_core::world::records::{Manifests, Mark, Stamp, encode};
 use kubeplant_core::world::{Member, canonical_image, is_ready};
 use kubeplant_protocol::Installed;
 use serde_json::{Value, json};
@@ -186,14 +186,17 @@ impl Run<'_> {
                     .for_each(|path| host.put(&path.replacen(from, to, 1), host.files[path].clone(), None));
             }
             Action::Rename { from, to } => {
-                let node = host.files.remove(from).unwrap();
-                host.put(to, node, None);
+                assert!(host.has(from));
+                for path in host.tree(from) {
+                    let node = host.files.remove(&path).unwrap();
+                    host.put(&path.replacen(from, to, 1), node, None);
+                }
             }
             Action::Remove(path) if host.tree(path).len() > 1 => {}
             Action::Remove(path) | Action::RemoveTree(path) => {
                 host.tree(path).iter().for_each(|path| drop(host.files.remove(path)))
             }
-            Action::MarkPending(subject) => host.write(&pending(subject), &encode(Pending {}), 0o600, None),
+            Action::MarkPending(subject) => host.write(&pending(subject), &encode(Mark {}), 0o600, None),
             Action::ClearPending(subject) => drop(host.files.remove(&pending(subject))),
             Action::Sysctl { name, value } => drop(host.sysctls.insert(name.clone(), value.clone())),
             Action::Systemctl(verb, unit) => match verb {
@@ -227,6 +230,7 @@ impl Run<'_> {
                     (format!("{}/{}", artifact.directory, artifact.name), artifact.digest.clone().unwrap());
                 host.write(&path, &digest, 0o755, None);
                 let files = vec![Installed {
+                    existed: false,
                     size: digest.len() as u64,
                     modified_ns: host.files[&path].modified,
                     path,
@@ -261,7 +265,7 @@ impl Run<'_> {
                     None,
                 );
             }
-            Action::UnmountBelow(_) | Action::RemovePods => {}
+            Action::UnmountBelow(_) | Action::Tell(_) | Action::StopPods | Action::RemovePods => {}
             other => panic!("not modelled: {other:?}"),
         }
     }
@@ -332,6 +336,7 @@ impl Run<'_> {
         let (cluster, host) = (&*self.cluster, &self.cluster.hosts[name]);
         let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
         match gate {
+            Gate::Room(_) => true,
             Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
             Gate::Etcd => cluster.etcd_serves(name),
             Gate::EtcdSpare { others, needed } => {

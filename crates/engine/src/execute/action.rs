@@ -1,12 +1,15 @@
 //! Carries out one action.
 
+use std::time::Duration;
+
+use futures_util::future::join_all;
 use kubeplant_core::Finding;
 use kubeplant_core::layout;
 use kubeplant_core::plan::{Action, Verb};
-use kubeplant_core::world::records::{Pending, encode};
+use kubeplant_core::world::records::{Mark, encode};
 use kubeplant_protocol::{Command, FileOp};
 
-use super::Job;
+use super::{Event, Job};
 use crate::failure::Result;
 use crate::gates::signs::excerpt;
 use crate::kubeconfig;
@@ -31,7 +34,7 @@ impl Job<'_> {
             Action::RemoveTree(path) => remote.file(FileOp::RemoveTree { path }).await?,
             Action::UnmountBelow(path) => remote.file(FileOp::UnmountBelow { path }).await?,
             Action::MarkPending(subject) => {
-                remote.write(&layout::pending(&subject), encode(Pending {}), 0o600).await?
+                remote.write(&layout::pending(&subject), encode(Mark {}), 0o600).await?
             }
             Action::ClearPending(subject) => {
                 remote.file(FileOp::Remove { path: layout::pending(&subject) }).await?
@@ -53,6 +56,7 @@ impl Job<'_> {
                     .await?;
             }
             Action::Manifests { kubeadm, inputs } => self.manifests(&kubeadm, inputs).await?,
+            Action::StopPods => self.stop_pods().await,
             Action::RemovePods => self.remove_pods().await,
 
             Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
@@ -64,6 +68,7 @@ impl Job<'_> {
             Action::RevokeToken => self.revoke_token().await?,
 
             Action::Wait(gate) => self.pass(&gate).await?,
+            Action::Tell(note) => self.report(Event::Finding(note)),
             Action::Prove(proof) => self.prove(&proof).await?,
             Action::LocalKubeconfig { path, server } => {
                 kubeconfig::write_private(
@@ -96,21 +101,22 @@ impl Job<'_> {
         }
     }
 
-    /// Whatever the runtime does not manage here, the step after it ends by force.
+    /// A database gets the chance to shut down cleanly: its volume outlives the cluster.
+    async fn stop_pods(&self) {
+        let cri = &self.remote.cri.with_timeout(Duration::from_secs(60));
+        let containers = cri.containers().await.unwrap_or_default();
+        let users =
+            containers.iter().filter(|container| container.running && container.namespace != "kube-system");
+        join_all(users.map(|container| cri.stop_container(&container.id, 30))).await;
+    }
+
+    /// Whatever the runtime does not manage here, the action after it ends by force.
     async fn remove_pods(&self) {
-        let cri = &self.remote.cri.with_timeout(std::time::Duration::from_secs(60));
-        // A database gets the chance to shut down cleanly: its local volume outlives the cluster.
-        let running =
-            cri.containers().await.unwrap_or_default().into_iter().filter(|container| container.running);
-        let stop = running.map(async |container| {
-            let grace = if container.namespace == "kube-system" { 0 } else { 30 };
-            cri.stop_container(&container.id, grace).await.ok()
-        });
-        futures_util::future::join_all(stop).await;
+        let cri = &self.remote.cri.with_timeout(Duration::from_secs(60));
         let remove = cri.sandboxes().await.unwrap_or_default().into_iter().map(async |sandbox| {
             cri.stop_sandbox(&sandbox.id).await.ok();
             cri.remove_sandbox(&sandbox.id).await.ok()
         });
-        futures_util::future::join_all(remove).await;
+        join_all(remove).await;
     }
 }

@@ -6,7 +6,7 @@ use kubeplant_core::spec::{Artifact, Packing};
 use kubeplant_core::world::canonical_image;
 use kubeplant_core::world::records::{Stamp, encode};
 use kubeplant_core::{Finding, Severity, sha256};
-use kubeplant_protocol::{Command, Download, ErrorKind, Install, Request, Response};
+use kubeplant_protocol::{Command, Download, ErrorKind, Install, Installed, Request, Response};
 
 use super::{Event, Job};
 use crate::artifacts::{self, Login, Mirror, Registries};
@@ -58,7 +58,17 @@ impl Job<'_> {
                 else {
                     return Err(unexpected());
                 };
-                stamp.files = files;
+                let earlier = self
+                    .run
+                    .world
+                    .hosts
+                    .get(&self.host.name)
+                    .and_then(|state| state.record::<Stamp>(&layout::installed(artifact.name)));
+                let own: Vec<String> = earlier.into_iter().flat_map(Stamp::added).collect();
+                stamp.files = files
+                    .into_iter()
+                    .map(|file| Installed { existed: file.existed && !own.contains(&file.path), ..file })
+                    .collect();
             }
             Err(Failure(finding)) if artifact.optional && finding.id != "access.connection-lost" => {
                 let message = format!(

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use kubeplant_core::Finding;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::Gate;
 use kubeplant_core::world::{is_ready, ready_condition};
@@ -14,7 +15,7 @@ use super::{Seen, Watch};
 use crate::clients;
 use crate::execute::Job;
 use crate::failure::Result;
-use crate::remote::loopback;
+use crate::remote::{command, loopback};
 
 /// The kubelet reads its manifests at least this often. One that has not replaced a pod by then sees no change in it.
 const MANIFEST_CHECK: Duration = Duration::from_secs(25);
@@ -24,7 +25,7 @@ impl Job<'_> {
         let watch = match gate {
             Gate::Runtime => Watch::units(&[CONTAINERD_UNIT]),
             Gate::Etcd => Watch::units(&[ETCD_UNIT]).for_seconds(120),
-            Gate::EtcdSpare { .. } => Watch::nothing().for_seconds(30),
+            Gate::Room(_) | Gate::EtcdSpare { .. } => Watch::nothing().for_seconds(30),
             Gate::Kubelet => Watch::units(&[KUBELET_UNIT]),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
@@ -40,6 +41,7 @@ impl Job<'_> {
     async fn holds(&self, gate: &Gate, began: Instant) -> Result<(), Seen> {
         let (remote, control) = (self.remote, &self.run.control);
         match gate {
+            Gate::Room(paths) => self.has_room(paths).await,
             // The image service is the last part of the runtime to come up.
             Gate::Runtime => Ok(remote.cri.images().await.map(drop)?),
             Gate::Etcd => {
@@ -68,6 +70,31 @@ impl Job<'_> {
             }
             Gate::Proxy => self.proxy_has_rules().await,
             Gate::Dns => self.dns_is_available(began).await,
+        }
+    }
+
+    async fn has_room(&self, paths: &[String]) -> Result<(), Seen> {
+        let script = r#"d=$1; shift; [ -d "$d" ] || d=${d%/*}; du -skHxc -- "$@" | tail -n 1; df -Pk "$d" | tail -n 1"#;
+        let argv = ["sh", "-c", script, "du", BACKUP_DIR].into_iter().chain(paths.iter().map(String::as_str));
+        let output = self.remote.run(command(argv)).await?;
+        let kilobytes = |line: usize, column: usize| {
+            output.lines().nth(line)?.split_whitespace().nth(column)?.parse::<u64>().ok()
+        };
+        match kilobytes(0, 0).zip(kilobytes(1, 3)) {
+            Some((needed, free)) if needed > free => {
+                let message = format!(
+                    "the copy needs {} MB, and {BACKUP_DIR} has {} MB free",
+                    needed.div_ceil(1024),
+                    free / 1024
+                );
+                Err(Seen::Fatal(
+                    Finding::error("reset.no-room", message)
+                        .fix(format!("free some space, or mount a disk at {BACKUP_DIR}"))
+                        .into(),
+                ))
+            }
+            // The copy itself measures again.
+            _ => Ok(()),
         }
     }
 

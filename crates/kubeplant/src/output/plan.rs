@@ -2,6 +2,7 @@
 
 use console::style;
 use kubeplant_core::plan::{Action, Content, Plan, Step};
+use kubeplant_core::render::HEADER;
 use serde_json::json;
 use similar::TextDiff;
 
@@ -84,9 +85,11 @@ impl Output {
         let Some((before, after)) = file.texts() else {
             return Some(format!("--- {0}\n+++ {0}\n(not shown: it holds a login)\n", file.path));
         };
+        // The lines around ours in a file of the host's may hold its secrets, as fstab's do.
+        let context = if after.contains(HEADER) { 2 } else { 0 };
         let diff = TextDiff::from_lines(before, after)
             .unified_diff()
-            .context_radius(2)
+            .context_radius(context)
             .header(&file.path, &file.path)
             .to_string();
         Some(self.safe(&diff))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use console::style;
-use kubeplant_core::Findings;
 use kubeplant_core::plan::{Action, Plan};
+use kubeplant_core::{Findings, Severity};
 use kubeplant_engine::Event;
 use serde_json::json;
 
@@ -27,7 +27,7 @@ pub struct Progress<'a> {
 struct State {
     running: BTreeMap<usize, Running>,
     done: usize,
-    /// Kept to the end, so that one finding speaks for all its hosts.
+    /// Warnings are kept to the end, so that one finding speaks for all its hosts.
     findings: Findings,
 }
 
@@ -75,6 +75,7 @@ impl Progress<'_> {
                 output.changed.set(output.changed.get() + usize::from(changed));
                 self.done(step, changed, seconds);
             }
+            Event::Finding(finding) if finding.severity == Severity::Note => output.finding(finding),
             Event::Finding(finding) => state.findings.push(finding),
         }
         if output.is_live() {

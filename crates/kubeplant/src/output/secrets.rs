@@ -31,8 +31,21 @@ impl Secrets {
         let masked = self.known.iter().fold(text.to_owned(), |text, secret| {
             if text.contains(secret) { text.replace(secret, MASK) } else { text }
         });
-        masked.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+        mask_logins(&masked).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
     }
+}
+
+/// Masks the user and password in each URL.
+fn mask_logins(text: &str) -> String {
+    let mask = |(index, part): (usize, &str)| {
+        let authority =
+            part.split(|c: char| c.is_whitespace() || "/\"".contains(c)).next().unwrap_or_default();
+        authority
+            .rfind('@')
+            .filter(|_| index > 0)
+            .map_or(part.to_owned(), |at| format!("{MASK}{}", &part[at..]))
+    };
+    text.split("://").enumerate().map(mask).collect::<Vec<_>>().join("://")
 }
 
 #[cfg(test)]
@@ -50,6 +63,7 @@ mod tests {
             secrets.mask(r#"a hunter2, "hunter22\"x", +second line, ab"#),
             r#"a ********, "********", +********, ab"#
         );
+        assert_eq!(secrets.mask("a@b https://u:p@w@host/x@y"), "a@b https://********@host/x@y");
         assert_eq!(secrets.mask("\x1b[2J"), "\u{fffd}[2J");
     }
 }

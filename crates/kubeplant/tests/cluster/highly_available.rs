@@ -73,7 +73,9 @@ fn a_second_apply_changes_nothing(site: &Site) {
 
 fn etcd_wants_certificates(site: &Site) {
     let curl = |port: u16, more: &str| {
-        format!("cd /etc/ssl/etcd/ssl && curl -sSf --cacert ca.pem {more} https://192.0.2.12:{port}/version")
+        format!(
+            "cd /etc/ssl/etcd/ssl && curl -sSf --http1.1 --cacert ca.pem {more} https://192.0.2.12:{port}/version"
+        )
     };
     for port in [2379, 2380] {
         assert!(site.fails(1, &curl(port, "")));

@@ -5,7 +5,7 @@ use kubeplant_lab::Source;
 use crate::site::{Site, roles};
 
 const SETTINGS: &str = "
-kube_version: v1.33.4
+kube_version: 1.33.4
 kube_proxy_mode: nftables
 kubeconfig_localhost: true
 download_run_once: true

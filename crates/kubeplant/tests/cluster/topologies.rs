@@ -39,6 +39,8 @@ fn etcd_on_its_own_hosts_and_a_worker_on_another_subnet_behind_a_bastion() {
         eventually("the routes are back", || worker.sh("ip route show 10.233.64.0/24 | grep ."))
             .contains("dev kubeplant0")
     );
+    site.sh(5, "ip route flush proto 107");
+    eventually("the routes are put back", || worker.sh("ip route show 10.233.64.0/24 | grep ."));
     let pod = site.pod(1, "far", 5, "ports: [{containerPort: 80, hostPort: 8080}]", "");
     let dns = site.kubectl(1, "-n kube-system get pods -l k8s-app=kube-dns --field-selector spec.nodeName=node1 -o jsonpath={.items[0].status.podIP}");
     site.sh(5, &Site::in_pod(&pod, &format!("curl -sSf -m 20 http://{dns}:9153/metrics")));

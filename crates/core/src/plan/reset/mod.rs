@@ -1,0 +1,161 @@
+//! Resets hosts. Every copy is made before anything is erased.
+
+mod wipe;
+
+use std::collections::BTreeMap;
+
+use self::wipe::{shares_runtime, wipe};
+use super::draft::Draft;
+use super::graph::{After, Planner};
+use super::{Action, Gate, Limit, MemberChange, Plan, Verb};
+use crate::Finding;
+use crate::layout::*;
+use crate::spec::{Host, Spec};
+use crate::world::records::Reset;
+use crate::world::{HostState, World};
+
+/// Whether the etcd on this host, if any, is the cluster's.
+pub fn runs_etcd(host: &Host, state: &HostState) -> bool {
+    host.etcd.is_some() || state.has(ETCD_RECORD)
+}
+
+fn runs_kubelet(host: &Host, state: &HostState) -> bool {
+    (host.is_node() && (state.has(KUBE_DIR) || state.has(STATE_DIR))) || state.has(NODE_RECORD)
+}
+
+/// `stamp` names the directory of the copies. It must be new, such as the time.
+pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
+    let planner = &mut Planner::new(spec, world, limit);
+    let hosts = planner.selected(&spec.hosts);
+    let staying = || world.reached(&spec.hosts).filter(|(host, _)| !limit.has(host));
+    let anchor = staying().find(|(_, state)| state.api_ready).map(|(host, _)| host);
+    let via = staying().find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
+    planner.plan.anchor = anchor.map(|host| host.name.clone());
+
+    let (kept, copies) = keep(planner, &hosts, &format!("{BACKUP_DIR}/kubeplant-reset-{stamp}"));
+    // The members that stay have quorum of the whole, so each removal is safe, and they go one at a time.
+    let mut left = kept.clone();
+    for (host, state) in &hosts {
+        let peer_url = host.etcd_peer_url();
+        let mut gone = kept.clone();
+        if let Some(via) =
+            via.filter(|_| world.members.iter().flatten().any(|member| member.peer_url == peer_url))
+        {
+            let remove = Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url };
+            left = planner.add(host, "leave etcd", &[&left], [remove]);
+            gone = left.clone();
+        }
+        let wiped =
+            planner.add(host, "wipe the host", &[&gone], wipe(host, state, copies.get(&*host.name).cloned()));
+        if anchor.is_some() && world.api.as_ref().is_some_and(|api| api.nodes.contains_key(&host.node_name)) {
+            planner.add(host, "leave the cluster", &[&wiped], [Action::DeleteNode(host.node_name.clone())]);
+        }
+    }
+    let sharing: Vec<&Host> = hosts
+        .iter()
+        .filter(|(host, state)| runs_kubelet(host, state) && shares_runtime(host, state))
+        .map(|(host, _)| *host)
+        .collect();
+    let note = Finding::note(
+        "reset.runtime-kept",
+        "containerd was there before the cluster or serves others too, so it stays, with its images",
+    );
+    tell(planner, &sharing, note, &planner.everything());
+    std::mem::take(&mut planner.plan)
+}
+
+fn tell(planner: &mut Planner, hosts: &[&Host], note: Finding, after: &After) -> After {
+    let Some(first) = hosts.first() else { return after.clone() };
+    planner.add(
+        first,
+        "tell the user",
+        &[after],
+        [Action::Tell(note.on_all(hosts.iter().map(|host| &host.name)))],
+    )
+}
+
+/// What is worth a copy on the host, each with its name in the copy.
+fn valuables(host: &Host, state: &HostState) -> Vec<(String, &'static str)> {
+    let etcd = runs_etcd(host, state);
+    let holds_keys = state
+        .children(KUBE_CERT_DIR)
+        .iter()
+        .chain(state.children(KUBE_PKI_LINK))
+        .any(|name| name.ends_with(".key"));
+    let all = [
+        (host.etcd_member_dir(), "etcd/member", etcd),
+        (ETCD_ENV.to_owned(), "etcd.env", etcd),
+        (ETCD_CERT_DIR.to_owned(), "etcd-ssl", etcd || host.control_plane),
+        (KUBE_DIR.to_owned(), "kubernetes", runs_kubelet(host, state) && holds_keys),
+    ];
+    all.into_iter()
+        .filter(|(path, _, ours)| *ours && state.has(path))
+        .map(|(path, name, _)| (path, name))
+        .collect()
+}
+
+/// Stops what would go on writing, copies, and says where to. Returns that point, and each host's directory.
+fn keep<'a>(
+    planner: &mut Planner,
+    hosts: &[(&'a Host, &HostState)],
+    directory: &str,
+) -> (After, BTreeMap<&'a str, String>) {
+    // A host that is half wiped has its copy from before. Another would only be mistaken for it.
+    let earlier = |state: &HostState| state.record::<Reset>(RESET_RECORD);
+    let to_copy = |host: &Host, state: &HostState| {
+        if earlier(state).is_some() { Vec::new() } else { valuables(host, state) }
+    };
+
+    // Nothing is stopped for a copy that cannot be made.
+    let mut roomy = Vec::new();
+    for (host, state) in hosts {
+        let paths: Vec<String> = to_copy(host, state).into_iter().map(|(path, _)| path).collect();
+        let gate = (!paths.is_empty()).then_some(Action::Wait(Gate::Room(paths)));
+        roomy.push(planner.add(host, "find room for a copy", &[], Vec::from_iter(gate)));
+    }
+    let roomy = After::all(&roomy);
+
+    let (mut kept, mut copies) = (Vec::new(), BTreeMap::new());
+    for (host, state) in hosts {
+        let mut draft = Draft::new(state);
+        for (unit, ours) in [(KUBELET_UNIT, runs_kubelet(host, state)), (ETCD_UNIT, runs_etcd(host, state))] {
+            draft
+                .actions
+                .extend((ours && state.unit(unit).is_some()).then_some(Action::Systemctl(Verb::Stop, unit)));
+        }
+        let paths = to_copy(host, state);
+        let name = if paths.is_empty() {
+            "stop the cluster's services"
+        } else {
+            "keep a copy of the cluster's data and keys"
+        };
+        let copy = earlier(state)
+            .and_then(|earlier| earlier.copy)
+            .or((!paths.is_empty()).then(|| directory.to_owned()));
+        copies.extend(copy.map(|copy| (host.name.as_str(), copy)));
+        draft.actions.extend(
+            paths.into_iter().map(|(from, name)| Action::Copy { from, to: format!("{directory}/{name}") }),
+        );
+        kept.push(planner.add(host, name, &[&roomy], draft));
+    }
+
+    let mut told = After::all(&kept);
+    for directory in copies.values().collect::<std::collections::BTreeSet<_>>() {
+        let keepers: Vec<&Host> = hosts
+            .iter()
+            .map(|(host, _)| *host)
+            .filter(|host| copies.get(&*host.name) == Some(directory))
+            .collect();
+        let note = Finding::note(
+            "reset.copy-kept",
+            format!("a copy of etcd's data and the certificate authorities is in {directory}"),
+        );
+        told = tell(
+            planner,
+            &keepers,
+            note.fix("delete it once you are sure that you do not need it; it holds the cluster's secrets"),
+            &told,
+        );
+    }
+    (told, copies)
+}

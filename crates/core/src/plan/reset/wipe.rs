@@ -1,0 +1,149 @@
+//! Erases from a host what is the cluster's, and nothing else.
+
+use indexmap::IndexMap;
+
+use super::{runs_etcd, runs_kubelet};
+use crate::layout::*;
+use crate::plan::draft::Draft;
+use crate::plan::{Action, File, Run, Verb};
+use crate::render::system;
+use crate::spec::Host;
+use crate::world::HostState;
+use crate::world::query::containerd_namespaces;
+use crate::world::records::{Reset, Stamp, encode};
+
+/// Whether containerd was there first or serves something else, such as Docker. It then stays, without the pods.
+pub(super) fn shares_runtime(host: &Host, state: &HostState) -> bool {
+    state.has(FOUND_RUNTIME)
+        || state.children(&containerd_namespaces(host)).iter().any(|namespace| namespace != "k8s.io")
+}
+
+/// `copy` is where the host's data and keys have been kept.
+pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) -> Draft<'s> {
+    let mut draft = Draft::new(state);
+    let (etcd, kubelet) = (runs_etcd(host, state), runs_kubelet(host, state));
+    let tree = |draft: &mut Draft, path: &str| {
+        draft.actions.extend(state.has(path).then(|| Action::RemoveTree(path.into())))
+    };
+    if kubelet {
+        retire(&mut draft, state, KUBELET_UNIT);
+        wipe_node(&mut draft, host, state);
+        tree(&mut draft, KUBE_DIR);
+    }
+    if etcd {
+        retire(&mut draft, state, ETCD_UNIT);
+        draft.remove(ETCD_ENV);
+        // The directory may be a disk of its own, or hold more than etcd's. Only `member` is etcd's.
+        tree(&mut draft, &host.etcd_member_dir());
+        if state
+            .entry(&host.settings.etcd_data_dir)
+            .is_some_and(|entry| is_disposable(state, entry, &["member"]))
+        {
+            draft.remove(&host.settings.etcd_data_dir);
+        }
+        draft.remove(&host.program("etcdctl.sh"));
+    }
+    if etcd || (kubelet && host.control_plane) {
+        tree(&mut draft, ETCD_CERT_DIR);
+        if state.entry(ETCD_CONFIG_DIR).is_some_and(|entry| is_disposable(state, entry, &["ssl"])) {
+            draft.remove(ETCD_CONFIG_DIR);
+        }
+    }
+    let keeps_runtime = shares_runtime(host, state);
+    for stamp in state.stamp_paths().filter(|stamp| {
+        !(keeps_runtime && ["containerd", "runc", "cni-plugins", "nerdctl"].map(installed).contains(stamp))
+    }) {
+        state.record::<Stamp>(&stamp).into_iter().flat_map(Stamp::added).for_each(|path| draft.remove(&path));
+    }
+    draft.edit(&host.settings.sysctl_file_path, |text| system::sysctl_file(text, &IndexMap::new()));
+    if !draft.is_empty() {
+        draft.actions.insert(0, Action::Write(File::text(RESET_RECORD, encode(Reset { copy }), 0o600)));
+        draft.push(Action::run("have systemd forget the units", &["systemctl", "daemon-reload"]));
+    }
+    if !draft.is_empty() || state.has(STATE_DIR) {
+        draft.push(Action::RemoveTree(STATE_DIR.into()));
+    }
+    draft
+}
+
+/// Whether a directory is a plain one that will be empty once `own` is gone from it.
+fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&str]) -> bool {
+    let mounted = state.system.mounts.iter().any(|mount| mount.path == entry.real_path);
+    entry.link.is_none() && !mounted && entry.children.iter().all(|child| own.contains(&child.as_str()))
+}
+
+fn retire(draft: &mut Draft, state: &HostState, unit: &'static str) {
+    if state.unit(unit).is_some() {
+        draft.actions.extend([Action::Systemctl(Verb::Stop, unit), Action::Systemctl(Verb::Disable, unit)]);
+    }
+    draft.remove(&unit_file(unit));
+}
+
+fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
+    if state.is_running(CONTAINERD_UNIT) {
+        // A volume may be served through the cluster's own network, which must outlast its last write.
+        draft.actions.extend([
+            Action::StopPods,
+            Action::UnmountBelow(KUBELET_DIR.into()),
+            Action::RemovePods,
+        ]);
+    }
+    let script = |purpose: &str, stdin, argument: &str| {
+        Action::Run(Run {
+            purpose: purpose.into(),
+            argv: ["sh", "-s", argument].map(String::from).into(),
+            stdin,
+        })
+    };
+    let ours = !shares_runtime(host, state)
+        && (draft.is_ours(&unit_file(CONTAINERD_UNIT)) || state.has(&installed("containerd")));
+    draft.push(script(
+        "end whatever is left of the pods",
+        include_str!("end-pods.sh"),
+        if ours { "runtime" } else { "pods" },
+    ));
+    if ours {
+        wipe_runtime(draft, host, state);
+    }
+    retire(draft, state, ROUTED_UNIT);
+    draft.push(script(
+        "take away the pod network and kube-proxy's rules",
+        include_str!("clear-network.sh"),
+        "all",
+    ));
+    // The pods are gone, so nothing mounts a volume again. Removal itself refuses to cross a mount.
+    for path in [KUBELET_DIR, "/var/log/pods", "/var/log/containers", "/run/cni/networks/routed"] {
+        draft.actions.extend([Action::UnmountBelow(path.into()), Action::RemoveTree(path.into())]);
+    }
+    if state.digest(ROOT_KUBECONFIG).is_some_and(|digest| state.digest(ADMIN_CONF) == Some(digest)) {
+        draft.remove(ROOT_KUBECONFIG);
+    }
+    draft.remove(CNI_CONFIG);
+    draft.remove(MODULES_FILE);
+    draft.give_back(BALANCER_CONFIG);
+}
+
+fn wipe_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
+    retire(draft, state, CONTAINERD_UNIT);
+    draft.actions.extend([
+        Action::UnmountBelow("/run/containerd".into()),
+        Action::RemoveTree("/run/containerd".into()),
+    ]);
+    let storage = &host.settings.containerd_storage_dir;
+    let own: Vec<&str> = state
+        .children(storage)
+        .iter()
+        .map(String::as_str)
+        .filter(|name| name.starts_with("io.containerd.") || *name == "tmpmounts")
+        .collect();
+    for path in own.iter().map(|name| format!("{storage}/{name}")) {
+        draft.actions.extend([Action::UnmountBelow(path.clone()), Action::RemoveTree(path)]);
+    }
+    if state.entry(storage).is_some_and(|entry| is_disposable(state, entry, &own)) {
+        draft.remove(storage);
+    }
+    state.children(CONTAINERD_HOSTS_DIR).iter().for_each(|prefix| draft.give_back_registry(prefix));
+    draft.remove(CONTAINERD_BASE_SPEC);
+    draft.give_back(CONTAINERD_CONFIG);
+    draft.give_back(CRICTL_CONFIG);
+}

@@ -12,6 +12,7 @@ mod keyring;
 pub mod kubeconfig;
 mod observe;
 pub mod pki;
+mod probe;
 mod remote;
 pub mod ssh;
 
@@ -19,6 +20,7 @@ pub use execute::{Event, execute};
 pub use failure::Failure;
 pub use fleet::Fleet;
 pub use observe::observe;
+pub use probe::probe;
 
 /// The time, in seconds since 1970.
 pub fn now() -> i64 {

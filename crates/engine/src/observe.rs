@@ -98,9 +98,7 @@ async fn passing<'h>(
     port: u16,
     check: impl AsyncFn(&str) -> Result,
 ) -> Vec<String> {
-    let listening = world
-        .reached(hosts)
-        .filter(|(_, state)| state.survey.listeners.iter().any(|listener| listener.port == port));
+    let listening = world.reached(hosts).filter(|(_, state)| state.listens(port));
     let checks = listening.map(async |(host, _)| check(&host.name).await.ok().map(|()| host.name.clone()));
     join_all(checks).await.into_iter().flatten().collect()
 }

@@ -1,6 +1,6 @@
 //! What the agent can be asked to do. It holds mechanisms only: every path and command comes from here.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +121,17 @@ pub enum Probe {
     Serve { at: SocketAddr },
     /// Sends `bytes` bytes to a `Serve` probe and reads them back. Answers [`Response::Echoed`].
     Echo { to: SocketAddr, bytes: u32, timeout_ms: u32 },
+    /// Opens a TCP connection and closes it again.
+    Connect { to: SocketAddr, timeout_ms: u32 },
+    /// Like `Serve`, for `EchoUdp` probes.
+    ServeUdp { at: SocketAddr },
+    /// Sends datagrams to a `ServeUdp` probe until one is answered.
+    EchoUdp { to: SocketAddr, timeout_ms: u32 },
+    /// Answers [`Response::Done`], then writes a line `SOURCE:PORT` to the stream for each source whose UDP or
+    /// new TCP connection arrives for one of `ports`, whatever the firewall then does with it.
+    Watch { ports: Vec<u16> },
+    /// Hands the neighbour `via` one empty datagram with these addresses, which need not be anyone's.
+    SendAs { source: Ipv4Addr, to: SocketAddrV4, via: Ipv4Addr },
     /// Asks a DNS server for a name's A records over UDP. Answers [`Response::Resolved`].
     Resolve { server: SocketAddr, name: String, timeout_ms: u32 },
 }

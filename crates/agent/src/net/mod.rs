@@ -1,13 +1,15 @@
 //! Tunnels and probes.
 
+mod datagram;
 mod dns;
 mod echo;
 pub mod netlink;
+mod packets;
 mod tunnel;
 
 use std::fs::{self, File};
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -26,11 +28,23 @@ pub fn probe(place: &Place, probe: Probe, stream: &Stream) -> Result<Response> {
         enter_pod(*ip)?;
     }
     let deadline = |ms: u32| Instant::now() + Duration::from_millis(ms.into());
+    let done = |result: Result<()>| result.map(|()| Response::Done);
     match probe {
-        Probe::Serve { at } => echo::serve(at, stream).cannot("listen on", at).map(|()| Response::Done),
+        Probe::Serve { at } => done(echo::serve(at, stream).cannot("listen on", at)),
         Probe::Echo { to, bytes, timeout_ms } => {
             echo::echo(to, bytes, deadline(timeout_ms)).map(|seen_as| Response::Echoed { seen_as })
         }
+        Probe::Connect { to, timeout_ms } => done(
+            TcpStream::connect_timeout(&to, Duration::from_millis(timeout_ms.into()))
+                .map(drop)
+                .cannot("connect to", to),
+        ),
+        Probe::ServeUdp { at } => done(datagram::serve(at, stream).cannot("listen on", at)),
+        Probe::EchoUdp { to, timeout_ms } => {
+            done(datagram::echo(to, deadline(timeout_ms)).cannot("reach", to))
+        }
+        Probe::Watch { ports } => done(packets::watch(&ports, stream).cannot("watch", "the network")),
+        Probe::SendAs { source, to, via } => done(packets::send_as(source, to, via).cannot("send to", via)),
         Probe::Resolve { server, name, timeout_ms } => dns::resolve(server, &name, deadline(timeout_ms))
             .cannot("resolve", format!("{name} at {server}"))
             .map(Response::Resolved),

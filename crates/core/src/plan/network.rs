@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::{IpNet, Ipv4Net};
-use kubeplant_protocol::Link;
+use ipnet::Ipv4Net;
 use serde_json::Value;
 
 use super::Verb;
@@ -48,19 +47,6 @@ pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
     subnets
 }
 
-fn link_of(state: &HostState, ip: Ipv4Addr) -> Option<&Link> {
-    state.system.links.iter().find(|link| link.addresses.iter().any(|address| address.ip == ip))
-}
-
-/// Whether the host reaches `peer` without a gateway, from its own address and not through a translated one.
-fn is_neighbour(host: &Host, state: &HostState, peer: Ipv4Addr) -> bool {
-    let mut addresses = link_of(state, host.ip).into_iter().flat_map(|link| &link.addresses);
-    host.ip == host.access_ip
-        && addresses.any(|address| {
-            IpNet::new(address.ip, address.prefix).is_ok_and(|net| net.contains(&IpAddr::V4(peer)))
-        })
-}
-
 fn internal_ip(node: &Value) -> Option<Ipv4Addr> {
     let addresses =
         node["status"]["addresses"].as_array()?.iter().filter(|address| address["type"] == "InternalIP");
@@ -94,10 +80,14 @@ pub(super) fn connect<'a>(
     {
         let Some(&own) = subnets.get(&host.node_name) else { continue };
         let peers = places.iter().filter(|(subnet, ..)| *subnet != own).map(|&(subnet, address, other)| {
-            let mutual = other.is_none_or(|(other, state)| is_neighbour(other, state, host.access_ip));
-            Peer { subnet, address, direct: mutual && is_neighbour(host, state, address) }
+            let mutual = other.is_none_or(|(other, state)| state.is_neighbour(other, host.access_ip));
+            Peer {
+                subnet,
+                address,
+                direct: !spec.cluster.routed_always_vxlan && mutual && state.is_neighbour(host, address),
+            }
         });
-        let link_mtu = link_of(state, host.ip).map_or(1500, |link| link.mtu);
+        let link_mtu = state.link_of(host.ip).map_or(1500, |link| link.mtu);
         let routes = Routes {
             pods: spec.cluster.kube_pods_subnet,
             own,

@@ -4,11 +4,13 @@ mod health;
 mod history;
 mod host;
 mod keys;
+mod network;
 mod offline;
 mod quorum;
 mod waivers;
 
 pub use health::health;
+pub use network::network;
 pub(crate) use offline::inventory;
 pub use waivers::{unsettles_layout, waive};
 

@@ -25,6 +25,8 @@ settings! {
 
         /// The pod network. `routed` is kubeplant's own and needs no images.
         kube_network_plugin: NetworkPlugin = "calico";
+        /// Whether `routed` uses VXLAN within a subnet too, for networks that drop pods' addresses.
+        routed_always_vxlan: bool = "false";
         /// The range of Service addresses.
         kube_service_addresses: Ipv4Net = "10.233.0.0/18";
         /// The range of pod addresses.

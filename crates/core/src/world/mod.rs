@@ -1,6 +1,7 @@
 //! What was observed: the hosts, etcd and the API. It is gathered on every run and never stored.
 
 pub mod credentials;
+pub mod paths;
 pub mod query;
 pub mod records;
 

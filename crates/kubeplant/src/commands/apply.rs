@@ -1,6 +1,8 @@
 //! `check`, `plan` and `apply`: each does what the one before it does, and goes one further.
 
-use kubeplant_core::{Finding, plan, rules};
+use kubeplant_core::plan::{self, Plan};
+use kubeplant_core::{Finding, rules};
+use kubeplant_engine::probe;
 
 use crate::output::count;
 use crate::project::{Needs, Project};
@@ -10,17 +12,25 @@ use crate::{Exit, Outcome};
 /// A round brings back what the next one needs to see: first etcd, then the API.
 const ROUNDS: usize = 3;
 
-async fn checked(session: &Session<'_>) -> Outcome<View> {
+/// Looks, applies the rules and plans. The network is probed unless there is nothing to do, or when `thorough`.
+async fn checked(session: &Session<'_>, thorough: bool) -> Outcome<(View, Plan)> {
     let (project, mut view) = (session.project, session.look().await?);
     let mut findings = std::mem::take(&mut view.findings);
+    let (spec, world, limit) = (&view.spec, &view.world, &project.limit);
     // What the rules would say about a host that was not reached only repeats that.
     let unreached = findings.has_errors() && project.args.ignore.is_empty();
-    let ruled = rules::before_apply(&view.spec, &view.world, &project.limit).into_iter();
-    findings.extend(ruled.filter(|finding| {
-        !unreached || finding.hosts.iter().any(|host| view.world.hosts.contains_key(host))
-    }));
-    project.judge(findings, project.output.failure())?;
-    Ok(view)
+    let ruled = rules::before_apply(spec, world, limit).into_iter();
+    findings.extend(
+        ruled.filter(|finding| !unreached || finding.hosts.iter().any(|host| world.hosts.contains_key(host))),
+    );
+    let plan = project.judge(findings, project.output.failure()).map(|()| plan::apply(spec, world, limit));
+    if thorough || !plan.as_ref().is_ok_and(|plan| plan.steps.is_empty()) {
+        project.output.busy("probing the network between the hosts");
+        let network = probe(&session.fleet, spec, world).await;
+        project.output.idle();
+        project.judge(rules::network(spec, world, limit, &network), project.output.failure())?;
+    }
+    Ok((view, plan?))
 }
 
 pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
@@ -32,7 +42,7 @@ pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
         return Ok(());
     }
     with_hosts(project, Needs::Everything, None, async |session| {
-        let view = checked(session).await?;
+        let (view, _) = checked(session, true).await?;
         project.output.conclude(format!(
             "Nothing stands in the way of apply on {}.",
             count(view.world.hosts.len(), "host")
@@ -44,8 +54,7 @@ pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
 
 pub async fn plan(project: &Project<'_>, exit_code: bool) -> Outcome {
     with_hosts(project, Needs::Everything, None, async |session| {
-        let view = checked(session).await?;
-        let plan = plan::apply(&view.spec, &view.world, &project.limit);
+        let (_, plan) = checked(session, false).await?;
         project.output.plan(&plan);
         project.output.conclude(match plan.changes() {
             0 if plan.steps.is_empty() => "The cluster matches the inventory.".to_owned(),
@@ -61,8 +70,7 @@ pub async fn apply(project: &Project<'_>, yes: bool) -> Outcome {
     let output = project.output;
     with_hosts(project, Needs::Everything, Some("apply"), async |session| {
         for _ in 0..ROUNDS {
-            let view = checked(session).await?;
-            let plan = plan::apply(&view.spec, &view.world, &project.limit);
+            let (view, plan) = checked(session, false).await?;
             session.confirm(&plan, yes, "Apply these changes?").await?;
             session.run(&view, &plan).await?;
             if !plan.partial {

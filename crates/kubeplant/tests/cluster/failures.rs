@@ -45,7 +45,8 @@ fn a_failed_step_gives_the_host_the_command_and_the_log() {
     site.expect("apply --yes -e pod_infra_image_tag=absent", 1).finding("image.missing");
 
     site.lab.inject(&Fault::SourceCheck).unwrap();
-    site.expect("apply --yes -e coredns_replicas=1", 1).finding("cni.pods-unreachable");
-    site.lab.heal().unwrap();
+    site.expect("apply --yes -e coredns_replicas=1 --ignore cni.source-filtered", 1)
+        .finding("cni.pods-unreachable");
+    site.set("routed_always_vxlan: true");
     assert!(site.apply().has_proved());
 }

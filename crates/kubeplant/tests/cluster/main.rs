@@ -4,6 +4,7 @@
 mod failures;
 mod highly_available;
 mod interruptions;
+mod network;
 mod one_host;
 mod site;
 mod topologies;

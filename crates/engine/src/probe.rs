@@ -1,0 +1,250 @@
+//! Tries the paths that the cluster will use, between the agents and on the real ports.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use kubeplant_core::spec::{Host, Spec};
+use kubeplant_core::world::World;
+use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach, Ruleset};
+use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Request, Response};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::sync::watch;
+
+use crate::Fleet;
+use crate::remote::{Remote, command};
+use crate::ssh::Stream;
+
+/// TCP tries a second time after one second, so one lost packet is no fault.
+const TIMEOUT_MS: u32 = 1600;
+/// Several packets even on a link with jumbo frames.
+const FULL_BYTES: u32 = 32 << 10;
+/// The MTUs that networks commonly have.
+const MTUS: [u32; 19] = [
+    576, 1000, 1200, 1280, 1300, 1350, 1380, 1400, 1420, 1440, 1450, 1460, 1480, 1492, 1500, 4000, 8950,
+    9000, 9001,
+];
+/// IP's and TCP's headers, with time stamps.
+const HEADERS: u32 = 52;
+
+/// One host for the length of the probes. Its listeners end when this is dropped.
+struct Station<'a> {
+    host: &'a Host,
+    remote: &'a Remote,
+    /// Its position in the spec, which tells its stand-in for a pod from the others.
+    index: usize,
+    listeners: BTreeMap<u16, Stream>,
+    /// The source and port of what has arrived; `None` when the host cannot watch.
+    arrivals: Option<watch::Receiver<BTreeSet<SocketAddrV4>>>,
+}
+
+fn on_host(probe: Probe) -> Request {
+    Request::Probe { place: Place::Host, probe }
+}
+
+pub async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
+    let paths = paths::needed(spec, world);
+    let mut inbound: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
+    for path in &paths {
+        inbound.entry(&path.to).or_default().push(path);
+        inbound.entry(&path.from).or_default();
+    }
+    let hosts = spec.hosts.iter().enumerate().filter_map(|(index, host)| {
+        Some((index, host, fleet.remote(&host.name).ok()?, inbound.get(&*host.name)?))
+    });
+    let stations =
+        join_all(hosts.map(|(index, host, remote, inbound)| Station::open(index, host, remote, inbound)))
+            .await;
+    let stations: BTreeMap<&str, Station> =
+        stations.into_iter().map(|station| (station.host.name.as_str(), station)).collect();
+
+    let mut sized = BTreeSet::new();
+    let attempts = paths.iter().filter_map(|path| {
+        let (from, to) = (stations.get(&*path.from)?, stations.get(&*path.to)?);
+        // One path of each pair is enough to find their MTU.
+        let size = path.purpose.protocol() == "tcp"
+            && to.listeners.contains_key(&path.port)
+            && sized.insert((&path.from, &path.to));
+        Some(async move {
+            let reach = from.reach(spec, world, path, to, size).await?;
+            Some(Probed { path: path.clone(), reach, arrived: None })
+        })
+    });
+    let mut probed: Vec<Probed> = join_all(attempts).await.into_iter().flatten().collect();
+
+    let is_stopped = |probed: &Probed| matches!(probed.reach, Reach::Rejected(_) | Reach::Dropped);
+    // A refusal can be quicker than the news that its packet arrived.
+    if probed.iter().any(is_stopped) {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    for probed in probed.iter_mut().filter(|probed| is_stopped(probed)) {
+        probed.arrived =
+            stations[&*probed.path.to].has_seen(stations[&*probed.path.from].host, probed.path.port);
+    }
+    let suspects: BTreeSet<&String> = probed
+        .iter()
+        .filter(|probed| is_stopped(probed))
+        .flat_map(|probed| [&probed.path.from, &probed.path.to])
+        .collect();
+    let rulesets = join_all(
+        suspects.into_iter().map(async |name| (name.clone(), stations[name.as_str()].ruleset().await)),
+    )
+    .await;
+    Network { probed, rulesets: rulesets.into_iter().collect() }
+}
+
+impl<'a> Station<'a> {
+    async fn open(index: usize, host: &'a Host, remote: &'a Remote, inbound: &[&Path]) -> Station<'a> {
+        let vacant = inbound.iter().filter(|path| path.vacant && path.purpose != Purpose::Pods);
+        let vacant: BTreeSet<(u16, Purpose)> = vacant.map(|path| (path.port, path.purpose)).collect();
+        let listen = vacant.into_iter().map(async |(port, purpose)| {
+            let at = SocketAddr::from((host.ip, port));
+            let probe = if purpose == Purpose::Tunnel { Probe::ServeUdp { at } } else { Probe::Serve { at } };
+            remote.connection.open(on_host(probe)).await.ok().map(|stream| (port, stream))
+        });
+        let ports: BTreeSet<u16> = inbound.iter().map(|path| path.port).collect();
+        let watch = remote.connection.open(on_host(Probe::Watch { ports: ports.into_iter().collect() }));
+        let (listeners, watch) = tokio::join!(join_all(listen), watch);
+        Station {
+            host,
+            remote,
+            index,
+            listeners: listeners.into_iter().flatten().collect(),
+            arrivals: watch.ok().map(collect),
+        }
+    }
+
+    fn has_seen(&self, from: &Host, port: u16) -> Option<bool> {
+        let seen = self.arrivals.as_ref()?.borrow();
+        Some([from.ip, from.access_ip].iter().any(|ip| seen.contains(&SocketAddrV4::new(*ip, port))))
+    }
+
+    async fn call(&self, probe: Probe) -> Result<Response, Error> {
+        self.remote.connection.call(on_host(probe)).await
+    }
+
+    /// `None` when the attempt says nothing about the path.
+    async fn reach(
+        &self,
+        spec: &Spec,
+        world: &World,
+        path: &Path,
+        to: &Station<'_>,
+        size: bool,
+    ) -> Option<Reach> {
+        let (address, listening) =
+            (SocketAddr::from((path.address(to.host), path.port)), to.listeners.contains_key(&path.port));
+        let attempt = match path.purpose {
+            Purpose::Pods => return self.send_as_pod(spec, to).await,
+            // The kernel's tunnel answers no probe, so all there is to see is whether one arrives.
+            Purpose::Tunnel if !listening => {
+                let send = self.call(Probe::EchoUdp { to: address, timeout_ms: TIMEOUT_MS });
+                let from = [self.host.ip, self.host.access_ip].map(|ip| SocketAddrV4::new(ip, path.port));
+                return to.awaits(&from, send).await;
+            }
+            Purpose::Tunnel => self.call(Probe::EchoUdp { to: address, timeout_ms: TIMEOUT_MS }).await,
+            _ => self.call(Probe::Connect { to: address, timeout_ms: TIMEOUT_MS }).await,
+        };
+        let answers = listening || world.hosts.get(&path.to).is_some_and(|state| state.listens(path.port));
+        match attempt {
+            Ok(_) if listening && path.purpose != Purpose::Tunnel => Some(self.exchange(address, size).await),
+            Ok(_) => Some(Reach::Open(None)),
+            Err(error) if error.kind == ErrorKind::TimedOut => Some(Reach::Dropped),
+            Err(error) if error.kind == ErrorKind::Disconnected => None,
+            // That is how a host answers for a component that is stopped.
+            Err(error) if !answers && error.message.ends_with("connection refused") => None,
+            Err(error) => {
+                Some(Reach::Rejected(error.message.rsplit(": ").next().unwrap_or_default().to_owned()))
+            }
+        }
+    }
+
+    async fn exchange(&self, to: SocketAddr, size: bool) -> Reach {
+        let echo = async |bytes: u32| match self.call(Probe::Echo { to, bytes, timeout_ms: TIMEOUT_MS }).await
+        {
+            Ok(Response::Echoed { seen_as }) => Some(seen_as),
+            _ => None,
+        };
+        let seen_as = echo(if size { FULL_BYTES } else { 0 }).await;
+        if seen_as.is_some() || !size {
+            return Reach::Open(seen_as);
+        }
+        // A busy host fails at any size. A narrow path fails again, while smaller packets pass beside it.
+        let (full, by_size) = tokio::join!(echo(FULL_BYTES), join_all(MTUS.map(|mtu| echo(mtu - HEADERS))));
+        let largest = MTUS.iter().zip(by_size).take_while(|(_, passed)| passed.is_some()).last();
+        match (full, largest) {
+            (None, Some((mtu, _))) if Some(mtu) != MTUS.last() => Reach::Narrow(*mtu),
+            _ => Reach::Open(full),
+        }
+    }
+
+    /// Hands the other node a packet between two addresses from the end of the pod range.
+    async fn send_as_pod(&self, spec: &Spec, to: &Station<'_>) -> Option<Reach> {
+        let pod = |station: &Station| {
+            Ipv4Addr::from(
+                u32::from(spec.cluster.kube_pods_subnet.broadcast()).wrapping_sub(1 + station.index as u32),
+            )
+        };
+        let (source, target) = (pod(self), SocketAddrV4::new(pod(to), DISCARD_PORT));
+        let send = async {
+            for _ in 0..6 {
+                self.call(Probe::SendAs { source, to: target, via: to.host.ip }).await?;
+                tokio::time::sleep(Duration::from_millis((TIMEOUT_MS / 6).into())).await;
+            }
+            Ok(Response::Done)
+        };
+        to.awaits(&[SocketAddrV4::new(source, DISCARD_PORT)], send).await
+    }
+
+    /// Whether a packet from one of `sources` arrives here while `send` lasts.
+    async fn awaits(
+        &self,
+        sources: &[SocketAddrV4],
+        send: impl Future<Output = Result<Response, Error>>,
+    ) -> Option<Reach> {
+        let mut arrivals = self.arrivals.clone()?;
+        let sent = async {
+            let sent = send.await;
+            // The news comes over this host's connection, which may be slower than the sender's.
+            self.remote.survey(Default::default()).await.ok();
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            sent
+        };
+        tokio::select! {
+            biased;
+            seen = arrivals.wait_for(|seen| sources.iter().any(|source| seen.contains(source))) => seen.ok().map(|_| Reach::Open(None)),
+            sent = sent => match sent {
+                Err(error) if error.kind != ErrorKind::TimedOut => None,
+                _ => Some(Reach::Dropped),
+            },
+        }
+    }
+
+    async fn ruleset(&self) -> Ruleset {
+        // nft says on standard error which of its tables are iptables'.
+        let read =
+            async |script: &str| self.remote.run(command(["sh", "-c", script])).await.unwrap_or_default();
+        let (iptables, nftables) =
+            tokio::join!(read("iptables-save"), read("nft --stateless list ruleset 2>&1"));
+        Ruleset { iptables, nftables }
+    }
+}
+
+/// Gathers what a watch reports, until nobody is left to look.
+fn collect(stream: Stream) -> watch::Receiver<BTreeSet<SocketAddrV4>> {
+    let (sender, receiver) = watch::channel(BTreeSet::new());
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(stream).lines();
+        let read = async {
+            while let Ok(Some(line)) = lines.next_line().await {
+                sender.send_modify(|seen| seen.extend(line.parse::<SocketAddrV4>()));
+            }
+        };
+        tokio::select! {
+            () = read => {}
+            () = sender.closed() => {}
+        }
+    });
+    receiver
+}

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what building kubeplant and running its lab need, on Debian or Ubuntu.
-# It changes only what is missing, and needs root only then.
+# It changes only what is missing, and needs root only then. With --tests it adds what the tests need.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 repo=$(dirname "$(dirname "$(realpath "$0")")")
@@ -38,6 +38,11 @@ wanted=(
 )
 # Only the mirror needs umoci, and the mirror is built only where micromamba is.
 if command -v micromamba >/dev/null; then wanted+=(umoci=umoci); fi
+tests=${1:-}
+if [ "$tests" = --tests ]; then
+  wanted+=(git=git docker-registry=docker-registry)
+  python3 -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv=/nonexistent)
+fi
 
 missing=()
 for pair in "${wanted[@]}"; do
@@ -52,15 +57,19 @@ if ((${#missing[@]})); then
   echo "Installing ${missing[*]}"
   as_root apt-get update -qq || echo "warning: some package lists could not be updated; trying with what there is" >&2
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+  # The tests start registries of their own. The package's would listen to the whole network.
+  if [[ " ${missing[*]} " == *" docker-registry "* && -d /run/systemd/system ]]; then
+    as_root systemctl disable --now docker-registry
+  fi
 fi
 
 # Hosts share this machine's kernel and may not change it, so two things have to be right beforehand.
-if [ ! -d /proc/sys/net/bridge ]; then
-  echo "Loading the kernel module br_netfilter, until the next restart"
-  as_root modprobe br_netfilter || fail "Kubernetes needs br_netfilter. In a container, load it on the container's host."
-fi
-instances=/proc/sys/fs/inotify/max_user_instances
-if (($(<"$instances") < 512)); then
-  echo "Raising fs.inotify.max_user_instances from $(<"$instances") to 1024, until the next restart"
-  echo 1024 | as_root tee "$instances" >/dev/null
-fi
+# The tests change nothing machine-wide, so for them it is left to the user.
+kernel_needs() {
+  [ "$tests" != --tests ] || fail "the hosts need $1. Run: sudo ${*:2}"
+  echo "The hosts need $1, so running '${*:2}'. It lasts until the next restart."
+  as_root "${@:2}" || fail "that failed. In a container, run it on the container's host."
+}
+[ -d /proc/sys/net/bridge ] || kernel_needs "the kernel module br_netfilter" modprobe br_netfilter
+(($(</proc/sys/fs/inotify/max_user_instances) >= 512)) ||
+  kernel_needs "more inotify instances" sysctl -qw fs.inotify.max_user_instances=1024

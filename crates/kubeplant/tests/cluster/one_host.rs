@@ -57,7 +57,10 @@ fn kubeconfigs_work_from_here(site: &Site) {
     .unwrap();
     std::fs::set_permissions(&kubectl, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let printed = site.lab.dir().join("printed.conf");
-    std::fs::write(&printed, site.command("kubeconfig").output().unwrap().stdout).unwrap();
+    let mut command = site.lab.outside(env!("CARGO_BIN_EXE_kubeplant"));
+    let output = command.args(["kubeconfig", "-i"]).arg(&site.inventory).output().unwrap();
+    assert_eq!(output.stderr, b"");
+    std::fs::write(&printed, output.stdout).unwrap();
     let written = site.inventory.with_file_name("artifacts/admin.conf");
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&written.metadata().unwrap()) & 0o777, 0o600);
     for kubeconfig in [printed, written] {

@@ -89,7 +89,7 @@ pub struct Common {
     /// Change only the hosts that match this pattern
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
-    /// Go on in spite of the findings with this id
+    /// Go on in spite of the findings with this id; ID:VARIABLE waives one setting
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub ignore: Vec<String>,
     /// A file or script that gives the vault's password

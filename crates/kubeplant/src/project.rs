@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{self, Access, AccessDefaults, Spec, Variables};
-use kubeplant_core::{Finding, Findings, rules};
+use kubeplant_core::{Finding, Findings, rules, settings};
 use kubeplant_inventory::{Config, Inventory, Options};
 use kubeplant_protocol::System;
 use secrecy::{ExposeSecret, SecretString};
@@ -35,13 +35,18 @@ fn ask(prompt: &str) -> std::io::Result<String> {
 }
 
 impl<'a> Project<'a> {
-    /// Reads the inventory as Ansible does, with none of Kubespray's groups.
-    pub fn read(args: &'a Common, output: &'a Output) -> Outcome<Project<'a>> {
+    /// Reads the inventory as Ansible does, with none of Kubespray's groups. `in_play` adds the facts that
+    /// Kubespray sets. The faults are left to the caller.
+    pub fn read(args: &'a Common, output: &'a Output, in_play: bool) -> Outcome<(Project<'a>, Findings)> {
         let config = Config::discover().map_err(|diagnostic| output.reject(diagnostic.into()))?;
         let options = Options {
             config: config.clone(),
             sources: args.inventory.clone(),
-            extra_vars: args.extra_vars.clone(),
+            extra_vars: in_play
+                .then(settings::play_facts)
+                .into_iter()
+                .chain(args.extra_vars.clone())
+                .collect(),
             vault_password_files: args.vault_password_file.clone(),
             vault_ids: args.vault_id.clone(),
             ask_vault_pass: args.ask_vault_pass,
@@ -50,13 +55,15 @@ impl<'a> Project<'a> {
         };
         let (inventory, diagnostics) = Inventory::load(&options);
         let project = Project { inventory, limit: Limit::default(), config, args, output };
-        project.judge(diagnostics.into_iter().collect(), Exit::Usage)?;
-        Ok(project)
+        Ok((project, diagnostics.into_iter().collect()))
     }
 
     pub fn load(args: &'a Common, output: &'a Output) -> Outcome<Project<'a>> {
-        let mut project = Project::read(args, output)?;
-        let findings = spec::derive_groups(&mut project.inventory);
+        let (mut project, mut findings) = Project::read(args, output, true)?;
+        findings.extend(spec::derive_groups(&mut project.inventory));
+        if findings.has_errors() {
+            findings.extend(project.faults_of_the_rest());
+        }
         project.judge(findings, Exit::Usage)?;
         if let Some(pattern) = &args.limit {
             let selected =
@@ -74,6 +81,39 @@ impl<'a> Project<'a> {
         Ok(project)
     }
 
+    /// What is wrong in the files that did load, whatever the others would have said.
+    fn faults_of_the_rest(&self) -> Findings {
+        const CERTAIN: [&str; 5] = [
+            "inventory.address-placeholder",
+            "inventory.address-unusable",
+            "setting.invalid",
+            "setting.removed",
+            "setting.unsupported",
+        ];
+        let systems = BTreeMap::new();
+        let variables = Variables::new(&self.inventory, &systems);
+        let (_, mut findings) = variables.spec();
+        self.output.hide(variables.resolver.secrets());
+        findings.retain(|finding| finding.source.is_some() && CERTAIN.contains(&finding.id));
+        findings
+    }
+
+    /// Warns of each `--ignore` for a setting that names none of `findings`. Other ids may yet come from the hosts.
+    fn idle_waivers(&self, findings: &Findings) -> Vec<Finding> {
+        let used = |waiver: &String| {
+            let (id, name) = waiver.split_once(':').unwrap_or((waiver, ""));
+            let names = |finding: &Finding| finding.message.split([' ', ',', ':']).any(|word| word == name);
+            findings
+                .clone()
+                .into_iter()
+                .any(|finding| finding.id == id && (name.is_empty() || names(&finding)))
+        };
+        let idle = self.args.ignore.iter().filter(|waiver| waiver.starts_with("setting.") && !used(waiver));
+        let warn =
+            |waiver| Finding::warning("usage.ignore-unused", format!("--ignore {waiver} matches no finding"));
+        idle.map(|waiver| warn(waiver).fix("leave it out, or check its spelling")).collect()
+    }
+
     /// Prints the findings, and fails with `exit` if an error is left once `--ignore` has had its say.
     pub fn judge(&self, findings: Findings, exit: Exit) -> Outcome {
         let findings: Findings =
@@ -88,6 +128,7 @@ impl<'a> Project<'a> {
         let (spec, mut findings) = variables.spec();
         if systems.is_empty() {
             findings.extend(variables.access(&AccessDefaults::default()).2);
+            findings.extend(self.idle_waivers(&findings));
         }
         self.output.hide(variables.resolver.secrets());
         if needs == Needs::Layout {

@@ -21,7 +21,7 @@ const UNSOUND: [&str; 14] = [
 ];
 
 /// Findings that stand between a run and a cluster's data or keys, or without which there can be no plan.
-const GUARDS: [&str; 13] = [
+const GUARDS: [&str; 14] = [
     "cert.ca-lost",
     "cert.ca-split",
     "cert.ca-unknown",
@@ -35,6 +35,7 @@ const GUARDS: [&str; 13] = [
     "limit.too-narrow",
     "run.locked",
     "setting.digest-missing",
+    crate::settings::VERSION_UNSUPPORTED,
 ];
 
 /// Whether the finding matters even to a command that only needs to find the hosts and their files.
@@ -42,9 +43,24 @@ pub fn unsettles_layout(finding: &Finding) -> bool {
     finding.severity == Severity::Error && UNSOUND.contains(&finding.id)
 }
 
-/// Turns a finding whose id is in `ignored` into a note, where that is safe.
+/// The variables that a finding is about: those with which its message begins.
+fn subjects(finding: &Finding) -> Vec<&str> {
+    let mut names = Vec::new();
+    for word in finding.message.split(' ').filter(|_| finding.id.starts_with("setting.")) {
+        names.push(word.trim_end_matches([',', ':']));
+        if !word.ends_with(',') {
+            break;
+        }
+    }
+    names
+}
+
+/// Turns a finding into a note, where that is safe, if `ignored` has its id, or `ID:VARIABLE` for each
+/// variable that it is about.
 pub fn waive(finding: Finding, ignored: &[String]) -> Finding {
-    if !ignored.iter().any(|id| id == finding.id) {
+    let named = |name: &&str| ignored.iter().any(|waiver| waiver.split_once(':') == Some((finding.id, name)));
+    let subjects = subjects(&finding);
+    if !ignored.iter().any(|id| id == finding.id) && (subjects.is_empty() || !subjects.iter().all(named)) {
         return finding;
     }
     match finding.severity == Severity::Error

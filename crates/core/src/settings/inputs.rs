@@ -30,6 +30,10 @@ pub const ENTRIES: &[Entry] = &[
     input("coredns_version", Some("{{ coredns_supported_versions[kube_major_version] }}"), Word::SHAPE, "The version of CoreDNS. By default it follows `kube_version`."),
     input("pod_infra_version", Some("{{ pod_infra_supported_versions[kube_major_version] }}"), Word::SHAPE, "The version of the pause image. By default it follows `kube_version`."),
     input("kube_proxy_nodeport_addresses_cidr", None, Word::SHAPE, "The one range of `kube_proxy_nodeport_addresses`."),
+    input("kube_major_version", Some("{{ (kube_version | string | regex_replace('^v', '')).split('.')[:2] | join('.') }}"), Word::SHAPE, "The first two numbers of `kube_version`, by which other versions are chosen."),
+    input("etcd_supported_versions", Some("{'1.33': 3.5.33, '1.34': 3.5.33, '1.35': 3.6.14, '1.36': 3.6.14}"), Shape::Map(&Word::SHAPE), "The version of etcd for each `kube_major_version`."),
+    input("coredns_supported_versions", Some("{'1.33': 1.12.0, '1.34': 1.12.1, '1.35': 1.12.4, '1.36': 1.14.2}"), Shape::Map(&Word::SHAPE), "The version of CoreDNS for each `kube_major_version`."),
+    input("pod_infra_supported_versions", Some("{'1.33': '3.10', '1.34': 3.10.1, '1.35': 3.10.1, '1.36': 3.10.2}"), Shape::Map(&Word::SHAPE), "The version of the pause image for each `kube_major_version`."),
     digests("kubeadm_checksums"),
     digests("kubelet_checksums"),
     digests("kubectl_checksums"),
@@ -43,10 +47,6 @@ pub const ENTRIES: &[Entry] = &[
 
 #[rustfmt::skip]
 const DERIVED: &[(&str, &str)] = &[
-    ("kube_major_version", "{{ (kube_version | string | regex_replace('^v', '')).split('.')[:2] | join('.') }}"),
-    ("etcd_supported_versions", "{'1.33': 3.5.33, '1.34': 3.5.33, '1.35': 3.6.14, '1.36': 3.6.14}"),
-    ("coredns_supported_versions", "{'1.33': 1.12.0, '1.34': 1.12.1, '1.35': 1.12.4, '1.36': 1.14.2}"),
-    ("pod_infra_supported_versions", "{'1.33': '3.10', '1.34': 3.10.1, '1.35': 3.10.1, '1.36': 3.10.2}"),
     // The versions without the leading v that old inventories give them.
     ("_versions", "{{ dict(['kube', 'etcd', 'containerd', 'runc', 'cni', 'crictl', 'nerdctl'] | zip([kube_version, etcd_version, containerd_version, runc_version, cni_version, crictl_version, nerdctl_version] | map('string') | map('regex_replace', '^v', ''))) }}"),
 ];

@@ -1,17 +1,19 @@
 //! The typed catalogue of settings. One declaration gives a setting its field, type, default and description.
 
 mod compound;
+mod connection;
 mod reader;
 mod types;
 
+pub mod catalogue;
 pub mod cluster;
-pub mod features;
 pub mod host;
 pub mod inputs;
 pub mod node;
 
 pub use cluster::ClusterSettings;
 pub use compound::*;
+pub use connection::CONNECTION;
 pub use host::HostSettings;
 pub use node::NodeSettings;
 pub use reader::Reader;
@@ -26,6 +28,33 @@ pub struct Entry {
     pub default: Option<&'static str>,
     pub shape: Shape,
 }
+
+/// A setting whose default in Kubespray asks for what kubeplant lacks, so that each inventory must set it.
+pub struct Required {
+    pub name: &'static str,
+    pub value: &'static str,
+    /// What the default asks for.
+    pub default: &'static str,
+}
+
+pub const REQUIRED: [Required; 5] = [
+    Required { name: "kube_network_plugin", value: "routed", default: "Calico" },
+    Required { name: "kube_proxy_mode", value: "iptables", default: "kube-proxy's IPVS mode" },
+    Required { name: "enable_nodelocaldns", value: "false", default: "the node-local DNS cache" },
+    Required { name: "enable_dns_autoscaler", value: "false", default: "the DNS autoscaler" },
+    Required { name: "resolvconf_mode", value: "none", default: "pointing the hosts at cluster DNS" },
+];
+
+pub const VERSION_UNSUPPORTED: &str = "setting.version-unsupported";
+
+/// What Kubespray sets as facts, so that templates find it through `hostvars` too. Only `-e` is as strong
+/// and as visible, so this is the text of one.
+pub fn play_facts() -> String {
+    let defaults = catalogue::DEFAULTS.iter().filter(|(name, _)| PLAY_FACTS.contains(&name.as_str()));
+    defaults.map(|(name, text)| (name.as_str(), *text)).collect::<serde_json::Value>().to_string()
+}
+
+pub const PLAY_FACTS: [&str; 4] = ["main_ip", "main_ips", "main_access_ip", "main_access_ips"];
 
 /// Declares a struct whose fields are the variables of the same names, with its `ENTRIES` and `read`.
 macro_rules! settings {
@@ -70,6 +99,6 @@ pub fn honoured() -> impl Iterator<Item = &'static Entry> {
 /// What a template sees where the user has set nothing.
 pub fn defaults() -> Vec<(&'static str, &'static str)> {
     let own = honoured().filter_map(|entry| Some((entry.name, entry.default?)));
-    let features = features::FEATURES.iter().map(|feature| (feature.name, feature.default));
-    own.chain(features).chain(inputs::derived()).collect()
+    let others = catalogue::DEFAULTS.iter().map(|(name, text)| (name.as_str(), *text));
+    own.chain(others).chain(inputs::derived()).collect()
 }

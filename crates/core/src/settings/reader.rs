@@ -6,7 +6,9 @@ use std::sync::Arc;
 use kubeplant_inventory::{Inventory, Origin, Resolved, Resolver, Value};
 
 use super::types::{Setting, Shape, scalar};
+use super::{VERSION_UNSUPPORTED, catalogue};
 use crate::finding::{Finding, Findings, Source};
+use crate::rules;
 
 pub struct Reader<'a> {
     pub inventory: &'a Inventory,
@@ -16,6 +18,8 @@ pub struct Reader<'a> {
     findings: Findings,
     /// Faults in defaults. They follow from a fault of the user's, if there is one.
     knock_on: Findings,
+    /// Whether there is such a fault, and one that no `--ignore` can waive.
+    explained: bool,
     failed: BTreeSet<String>,
     per_host: bool,
 }
@@ -27,7 +31,16 @@ impl<'a> Reader<'a> {
         observed: &'a BTreeSet<String>,
     ) -> Reader<'a> {
         let (findings, knock_on, failed) = Default::default();
-        Reader { inventory, resolver, observed, findings, knock_on, failed, per_host: false }
+        Reader {
+            inventory,
+            resolver,
+            observed,
+            findings,
+            knock_on,
+            failed,
+            explained: false,
+            per_host: false,
+        }
     }
 
     /// The rendered value; `None` when it is unset or has a fault.
@@ -57,11 +70,14 @@ impl<'a> Reader<'a> {
         T::parse(value).unwrap_or_else(|why| {
             let shown =
                 scalar(value).filter(|text| !resolved.secret && text.len() < 100 && !text.contains('@'));
+            let gone = shown.as_ref().and_then(|text| catalogue::gone(name, text));
             let subject = shown.map_or(name.to_owned(), |text| format!("{name} is {text:?}, but it"));
             let reason = if why.is_empty() { why } else { format!(": {why}") };
+            let fix =
+                gone.map_or(format!("correct it; `kubeplant explain {name}` describes it"), String::from);
             let finding =
                 Finding::error("setting.invalid", format!("{subject} must be {}{reason}", T::SHAPE))
-                    .fix(format!("correct it; `kubeplant explain {name}` describes it"))
+                    .fix(fix)
                     .at(resolved.origin.clone().map(|origin| self.source(origin)));
             self.failed.insert(name.to_owned());
             self.report_if(resolved.origin.is_some(), finding.on(host));
@@ -74,6 +90,12 @@ impl<'a> Reader<'a> {
         self.per_host = false;
         let value = read(self);
         (value, !self.per_host)
+    }
+
+    /// Tells `shared` if the variable is the host's own. A fault in its template is not reported.
+    pub fn mark_if_own(&mut self, host: &str, name: &str) {
+        self.per_host |=
+            self.resolver.get(host, name).map_or(true, |set| set.is_some_and(|set| set.per_host));
     }
 
     /// Whether a setting could not be read, so that what stands in for it must not be judged.
@@ -91,15 +113,16 @@ impl<'a> Reader<'a> {
     }
 
     pub fn report(&mut self, finding: Finding) {
+        self.explained |= rules::unsettles_layout(&finding) || finding.id == VERSION_UNSUPPORTED;
         self.findings.push(finding);
     }
 
     fn report_if(&mut self, by_user: bool, finding: Finding) {
-        if by_user { self.findings.push(finding) } else { self.knock_on.push(finding) }
+        if by_user { self.report(finding) } else { self.knock_on.push(finding) }
     }
 
     pub fn finish(mut self) -> Findings {
-        if !self.findings.has_errors() {
+        if !self.explained {
             self.findings.extend(self.knock_on);
         }
         self.findings

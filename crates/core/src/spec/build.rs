@@ -62,16 +62,17 @@ impl<'a> Variables<'a> {
     pub fn spec(&self) -> (Option<Spec>, Findings) {
         let mut reader = self.reader();
         let names = members(self.inventory);
-        let mut classes: IndexMap<usize, &str> = IndexMap::new();
+        let mut classes: IndexMap<usize, Vec<&str>> = IndexMap::new();
         for name in &names {
-            classes.entry(self.resolver.class(name)).or_insert(name);
+            classes.entry(self.resolver.class(name)).or_default().push(name);
         }
-        let samples: Vec<&str> = classes.into_values().collect();
+        let classes: Vec<Vec<&str>> = classes.into_values().collect();
+        let samples: Vec<&str> = classes.iter().map(|class| class[0]).collect();
         let spec = (!samples.is_empty()).then(|| Spec {
             cluster: self.cluster(&mut reader, &samples),
             hosts: self.hosts(&mut reader, names.iter().copied()),
         });
-        rules::inventory(&mut reader, spec.as_ref(), &samples);
+        rules::inventory(&mut reader, spec.as_ref(), &classes);
         (spec, reader.finish())
     }
 

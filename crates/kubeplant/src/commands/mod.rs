@@ -14,7 +14,7 @@ use crate::project::Project;
 pub async fn run(command: Command, output: &Output) -> Outcome {
     match command {
         Command::Inventory { common, list: _, render, show_secrets } => {
-            inventory::list(&mut Project::read(&common, output)?, render, show_secrets)
+            inventory::list(&common, output, render, show_secrets)
         }
         Command::Check { common, offline } => apply::check(&Project::load(&common, output)?, offline).await,
         Command::Plan { common, exit_code } => apply::plan(&Project::load(&common, output)?, exit_code).await,

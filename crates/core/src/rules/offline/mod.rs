@@ -1,25 +1,87 @@
 //! What can be wrong in an inventory, as far as that is known without its hosts.
 
+mod accounting;
+mod addresses;
+mod groups;
+mod names;
+mod network;
+mod overrides;
 mod support;
+
+use indexmap::IndexMap;
 
 use crate::finding::Finding;
 use crate::settings::Reader;
-use crate::spec::{CONTROL_PLANE, ETCD, Spec};
+use crate::spec::{Host, Spec};
 
-/// `samples` has one host of each class.
-pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, samples: &[&str]) {
-    for group in [CONTROL_PLANE, ETCD] {
-        if reader.inventory.members(group).is_empty() {
-            let source = reader.inventory.group_origin(group).map(|origin| reader.source(origin));
-            let finding = Finding::error("inventory.group-empty", format!("the group {group} has no hosts"));
-            reader.report(
-                finding
-                    .at(source)
-                    .fix(format!("put one host in {group}, or three to survive the loss of one")),
-            );
-        }
+/// `classes` has the cluster's hosts by their class, the first control plane first.
+pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec<&str>]) {
+    groups::check(reader);
+    let Some(spec) = spec else { return };
+    let mut scope = Scope { reader, spec, classes };
+    names::check(&mut scope);
+    addresses::check(&mut scope);
+    network::check(&mut scope);
+    overrides::check(&mut scope);
+    support::check(&mut scope);
+    accounting::check(&mut scope);
+}
+
+struct Scope<'s, 'a> {
+    reader: &'s mut Reader<'a>,
+    spec: &'s Spec,
+    classes: &'s [Vec<&'s str>],
+}
+
+impl<'s> Scope<'s, '_> {
+    /// Whether all these settings were read, so that none is a stand-in.
+    fn sound(&self, names: &[&str]) -> bool {
+        !names.iter().any(|name| self.reader.failed(name))
     }
-    if let Some(spec) = spec {
-        support::check(reader, spec, samples[0]);
+
+    /// A host for which the user sets the variable.
+    fn setter(&self, name: &str) -> Option<&'s str> {
+        self.classes
+            .iter()
+            .map(|class| class[0])
+            .find(|host| self.reader.resolver.origin(host, name).is_some())
+    }
+
+    /// Reports a fault of the whole cluster, at the first of `names` that the user sets.
+    fn report(&mut self, names: &[&str], finding: Finding) {
+        let source = names.iter().find_map(|name| self.reader.source_of(self.setter(name)?, name));
+        self.reader.report(finding.at(source));
+    }
+
+    /// Reports a host's fault, at the first of `names` that the user sets for it, or else at the host.
+    fn report_on(&mut self, host: &str, names: &[&str], finding: Finding) {
+        let origin = names.iter().find_map(|name| self.reader.resolver.origin(host, name));
+        let origin = origin.or_else(|| self.reader.inventory.host_origin(host));
+        self.reader.report(finding.at(origin.map(|origin| self.reader.source(origin))).on(host));
+    }
+
+    /// The hosts, with those together that have the same roles and share their settings.
+    fn alike(&self) -> Vec<Vec<&'s Host>> {
+        let mut sets: IndexMap<_, Vec<&Host>> = IndexMap::new();
+        for host in &self.spec.hosts {
+            sets.entry(std::sync::Arc::as_ptr(&host.settings)).or_default().push(host);
+        }
+        sets.into_values().collect()
+    }
+
+    /// Reports a fault of hosts that are alike, at the first of `names` that the user sets for them.
+    fn report_for(&mut self, hosts: &[&Host], names: &[&str], finding: Finding) {
+        let source = names.iter().find_map(|name| self.reader.source_of(&hosts[0].name, name));
+        self.reader.report(finding.at(source).on_all(hosts.iter().map(|host| &host.name)));
+    }
+}
+
+/// The first few of many names.
+fn some_of(names: &[&str]) -> String {
+    match names {
+        [] => String::new(),
+        [only] => (*only).to_owned(),
+        [most @ .., last] if names.len() <= 6 => format!("{} and {last}", most.join(", ")),
+        _ => format!("{} and {} more", names[..5].join(", "), names.len() - 5),
     }
 }

@@ -1,0 +1,116 @@
+//! Groups that are empty, misspelt or from another time, and hosts and files that nothing uses.
+
+use std::collections::HashSet;
+
+use super::some_of;
+use crate::finding::Finding;
+use crate::settings::{Reader, catalogue::nearest};
+use crate::spec::{BASTION, CONTROL_PLANE, ETCD, KUBE_NODE, members};
+
+const KNOWN: [&str; 7] = [CONTROL_PLANE, KUBE_NODE, ETCD, "k8s_cluster", "calico_rr", "no_floating", BASTION];
+const OLD: [&str; 5] = ["kube-master", "kube-node", "k8s-cluster", "calico-rr", "no-floating"];
+
+const GONE: [(&str, &str); 2] = [
+    ("vault", "take it out: kubeplant makes the certificates, and needs no Vault"),
+    ("kube-ingress", "give its hosts node_labels, and have your ingress controller select those"),
+];
+
+const REFUSED: [(&str, &str); 3] = [
+    ("calico_rr", "Calico's route reflectors"),
+    ("broken_etcd", "Kubespray's recovery playbook"),
+    ("broken_kube_control_plane", "Kubespray's recovery playbook"),
+];
+
+pub(super) fn check(reader: &mut Reader) {
+    let inventory = reader.inventory;
+    let mut report = |group: &str, finding: Finding| {
+        reader.report(finding.at(inventory.group_origin(group).map(|origin| reader.source(origin))));
+    };
+    for group in [CONTROL_PLANE, ETCD].into_iter().filter(|group| inventory.members(group).is_empty()) {
+        let finding = Finding::error("inventory.group-empty", format!("the group {group} has no hosts"));
+        report(group, finding.fix(format!("put one host in {group}, or three to survive the loss of one")));
+    }
+    let etcd = inventory.members(ETCD);
+    if !etcd.is_empty() && etcd.len().is_multiple_of(2) {
+        let message = format!("the group etcd has an even number of hosts: {}", some_of(&etcd));
+        let why =
+            format!("it survives no more losses with {} members than with {}", etcd.len(), etcd.len() - 1);
+        report(
+            ETCD,
+            Finding::error("inventory.etcd-even", message)
+                .with("cause", why)
+                .fix("add one host, or take one out"),
+        );
+    }
+    for (group, fix) in GONE.into_iter().filter(|(group, _)| !inventory.members(group).is_empty()) {
+        report(
+            group,
+            Finding::warning("inventory.group-gone", format!("the group {group} has no meaning any more"))
+                .fix(fix),
+        );
+    }
+    for (group, what) in REFUSED.into_iter().filter(|(group, _)| !inventory.members(group).is_empty()) {
+        let message = format!("the group {group} is for {what}, which kubeplant does not have yet");
+        report(
+            group,
+            Finding::error("inventory.group-unsupported", message).fix("take the hosts out of that group"),
+        );
+    }
+    for group in inventory.groups().into_iter().filter(|group| !KNOWN.contains(group) && !OLD.contains(group))
+    {
+        let Some(meant) = meant_group(group) else { continue };
+        // A group whose hosts all are in the real one is the user's own way to sort them.
+        let real: HashSet<&str> = inventory.members(meant).into_iter().collect();
+        if inventory.members(group).iter().any(|host| !real.contains(host)) {
+            let message = format!("the group {group} gives its hosts no role; did you mean {meant}?");
+            report(
+                group,
+                Finding::warning("inventory.group-misspelt", message).fix(format!("rename it to {meant}")),
+            );
+        }
+    }
+    unused_hosts(reader);
+    unused_files(reader);
+}
+
+fn meant_group(name: &str) -> Option<&'static str> {
+    nearest(name, KNOWN).or_else(|| nearest(name, ["kube_master"]).map(|_| CONTROL_PLANE)).or(match name {
+        "kube_master" => Some(CONTROL_PLANE),
+        _ => None,
+    })
+}
+
+fn unused_hosts(reader: &mut Reader) {
+    let inventory = reader.inventory;
+    let mut used = members(inventory);
+    used.extend(inventory.members(BASTION).into_iter().chain([BASTION, "localhost"]));
+    let idle: Vec<&str> = inventory.hosts().into_iter().filter(|host| !used.contains(host)).collect();
+    if let Some(first) = idle.first() {
+        let finding =
+            Finding::warning("inventory.host-unused", format!("no role is given to {}", some_of(&idle)))
+                .at(inventory.host_origin(first).map(|origin| reader.source(origin)))
+                .fix("a host joins the cluster only through kube_control_plane, etcd or kube_node");
+        reader.report(finding.on_all(idle));
+    }
+}
+
+fn unused_files(reader: &mut Reader) {
+    let inventory = reader.inventory;
+    for (name, origin) in inventory.unused_vars_files() {
+        let for_hosts = origin.file.rsplit('/').nth(1) == Some("host_vars");
+        if !for_hosts && KNOWN.contains(&name.as_str()) {
+            continue;
+        }
+        let (kind, meant) = match for_hosts {
+            true => ("host", nearest(&name, inventory.hosts())),
+            false => ("group", meant_group(&name).or_else(|| nearest(&name, inventory.groups()))),
+        };
+        let message = format!("these variables apply to nothing: there is no {kind} named {name}");
+        let fix = meant.map_or(format!("name the file after a {kind}, or remove it"), |meant| {
+            format!("rename it to {meant}")
+        });
+        reader.report(
+            Finding::warning("inventory.vars-unused", message).at(Some(reader.source(origin))).fix(fix),
+        );
+    }
+}

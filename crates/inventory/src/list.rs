@@ -1,6 +1,6 @@
 //! What `ansible-inventory --list` prints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value as Json, json};
@@ -19,35 +19,44 @@ impl Inventory {
     /// rendered; one that fails is reported and listed as it is written.
     pub fn list(&self, render: Option<&Resolver>, show_secrets: bool) -> (Json, Vec<Diagnostic>) {
         let mut lister = Lister { inventory: self, show_secrets, faults: IndexSet::new() };
-        let mut hosts = BTreeMap::new();
-        let mut shared: Vec<Option<BTreeMap<&str, Json>>> = vec![None; self.graph.lineages.len()];
+        let (mut hosts, mut inherited) = (BTreeMap::new(), HashMap::new());
+        let merging = self.config.merge_hashes;
         for (index, (name, host)) in self.graph.hosts.iter().enumerate() {
-            let layers = self.group_layers(&self.graph.lineages[host.lineage]);
-            let all = || layers.iter().copied().chain([&host.vars, &self.extra]);
-            let written = |name: &str| winner(all(), name, self.config.merge_hashes);
-            let vars: BTreeMap<&str, Json> = if let Some(resolver) = render {
-                names(all())
-                    .filter_map(|name| Some((name, lister.rendered(resolver, index, name, &written(name)?)?)))
-                    .collect()
-            } else {
-                let inherited = |name| {
-                    Some((
-                        name,
-                        lister
-                            .written(name, &winner(layers.iter().copied(), name, self.config.merge_hashes)?),
-                    ))
-                };
-                let mut vars = shared[host.lineage]
-                    .get_or_insert_with(|| names(layers.iter().copied()).filter_map(inherited).collect())
-                    .clone();
-                vars.extend(
-                    names([&host.vars, &self.extra].into_iter())
-                        .filter_map(|name| Some((name, lister.written(name, &written(name)?)))),
-                );
-                vars
-            };
+            // What the groups give is turned into JSON once for all hosts of the same groups.
+            let (layers, shared) = inherited.entry(host.lineage).or_insert_with(|| {
+                let layers = self.group_layers(&self.graph.lineages[host.lineage]);
+                let listed = |name| Some((name, winner(layers.iter().copied(), name, merging)?));
+                let vars = names(layers.iter().copied()).filter_map(listed);
+                // A template that is to be rendered has no value in common.
+                let common = |var: Var| (render.is_none() || !var.value.meta().raw).then_some(var);
+                let shared: Vec<_> =
+                    vars.map(|(name, var)| (name, common(var).map(|var| lister.written(&var)))).collect();
+                (layers, shared)
+            });
+            let own: BTreeSet<&str> = names([&host.vars, &self.extra].into_iter()).collect();
+            let mut sorted: Vec<(&str, Option<&Json>)> = Vec::with_capacity(shared.len() + own.len());
+            sorted.extend(
+                shared
+                    .iter()
+                    .filter(|(name, _)| !own.contains(name))
+                    .map(|(name, json)| (*name, json.as_ref())),
+            );
+            sorted.extend(own.iter().map(|name| (*name, None)));
+            sorted.sort_by_key(|(name, _)| *name);
+
+            let mut vars = Map::with_capacity(sorted.len());
+            for (name, json) in sorted {
+                let json = json.cloned().or_else(|| {
+                    let var = winner(layers.iter().copied().chain([&host.vars, &self.extra]), name, merging)?;
+                    match render.filter(|_| var.value.meta().raw) {
+                        Some(resolver) => lister.rendered(resolver, index, name, &var),
+                        None => Some(lister.written(&var)),
+                    }
+                });
+                vars.extend(json.map(|json| (name.to_string(), json)));
+            }
             if !vars.is_empty() {
-                hosts.insert(&**name, object(vars));
+                hosts.insert(&**name, Json::Object(vars));
             }
         }
         let mut top =
@@ -71,8 +80,9 @@ impl Inventory {
     }
 }
 
+/// Sorted, and each once.
 fn names<'a>(layers: impl Iterator<Item = &'a Vars>) -> impl Iterator<Item = &'a str> {
-    let names: IndexSet<&str> = layers.flat_map(|layer| layer.keys()).map(|name| &**name).collect();
+    let names: BTreeSet<&str> = layers.flat_map(|layer| layer.keys()).map(|name| &**name).collect();
     names.into_iter().filter(|name| !INTERNAL.contains(name))
 }
 
@@ -87,25 +97,18 @@ struct Lister<'a> {
 }
 
 impl Lister<'_> {
-    fn written(&mut self, name: &str, var: &Var) -> Json {
-        if var.vaulted && !self.show_secrets {
-            MASK.into()
-        } else {
-            self.json(&var.value, is_secret_name(name))
-        }
+    fn written(&mut self, var: &Var) -> Json {
+        if var.vaulted && !self.show_secrets { MASK.into() } else { self.json(&var.value, var.named_secret) }
     }
 
     fn rendered(&mut self, resolver: &Resolver, host: usize, name: &str, var: &Var) -> Option<Json> {
-        if !var.value.meta().raw {
-            return Some(self.written(name, var));
-        }
         let outcome = resolver.outcome(host, name);
         match resolver.value(&outcome) {
             Ok(value) if outcome.taint.secret && !self.show_secrets => value.map(|_| MASK.into()),
             Ok(value) => value.map(|value| self.json(value, false)),
             Err(fault) => {
                 self.faults.insert(fault);
-                Some(self.written(name, var))
+                Some(self.written(var))
             }
         }
     }

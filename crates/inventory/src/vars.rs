@@ -30,6 +30,8 @@ pub struct Var {
     pub origin: Option<Origin>,
     /// Comes from an encrypted file.
     pub vaulted: bool,
+    /// Its name says that it is a secret.
+    pub named_secret: bool,
 }
 
 pub type Vars = IndexMap<Arc<str>, Var>;

@@ -1,5 +1,7 @@
 //! Kinds of source, encodings, configuration, and what each mistake in them is told.
 
+#![allow(clippy::result_large_err, reason = "the crate returns diagnostics by value")]
+
 mod common;
 
 use std::os::unix::fs::PermissionsExt;
@@ -87,6 +89,7 @@ fn each_mistake_has_its_line_and_cause() {
         ("hosts.yml", "all:\n  children:\n    g: [n1]\n", 3, "a list"),
         ("hosts.yml", "all:\n  hosts:\n    n1:\n   n2:\n", 4, "expected key"),
         ("hosts.json", "{\"all\": {\n\"hosts\": {\"n1\": {}\n\"n2\": {}}}}", 3, "JSON"),
+        ("hosts.json", "{\n\t// note\n\t\"all\": {\"hosts\": {}}}", 2, "comment"),
         ("group_vars/all.yml", "a: 1\nb: {{ a }}\n", 2, "as a key"),
         ("group_vars/all.yml", "a: 1\nb=2\nc: 3\n", 2, "':'"),
         ("group_vars/all.yml", "# note\na=1\n", 2, "not a mapping"),
@@ -108,6 +111,18 @@ fn each_mistake_has_its_line_and_cause() {
         );
         assert!(fault.message.contains(cause) && !fault.fix.is_empty(), "{text}: {fault}");
         assert_eq!(fault.snippet.as_deref(), text.lines().nth(at as usize - 1));
+    }
+}
+
+#[test]
+fn pasted_text_is_recognised() {
+    for (name, text, severity, cause) in [
+        ("hosts.ini", "```ini\nn1\n```\n", Severity::Error, "Markdown"),
+        ("hosts.ini", "n1 user=“bob”\n", Severity::Warning, "typographic"),
+        ("hosts.json", "{\"all\": {},}", Severity::Warning, "as YAML"),
+    ] {
+        let fault = Site::new(&[(name, text)]).fault(name);
+        assert!(fault.severity == severity && fault.message.contains(cause), "{fault}");
     }
 }
 

@@ -217,6 +217,11 @@ impl<'a> Loader<'a> {
                 (name, secret)
             }
         };
+        if node.value.as_str().is_some_and(|text| text.starts_with(['“', '‘', '„'])) {
+            let message =
+                format!("`{name}` starts with a typographic quote, which becomes part of its value");
+            self.diagnostics.push(Diagnostic::malformed(origin, message, "use plain quotes").warning());
+        }
         let inventory = &mut *self.inventory;
         inventory.definitions.push((name.clone(), origin.clone(), target));
         if inventory.secrets.gather(&node.value, secret || self.vaulted) {
@@ -236,6 +241,7 @@ impl<'a> Loader<'a> {
             written: node.written.clone(),
             origin: Some(origin.clone()),
             vaulted: self.vaulted,
+            named_secret: secret,
         };
         let weaker = if inventory.config.merge_hashes { vars.get(&name) } else { None };
         let merged = weaker.map(|weaker| var.merged_over(weaker));

@@ -52,6 +52,8 @@ impl Reader<'_> {
     fn expected(&self, what: &str) -> Diagnostic {
         let found = self.text[self.at..].chars().next().filter(|c| super::text::is_invisible(*c));
         let found = found.map_or(String::new(), |c| format!(", found {}", super::text::describe(c)));
+        let comment = self.text[self.at..].starts_with(['/', '#']);
+        let found = if comment { ", found a comment".into() } else { found };
         let message = format!("{} is not valid JSON: expected {what}{found}", self.file);
         Diagnostic::malformed(
             &self.origin(),

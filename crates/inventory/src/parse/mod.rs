@@ -89,6 +89,12 @@ pub fn document(text: &str, file: &Arc<str>, warnings: &mut Vec<Diagnostic>) -> 
         }
         Err(fault) => fault,
     };
-    let meant_as_json = file.ends_with(".json") && text.trim_start().starts_with('{');
-    yaml::parse(text, file, warnings).map_err(|fault| if meant_as_json { json_fault } else { fault })
+    let (node, start) = (yaml::parse(text, file, warnings), text.trim_start());
+    if !file.ends_with(".json") || !start.starts_with(['{', '/']) {
+        return node;
+    }
+    let node = node.map_err(|_| json_fault.clone())?;
+    let message = format!("{}; like Ansible, this reads it as YAML, where 1e3 is text", json_fault.message);
+    warnings.push(Diagnostic { message, ..json_fault.warning() });
+    Ok(node)
 }

@@ -17,6 +17,14 @@ pub fn decode(bytes: Vec<u8>, file: &Arc<str>) -> Result<String, Diagnostic> {
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     // An MS-DOS end-of-file mark.
     text.truncate(text.trim_end_matches('\x1a').len());
+    if text.trim_start().starts_with("```") {
+        let origin = locate(&text, text.len() - text.trim_start().len(), file);
+        return Err(Diagnostic::malformed(
+            &origin,
+            format!("{file} starts with a Markdown code fence"),
+            "remove the ``` lines",
+        ));
+    }
     match text.find('\0') {
         None => Ok(text),
         Some(at) => Err(Diagnostic::malformed(

@@ -20,7 +20,7 @@ use crate::diagnostic::{Diagnostic, Origin, PATTERN};
 use crate::inventory::Inventory;
 use crate::jinja::{Regexes, View};
 use crate::parse::{Node, yaml};
-use crate::secret::{MASK, Secrets};
+use crate::secret::{MASK, Secrets, is_secret_name};
 use crate::value::Value;
 use crate::vars::{Var, Vars, winner};
 
@@ -112,7 +112,7 @@ impl<'a> Resolver<'a> {
         classes.push(class(&[]));
         Resolver {
             inventory,
-            defaults: defaults.iter().map(|(name, text)| ((*name).into(), default(text))).collect(),
+            defaults: defaults.iter().map(|(name, text)| ((*name).into(), default(name, text))).collect(),
             classes,
             hosts,
             facts: HashMap::new(),
@@ -239,11 +239,11 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn default(text: &str) -> Var {
+fn default(name: &str, text: &str) -> Var {
     let literal = text.is_empty() || text.contains("{{") || text.contains("{%");
     let parsed = (!literal).then(|| yaml::parse(text, &"a default".into(), &mut Vec::new()).ok()).flatten();
     let Node { value, written, .. } = parsed.unwrap_or_else(|| Val::source(text, None).into());
-    Var { value, written, origin: None, vaulted: false }
+    Var { value, written, origin: None, vaulted: false, named_secret: is_secret_name(name) }
 }
 
 fn facts(given: &IndexMap<String, Value>) -> Dict {

@@ -7,7 +7,7 @@ use crate::data::Val;
 use crate::diagnostic::{Diagnostic, Origin, TEMPLATE};
 use crate::jinja::{Args, Budget, Context, Fault, Kind, Mode, Regexes, Res, Template, View};
 use crate::limits;
-use crate::secret::{Secrets, can_be_secret, is_secret_name};
+use crate::secret::{Secrets, can_be_secret};
 use crate::vars::Var;
 
 /// What went into a value.
@@ -137,8 +137,8 @@ impl<'r, 'a> Session<'r, 'a> {
         self.stack.pop();
 
         let mut found = Secrets::default();
-        taint.secret |= is_secret_name(name) && result.as_ref().map_or(true, can_be_secret);
-        let whole = var.vaulted || is_secret_name(name);
+        taint.secret |= var.named_secret && result.as_ref().map_or(true, can_be_secret);
+        let whole = var.vaulted || var.named_secret;
         let holds_secret = result.as_ref().is_ok_and(|value| found.gather(value, whole));
         if holds_secret {
             lock(&self.resolver.secrets).absorb(found);

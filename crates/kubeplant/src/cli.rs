@@ -29,6 +29,15 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a starter inventory
+    Init {
+        /// Each is [NAME=][USER@]ADDRESS[:PORT]. The first three, or the first of fewer, run the control plane
+        #[arg(required = true, value_name = "HOST")]
+        hosts: Vec<String>,
+        /// The directory to write. It must be new or empty
+        #[arg(short, long, default_value = "inventory", value_name = "DIR")]
+        inventory: PathBuf,
+    },
     /// Print what `ansible-inventory --list` prints
     Inventory {
         #[command(flatten)]
@@ -67,6 +76,21 @@ pub enum Command {
     Kubeconfig(Common),
     /// Keep a copy of etcd's data and the certificate authorities, then wipe the hosts
     Reset(Changing),
+    /// Describe a variable
+    Explain(Topic),
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Topic {
+    /// A variable of kubeplant's, Kubespray's or Ansible's
+    pub name: Option<String>,
+    /// Print a JSON Schema of group_vars and host_vars files, for editors
+    #[arg(long)]
+    pub schema: bool,
+    /// Print the reference of all settings, in Markdown
+    #[arg(long)]
+    pub reference: bool,
 }
 
 #[derive(Args)]

@@ -1,6 +1,8 @@
 //! One file a command.
 
 mod apply;
+mod explain;
+mod init;
 mod inventory;
 mod kubeconfig;
 mod reset;
@@ -13,6 +15,7 @@ use crate::project::Project;
 
 pub async fn run(command: Command, output: &Output) -> Outcome {
     match command {
+        Command::Init { hosts, inventory } => init::init(&hosts, &inventory, output),
         Command::Inventory { common, list: _, render, show_secrets } => {
             inventory::list(&common, output, render, show_secrets)
         }
@@ -22,5 +25,6 @@ pub async fn run(command: Command, output: &Output) -> Outcome {
         Command::Status(common) => status::status(&Project::load(&common, output)?).await,
         Command::Kubeconfig(common) => kubeconfig::kubeconfig(&Project::load(&common, output)?).await,
         Command::Reset(args) => reset::reset(&Project::load(&args.common, output)?, args.yes).await,
+        Command::Explain(topic) => explain::explain(&topic, output),
     }
 }

@@ -1,0 +1,95 @@
+//! What becomes of one variable.
+
+use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
+use kubeplant_core::settings::{
+    CONNECTION, ClusterSettings, Entry, HostSettings, NodeSettings, REQUIRED, honoured, inputs,
+};
+
+use super::Rows;
+
+/// Honoured variables that are read in the same way.
+pub struct Scope {
+    pub title: &'static str,
+    pub about: &'static str,
+    pub entries: &'static [Entry],
+}
+
+#[rustfmt::skip]
+pub const SCOPES: [Scope; 5] = [
+    Scope { title: "Cluster", about: "one value for the whole cluster", entries: ClusterSettings::ENTRIES },
+    Scope { title: "Nodes", about: "may differ from host to host", entries: NodeSettings::ENTRIES },
+    Scope { title: "One host", about: "set for each host", entries: HostSettings::ENTRIES },
+    Scope { title: "Inputs", about: "read by the defaults of other settings", entries: inputs::ENTRIES },
+    Scope { title: "Connection", about: "how each host is reached, as in Ansible", entries: CONNECTION },
+];
+
+pub fn describe(name: &str) -> Option<Rows> {
+    let (class, mut rows) = match catalogue::classify(name) {
+        Class::Honoured(entry) => ("honoured", setting(entry)),
+        Class::Harmless(reason) => {
+            ("harmless", vec![("description", format!("Any value passes: {reason}."))])
+        }
+        Class::Dormant(rule) => {
+            let text = format!("Any value passes: it belongs to a feature that is off ({}).", rule.reason);
+            ("harmless", vec![("description", text), ("see", rule.switches().join(", "))])
+        }
+        Class::Refused(rule, accepts) => refused(rule, accepts),
+        Class::Renamed(new) => {
+            ("renamed", vec![("description", format!("It has given way to {new}.")), ("see", new.to_owned())])
+        }
+        Class::Dropped(release) => {
+            let text = format!("Kubespray {release} was the last to read it.");
+            ("removed", vec![("description", text), ("fix", "take it out".to_owned())])
+        }
+        Class::Unclassified => {
+            let fix =
+                format!("take it out, or go on without its effect: --ignore setting.unsupported:{name}");
+            let text = "A setting of Kubespray's that kubeplant does not have yet.".to_owned();
+            ("unsupported", vec![("description", text), ("fix", fix)])
+        }
+        Class::Foreign => return None,
+    };
+    rows.insert(0, ("class", class.to_owned()));
+    if let Some(required) = REQUIRED.iter().find(|required| required.name == name) {
+        let text = format!("set it to {}: the default asks for {}", required.value, required.default);
+        rows.push(("required", text));
+    }
+    Some(rows)
+}
+
+fn setting(entry: &Entry) -> Rows {
+    let scope = SCOPES.iter().find(|scope| scope.entries.iter().any(|other| other.name == entry.name));
+    let mut rows = vec![("description", entry.description.to_owned()), ("takes", entry.shape.to_string())];
+    rows.extend(entry.default.filter(|text| !text.is_empty()).map(|text| ("default", text.to_owned())));
+    rows.extend(scope.map(|scope| ("scope", scope.about.to_owned())));
+    rows
+}
+
+fn refused(rule: &Rule, accepts: Accepts) -> (&'static str, Rows) {
+    let (class, text) = match rule.class {
+        Kind::Removed => ("removed", format!("It is out of date: {}.", rule.reason)),
+        _ => ("unsupported", format!("Not supported yet: {}.", rule.reason)),
+    };
+    let mut rows = vec![("description", text)];
+    rows.extend(match accepts {
+        Accepts::Nothing => None,
+        Accepts::Off => Some(("takes", "only false, or an empty value".to_owned())),
+        Accepts::Only(value) => Some(("takes", format!("only {value}"))),
+    });
+    rows.extend(rule.fix.clone().map(|fix| ("fix", fix)));
+    (class, rows)
+}
+
+/// A slip of the keyboard, or else the settings whose names hold this one.
+pub fn suggest(name: &str) -> Vec<&'static str> {
+    if let Some(meant) = catalogue::near_miss(name) {
+        return vec![meant];
+    }
+    let part = name.to_lowercase().replace(['-', ' '], "_");
+    let settings = honoured().chain(CONNECTION).map(|entry| entry.name);
+    let holding: Vec<&str> = settings.filter(|other| other.contains(&part)).collect();
+    match holding.is_empty() {
+        true => catalogue::names().into_iter().filter(|other| other.contains(&part)).collect(),
+        false => holding,
+    }
+}

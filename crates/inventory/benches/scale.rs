@@ -80,7 +80,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     drop(resolver);
 
     let start = Instant::now();
-    let listing = inventory.list(None, true).0;
+    let listing = inventory.listing(None, true).0;
     serde_json::to_writer_pretty(io::BufWriter::new(tempfile::tempfile()?), &listing)?;
     Ok(report("list", start)?)
 }

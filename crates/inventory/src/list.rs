@@ -1,23 +1,31 @@
 //! What `ansible-inventory --list` prints.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Value as Json, json};
 
 use crate::data::Val;
 use crate::diagnostic::Diagnostic;
 use crate::graph::ALL;
 use crate::inventory::Inventory;
+use crate::listing::{Group, Listing, Variables};
 use crate::resolve::{INTERNAL, Resolver};
 use crate::secret::{MASK, can_be_secret, is_secret_name, mask_embedded};
 use crate::value::float_to_json;
 use crate::vars::{Var, Vars, winner};
 
 impl Inventory {
+    /// [`Inventory::listing`] as plain JSON.
+    pub fn list(&self, render: Option<&Resolver>, show_secrets: bool) -> (Json, Vec<Diagnostic>) {
+        let (listing, faults) = self.listing(render, show_secrets);
+        (json!(listing), faults)
+    }
+
     /// The groups, and each host's variables, with keys sorted. With a resolver the variables are
     /// rendered; one that fails is reported and listed as it is written.
-    pub fn list(&self, render: Option<&Resolver>, show_secrets: bool) -> (Json, Vec<Diagnostic>) {
+    pub fn listing(&self, render: Option<&Resolver>, show_secrets: bool) -> (Listing<'_>, Vec<Diagnostic>) {
         let mut lister = Lister { inventory: self, show_secrets, faults: IndexSet::new() };
         let (mut hosts, mut inherited) = (BTreeMap::new(), HashMap::new());
         let merging = self.config.merge_hashes;
@@ -29,12 +37,13 @@ impl Inventory {
                 let vars = names(layers.iter().copied()).filter_map(listed);
                 // A template that is to be rendered has no value in common.
                 let common = |var: Var| (render.is_none() || !var.value.meta().raw).then_some(var);
-                let shared: Vec<_> =
-                    vars.map(|(name, var)| (name, common(var).map(|var| lister.written(&var)))).collect();
+                let shared: Vec<_> = vars
+                    .map(|(name, var)| (name, common(var).map(|var| Rc::new(lister.written(&var)))))
+                    .collect();
                 (layers, shared)
             });
             let own: BTreeSet<&str> = names([&host.vars, &self.extra].into_iter()).collect();
-            let mut sorted: Vec<(&str, Option<&Json>)> = Vec::with_capacity(shared.len() + own.len());
+            let mut sorted: Vec<(&str, Option<&Rc<Json>>)> = Vec::with_capacity(shared.len() + own.len());
             sorted.extend(
                 shared
                     .iter()
@@ -44,39 +53,25 @@ impl Inventory {
             sorted.extend(own.iter().map(|name| (*name, None)));
             sorted.sort_by_key(|(name, _)| *name);
 
-            let mut vars = Map::with_capacity(sorted.len());
+            let mut vars = Vec::with_capacity(sorted.len());
             for (name, json) in sorted {
                 let json = json.cloned().or_else(|| {
                     let var = winner(layers.iter().copied().chain([&host.vars, &self.extra]), name, merging)?;
                     match render.filter(|_| var.value.meta().raw) {
-                        Some(resolver) => lister.rendered(resolver, index, name, &var),
-                        None => Some(lister.written(&var)),
+                        Some(resolver) => lister.rendered(resolver, index, name, &var).map(Rc::new),
+                        None => Some(Rc::new(lister.written(&var))),
                     }
                 });
-                vars.extend(json.map(|json| (name.to_string(), json)));
+                vars.extend(json.map(|json| (name, json)));
             }
-            if !vars.is_empty() {
-                hosts.insert(&**name, Json::Object(vars));
-            }
+            hosts.insert(&**name, Variables(vars));
         }
-        let mut top =
-            BTreeMap::from([("_meta", Json::Object(Map::from_iter([("hostvars".into(), object(hosts))])))]);
-        for (index, (name, group)) in self.graph.groups.iter().enumerate() {
-            let children: Vec<&str> = self.children(name);
-            let hosts: Vec<&str> = group
-                .hosts
-                .iter()
-                .filter(|_| index != ALL)
-                .map(|host| &**self.graph.host_name(*host))
-                .collect();
-            let parts =
-                [("children", children), ("hosts", hosts)].into_iter().filter(|(_, names)| !names.is_empty());
-            let parts: BTreeMap<&str, Json> = parts.map(|(key, names)| (key, json!(names))).collect();
-            if !parts.is_empty() {
-                top.insert(name, object(parts));
-            }
-        }
-        (object(top), lister.faults.into_iter().collect())
+        let groups = self.graph.groups.iter().enumerate().map(|(index, (name, group))| {
+            let hosts =
+                group.hosts.iter().filter(|_| index != ALL).map(|host| &**self.graph.host_name(*host));
+            (&**name, Group { children: self.children(name), hosts: hosts.collect() })
+        });
+        (Listing { hosts, groups: groups.collect() }, lister.faults.into_iter().collect())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::Options;
 use crate::config::expand_path;
 use crate::data::Val;
 use crate::diagnostic::{Diagnostic, Origin, VAULT};
-use crate::load::{is_executable, read_bytes};
+use crate::load::{is_executable, read_bytes, read_limited};
 
 const HEADER: &str = "$ANSIBLE_VAULT";
 const ROUNDS: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
@@ -155,6 +155,19 @@ impl Keyring {
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.passwords.iter().filter_map(|password| str::from_utf8(password.bytes.expose_secret()).ok())
+    }
+}
+
+/// A login's or sudo's password: from a file, from what a script prints, or for `-` from standard input.
+pub fn read_password(source: &str) -> Result<String, String> {
+    let bytes = match Path::new(source).file_name().is_some_and(|name| name == "-") {
+        true => trim_line_ends(&read_limited(std::io::stdin()).map_err(|error| error.to_string())?),
+        false => Keyring::default().read(None, source)?,
+    };
+    match str::from_utf8(&bytes) {
+        Ok("") => Err("it is empty".into()),
+        Ok(password) => Ok(password.to_owned()),
+        Err(_) => Err("it is not UTF-8".into()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{self, Access, AccessDefaults, Spec, Variables};
 use kubeplant_core::{Finding, Findings, rules, settings};
-use kubeplant_inventory::{Config, Inventory, Options};
+use kubeplant_inventory::{Config, Inventory, Options, read_password};
 use kubeplant_protocol::System;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -114,6 +114,25 @@ impl<'a> Project<'a> {
         idle.map(|waiver| warn(waiver).fix("leave it out, or check its spelling")).collect()
     }
 
+    /// Refuses what Ansible's configuration says about becoming root, unless a flag overrides it.
+    fn unsupported_escalation(&self) -> Vec<Finding> {
+        let (config, flags) = (&self.config, &self.args.connection);
+        let choices = [
+            ("method", &config.become_method, &flags.become_method, "sudo"),
+            ("user", &config.become_user, &flags.become_user, "root"),
+        ];
+        let refuse = |(what, set, flag, only): (&str, &Option<String>, &Option<String>, &str)| {
+            let set = set
+                .as_ref()
+                .filter(|set| flag.is_none() && set.trim_start_matches("ansible.builtin.") != only)?;
+            let message =
+                format!("become_{what} is {set} in ansible.cfg or the environment, which is not supported");
+            let fix = format!("pass --become-{what} {only}; kubeplant becomes root with sudo");
+            Some(Finding::error("access.unsupported", message).fix(fix))
+        };
+        choices.into_iter().filter_map(refuse).collect()
+    }
+
     /// Prints the findings, and fails with `exit` if an error is left once `--ignore` has had its say.
     pub fn judge(&self, findings: Findings, exit: Exit) -> Outcome {
         let findings: Findings =
@@ -128,6 +147,7 @@ impl<'a> Project<'a> {
         let (spec, mut findings) = variables.spec();
         if systems.is_empty() {
             findings.extend(variables.access(&AccessDefaults::default()).2);
+            findings.extend(self.unsupported_escalation());
             findings.extend(self.idle_waivers(&findings));
         }
         self.output.hide(variables.resolver.secrets());
@@ -141,8 +161,11 @@ impl<'a> Project<'a> {
     /// How to reach the hosts, and the bastion if there is one. It may ask for passwords.
     pub fn access(&self) -> Outcome<(Vec<Access>, Option<Access>)> {
         let systems = BTreeMap::new();
-        let (hosts, bastion, findings) =
+        let (mut hosts, mut bastion, findings) =
             Variables::new(&self.inventory, &systems).access(&self.defaults(&self.args.connection)?);
+        for host in hosts.iter_mut().chain(&mut bastion).filter(|host| host.executable.is_none()) {
+            host.executable.clone_from(&self.config.ssh_executable);
+        }
         let passwords =
             hosts.iter().chain(&bastion).flat_map(|host| host.password.iter().chain(&host.become_password));
         self.output.hide(passwords.map(|password| password.expose_secret().to_owned()));
@@ -161,7 +184,18 @@ impl<'a> Project<'a> {
                 .transpose()
                 .map_err(|error| self.output.reject(failed(error).fix(fix)))
         };
+        let stored = |asked: Option<String>, file: &Option<String>| match (asked, file) {
+            (None, Some(file)) => read_password(file).map(Some).map_err(|why| {
+                let finding =
+                    Finding::error("inventory.unreadable", format!("no password came from {file}: {why}"));
+                self.output.reject(
+                    finding.fix("name a file that holds it, or a script that prints it, in ansible.cfg"),
+                )
+            }),
+            (asked, _) => Ok(asked),
+        };
         let password = secret(flags.ask_pass || config.ask_pass, "SSH password: ")?;
+        let password = stored(password, &config.connection_password_file)?;
         let prompt = if password.is_some() {
             "BECOME password[defaults to SSH password]: "
         } else {
@@ -170,6 +204,7 @@ impl<'a> Project<'a> {
         let become_password = secret(flags.ask_become_pass || config.become_ask_pass, prompt)?;
         let become_password =
             become_password.and_then(|given| if given.is_empty() { password.clone() } else { Some(given) });
+        let become_password = stored(become_password, &config.become_password_file)?;
         Ok(AccessDefaults {
             user: flags.user.clone().or(config.remote_user.clone()),
             port: config.remote_port,

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-pub use files::{absolute, is_executable, read_bytes, unreadable};
+pub use files::{absolute, is_executable, read_bytes, read_limited, unreadable};
 pub use vars_files::VarsDirectory;
 
 use crate::config::Config;

@@ -55,11 +55,12 @@ impl Reader<'_> {
         let comment = self.text[self.at..].starts_with(['/', '#']);
         let found = if comment { ", found a comment".into() } else { found };
         let message = format!("{} is not valid JSON: expected {what}{found}", self.file);
-        Diagnostic::malformed(
-            &self.origin(),
-            message,
-            "check the commas, quotes and brackets here and just above",
-        )
+        let fix = if comment {
+            "remove the comment"
+        } else {
+            "check the commas, quotes and brackets here and just above"
+        };
+        Diagnostic::malformed(&self.origin(), message, fix)
     }
 
     fn value(&mut self, depth: usize) -> Result<Node, Diagnostic> {

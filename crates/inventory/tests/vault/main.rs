@@ -215,3 +215,13 @@ fn the_password_lookup_writes_only_when_allowed() {
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(get(&Resolver::new(&inventory, &defaults), "n2", "made"), stored);
 }
+
+#[test]
+fn a_login_password_comes_from_a_file_or_a_script() {
+    let site = Site::new(&[("plain", "two words\n"), ("empty", "\n")]);
+    site.script("script", "#!/bin/sh\necho ' spaced '\n");
+    let read = |name| kubeplant_inventory::read_password(&site.path(name));
+    assert_eq!(read("plain").as_deref(), Ok("two words"));
+    assert_eq!(read("script").as_deref(), Ok(" spaced "));
+    assert_eq!(read("empty"), Err("it is empty".to_owned()));
+}

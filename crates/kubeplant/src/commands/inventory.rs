@@ -1,10 +1,11 @@
 //! `inventory --list`: the inventory as Ansible reads it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use kubeplant_core::Finding;
 use kubeplant_core::settings::PLAY_FACTS;
 use kubeplant_core::spec::Variables;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::Common;
 use crate::output::Output;
@@ -17,13 +18,10 @@ pub fn list(args: &Common, output: &Output, render: bool, show_secrets: bool) ->
     let systems = BTreeMap::new();
     let variables = render.then(|| Variables::new(&project.inventory, &systems));
     let resolver = variables.as_ref().map(|variables| &variables.resolver);
-    let (mut list, mut diagnostics) = project.inventory.list(resolver, show_secrets);
+    let (mut list, mut diagnostics) = project.inventory.listing(resolver, show_secrets);
     output.hide(resolver.iter().flat_map(|resolver| resolver.secrets()));
     if render {
-        hostvars(&mut list, |_, variables| {
-            variables.retain(|name, _| !PLAY_FACTS.contains(&name.as_str()));
-            !variables.is_empty()
-        });
+        list.omit(&PLAY_FACTS);
     }
     // No host is asked, so a template that needs a fact is listed as it is written.
     diagnostics.retain(|fault| {
@@ -35,33 +33,11 @@ pub fn list(args: &Common, output: &Output, render: bool, show_secrets: bool) ->
     project.judge(diagnostics.into_iter().collect(), Exit::Usage)?;
     if let Some(pattern) = &args.limit {
         let selected = project.inventory.select(pattern).map_err(|fault| output.reject(fault.into()))?;
-        limit(&mut list, &selected.into_iter().collect());
+        list.limit(&selected.into_iter().collect());
     }
-    output.document(&format!("{list:#}\n"), || json!({"type": "inventory", "inventory": list}));
-    // Freeing a large list takes as long as printing it, and the process is about to end.
-    std::mem::forget(list);
+    let text = serde_json::to_string_pretty(&list).map_err(|error| {
+        output.reject(Finding::error("run.failed", format!("cannot list the inventory: {error}")))
+    })?;
+    output.document(&(text + "\n"), || json!({"type": "inventory", "inventory": list}));
     Ok(())
-}
-
-/// Keeps the hosts' entries that `keep` accepts.
-fn hostvars(list: &mut Value, keep: impl Fn(&str, &mut serde_json::Map<String, Value>) -> bool) {
-    if let Some(hosts) = list["_meta"]["hostvars"].as_object_mut() {
-        hosts.retain(|host, variables| {
-            variables.as_object_mut().is_some_and(|variables| keep(host, variables))
-        });
-    }
-}
-
-/// As in Ansible, a group that is left with nothing appears only as another's child.
-fn limit(list: &mut Value, selected: &HashSet<&str>) {
-    hostvars(list, |host, _| selected.contains(host));
-    let Some(groups) = list.as_object_mut() else { return };
-    groups.retain(|_, group| {
-        let Some(group) = group.as_object_mut() else { return true };
-        if let Some(hosts) = group.get_mut("hosts").and_then(Value::as_array_mut) {
-            hosts.retain(|host| host.as_str().is_some_and(|host| selected.contains(host)));
-        }
-        group.retain(|_, part| part.as_array().is_none_or(|names| !names.is_empty()));
-        !group.is_empty()
-    });
 }

@@ -109,13 +109,16 @@ fn directories(host: &Host) -> Vec<Fault> {
     let data = || data.iter().filter(|(_, path, used)| *used && !path.is_empty());
     let nested =
         |a: &str, b: &str| !b.is_empty() && (Path::new(a).starts_with(b) || Path::new(b).starts_with(a));
+    let is_shared = |path: &str| SHARED.split(' ').any(|shared| shared == path);
     let fault = |(name, path, _): &(&'static str, &str, bool)| {
-        let others = data().filter(|(other, ..)| other != name).map(|(_, path, _)| *path);
+        // A directory of the system's is refused itself, and what lies in it is not to blame.
+        let others =
+            data().filter(|(other, path, _)| other != name && !is_shared(path)).map(|(_, path, _)| *path);
         let mut taken = TAKEN
             .split(' ')
             .chain([KUBELET_DIR, STATE_DIR, BACKUP_DIR, CNI_BIN_DIR, &s.bin_dir])
             .chain(others);
-        let why = match SHARED.split(' ').any(|shared| shared == *path) {
+        let why = match is_shared(path) {
             true => "a directory of the system's".to_owned(),
             false => format!("which overlaps {}", taken.find(|other| nested(path, other))?),
         };

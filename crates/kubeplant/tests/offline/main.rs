@@ -1,0 +1,11 @@
+//! The commands that need no host, through the binary.
+
+mod configuration;
+mod corpus;
+mod explain;
+mod init;
+mod mistakes;
+mod old;
+mod secrets;
+mod site;
+mod waivers;

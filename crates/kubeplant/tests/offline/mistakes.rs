@@ -1,0 +1,121 @@
+//! The rules of `check --offline`.
+
+use crate::site::{HOSTS, Site, VARS, text};
+
+#[test]
+fn each_mistake_has_its_line_a_snippet_and_a_fix() {
+    for (line, finding, words) in [
+        ("kube_version: 1.30", "error setting.invalid", "\"1.30\""),
+        ("kube_version: 1.37.0", "error setting.version-unsupported", "1.37.0"),
+        ("containerd_version: 1.7.27", "error setting.version-unsupported", "2.0 and later"),
+        ("runc_version: 1.99.0", "error setting.digest-missing", "runc_binary_checksum"),
+        ("kube_proxy_mode: ipvs", "error setting.unsupported", "iptables or nftables"),
+        ("kube_pods_subnet: 10.233.0.0/16", "error inventory.cidr-overlap", "kube_service_addresses"),
+        ("kube_service_addresses: 198.51.100.0/24", "error inventory.cidr-overlap", "198.51.100.11"),
+        ("kube_pods_subnet: 10.1.0.0/24", "error inventory.pod-range-small", "/23"),
+        ("kubelet_max_pods: 300", "error inventory.node-range-small", "254"),
+        ("kube_network_node_prefix: 16", "error setting.invalid", "from 18 to 30"),
+        ("skydns_server: 10.0.0.3", "error setting.invalid", "10.233.0.0/18"),
+        ("kube_apiserver_port: 2379", "error setting.invalid", "etcd"),
+        ("kube_apiserver_node_port_range: 1-65535", "error net.nodeport-shadow", "6443"),
+        ("etcd_data_dir: /var/lib", "error setting.invalid", "reset wipes it"),
+        ("etcd_extra_vars: {ETCD_NAME: one}", "error setting.invalid", "etcd_member_name"),
+        ("kubelet_custom_flags: [--root-dir=/data]", "error setting.invalid", "/var/lib/kubelet"),
+        ("node_taints: [gpu=true:Never]", "error setting.invalid", "NoSchedule"),
+        ("kube_override_hostname: same", "error inventory.name-duplicate", "node1 and node2"),
+        ("ip: 198.51.100.11", "error inventory.address-duplicate", "node1 and node2"),
+        ("ansible_connection: winrm", "error access.unsupported", "winrm"),
+        ("kubelet_max_pod: 50", "warning setting.unknown", "did you mean kubelet_max_pods?"),
+    ] {
+        let run = Site::with(&format!("---\n{line}\n")).check("");
+        assert_eq!(run.findings(), [finding], "{line}: {}", run.stdout);
+        assert_eq!(run.status, if finding.starts_with("error") { 2 } else { 0 });
+        let found = run.at(VARS, 2);
+        assert!(
+            found["snippet"] == line
+                && found["fix"] != ""
+                && run.stdout.contains(&words.replace('"', "\\\"")),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn all_mistakes_come_in_one_pass() {
+    let hosts = HOSTS.replace(".12", ".12 ip=127.0.0.1").replace("[etcd]\n", "[etcd]\nnode2\n");
+    let run =
+        Site::new(&[("hosts.ini", &hosts), (VARS, "helm_enabled: true\nkube_log_level: loud\n")]).check("");
+    let places = [("hosts.ini", 2), ("hosts.ini", 5), (VARS, 1), (VARS, 2)];
+    assert_eq!(
+        places.map(|(file, line)| run.at(file, line)["id"].take()),
+        ["inventory.address-unusable", "inventory.etcd-even", "setting.unsupported", "setting.invalid"]
+    );
+}
+
+#[test]
+fn a_broken_file_does_not_hide_the_faults_of_another() {
+    let site = Site::with("kube_log_level: loud\n");
+    site.write("group_vars/etcd.yml", "a: 1\n\tb: 2\n");
+    let run = site.check("");
+    assert_eq!(run.at("etcd.yml", 2)["id"], "inventory.malformed");
+    assert_eq!(run.at(VARS, 1)["id"], "setting.invalid");
+}
+
+#[test]
+fn helpers_harmless_variables_and_features_that_are_off_pass_quietly() {
+    let variables = "site_name: basel
+namespace: web
+kube_versions: {basel: 1.34.3}
+kube_version: '{{ kube_versions[site_name] }}'
+ansible_python_interpreter: /usr/bin/python3
+metallb_enabled: false
+metallb_namespace: elsewhere
+kube_config_dir: /etc/kubernetes/
+";
+    let run = Site::with(variables).check("");
+    assert_eq!((run.status, run.findings()), (0, vec![]));
+}
+
+#[test]
+fn the_list_has_what_ansible_reads_and_the_spec_what_the_user_wrote() {
+    let site = Site::with("kube_version: 1.30\n");
+    let listed = site.run("inventory --list -i hosts.ini -e helm_enabled=false").json();
+    let node = &listed["_meta"]["hostvars"]["node1"];
+    assert_eq!((&node["kube_version"], &node["helm_enabled"]), (&1.3.into(), &"false".into()));
+    let run = site.check("-e helm_enabled=false");
+    assert_eq!(run.findings(), ["error setting.invalid"]);
+    assert!(text(&run.at(VARS, 1)["message"]).contains("1.30"));
+}
+
+#[test]
+fn settings_that_are_misplaced_or_at_odds_are_named() {
+    let site = Site::with("cluster_name: one\n");
+    site.write("group_vars/kube_node.yml", "cluster_name: two\netcd_log_level: debug\n");
+    site.write("host_vars/node22.yml", "ip: 198.51.100.22\n");
+    let run = site.check("");
+    assert_eq!(run.at("kube_node.yml", 1)["id"], "setting.conflict");
+    assert_eq!(run.at("kube_node.yml", 2)["fix"], "move it to group_vars/etcd");
+    assert!(run.findings().contains(&"warning inventory.vars-unused".to_owned()));
+}
+
+#[test]
+fn the_lines_offered_for_the_required_settings_suffice() {
+    let (site, line) = (Site::with("site_name: basel\n"), "check --offline --output json -i hosts.ini");
+    let [finding] = &site.run(line).objects("finding")[..] else { panic!("one finding is expected") };
+    let (file, lines) = text(&finding["fix"]).strip_prefix("add to ").unwrap().split_once(":\n").unwrap();
+    site.write(file, lines);
+    let run = site.run(line);
+    assert_eq!((run.status, run.findings()), (0, vec![]));
+}
+
+#[test]
+fn the_labs_variables_pass() {
+    let read =
+        |name| std::fs::read_to_string(format!("{}/../lab/vars/{name}.yml", env!("CARGO_MANIFEST_DIR")));
+    for source in ["mirror", "upstream"] {
+        let site = Site::with(&read("hosts").unwrap());
+        site.write("group_vars/all/source.yml", read(source).unwrap());
+        let run = site.run("check --offline --output json -i hosts.ini");
+        assert_eq!((run.status, run.findings()), (0, vec![]), "{source}");
+    }
+}

@@ -1,0 +1,72 @@
+//! Vault values and passwords stay out of every output.
+
+use serde_json::Value;
+
+use crate::corpus::{self, cases};
+use crate::site::{HOSTS, Run, Site, VARS, required, text};
+
+fn assert_hidden(run: &Run, secret: &str) {
+    assert!(!run.stdout.contains(secret) && !run.stderr.contains(secret), "{secret} shows in {run:#?}");
+}
+
+/// Each way in which the commands that need no host print.
+const COMMANDS: [&str; 6] = [
+    "check --offline",
+    "check --offline --output json",
+    "inventory --list",
+    "inventory --list --output json",
+    "inventory --list --render",
+    "inventory --list --render --output json",
+];
+
+#[test]
+fn passwords_are_masked_in_lists_templates_and_snippets() {
+    let hosts = HOSTS.replace(".12", ".12 ansible_become_password=sudo-s3cret ip=nowhere");
+    let variables = "registry_password: reg-s3cret
+motd: 'the word is {{ registry_password | upper }}'
+kubelet_max_pods: '{{ registry_password }}'
+http_proxy: http://user:proxy-s3cret@198.51.100.1:3128
+containerd_registry_auth: [{registry: a/b, username: u, password: login-s3cret}]
+";
+    let site = Site::new(&[("hosts.ini", &hosts), (VARS, variables)]);
+    for command in COMMANDS {
+        let run =
+            site.run(&format!("{command} -i hosts.ini -e 'ansible_password=ssh-s3cret ansible_port=x'"));
+        assert_hidden(&run, "s3cret");
+        assert_hidden(&run, "S3CRET");
+        assert!(format!("{}{}", run.stdout, run.stderr).contains("********"), "{run:#?}");
+    }
+    let checked = site.check("");
+    assert!(text(&checked.at("hosts.ini", 2)["snippet"]).contains("ip=nowhere"));
+    (3..=5).for_each(|line| assert_eq!(checked.at(VARS, line)["severity"], "error"));
+
+    let shown = site.run("inventory --list --render --show-secrets -i hosts.ini").json();
+    assert_eq!(shown["_meta"]["hostvars"]["node2"]["motd"], "the word is REG-S3CRET");
+}
+
+#[test]
+fn vault_values_are_masked_even_where_they_are_the_fault() {
+    let vaulted = cases("open").into_iter().filter(|case| case.join("pass.txt").exists());
+    let mut tried = 0;
+    for case in vaulted {
+        let hosts = |words: &[&str]| corpus::run(&case, words).json()["_meta"]["hostvars"].take();
+        let (open, masked) =
+            (hosts(&["inventory", "--list", "--show-secrets"]), hosts(&["inventory", "--list"]));
+        let (host, variables) = open.as_object().unwrap().iter().next().unwrap();
+        let hidden = |(name, value): &(&String, &Value)| value.is_string() && masked[host][name] != **value;
+        for (name, secret) in variables.as_object().unwrap().iter().filter(hidden) {
+            let value = format!("{{{{ hostvars['{host}'].{name} }}}}");
+            let uses =
+                serde_json::json!({"kubelet_max_pods": value, "dns_mode": value, "copy": value}).to_string();
+            for command in COMMANDS {
+                let required = required();
+                let words: Vec<&str> = command.split(' ').chain(["-e", &required, "-e", &uses]).collect();
+                let run = corpus::run(&case, &words);
+                assert_eq!(run.status, if command.starts_with("check") { 2 } else { 0 }, "{run:#?}");
+                assert_hidden(&run, text(secret).trim().lines().next().unwrap());
+            }
+            tried += 1;
+        }
+    }
+    assert!(tried >= 2, "only {tried} vault values were found");
+}

@@ -40,6 +40,14 @@ pub fn eventually<T, E: std::fmt::Debug>(what: &str, mut attempt: impl FnMut() -
     }
 }
 
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() && std::env::var_os("KUBEPLANT_TEST_KEEP").is_some() {
+            self.lab.keep().ok();
+        }
+    }
+}
+
 impl Site {
     pub fn start(hosts: u32, roles: &Roles) -> Site {
         let turn = Lab::exclusive().unwrap();
@@ -71,6 +79,7 @@ impl Site {
         let events: Vec<Value> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         let run = Run { code: output.status.code(), events, text: stdout + &stderr };
         let summary = run.events.last().unwrap_or_else(|| panic!("{}", run.text));
+        eprintln!("kubeplant {line}: {summary}");
         assert!(summary["type"] == "summary" && summary["ok"] == (run.code == Some(0)), "{}", run.text);
         run
     }

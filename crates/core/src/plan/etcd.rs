@@ -166,9 +166,8 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     let listed =
         roster.iter().position(|member| member.peer_url == peer_url).map(|index| roster.remove(index));
     // A member that has run and lost its data cannot come back as itself. It is down, so quorum loses nothing.
-    let lost = listed.as_ref().is_some_and(|member| {
-        !state.has(&host.etcd_log_dir()) && !(member.learner && member.name.is_empty())
-    });
+    let has_run = |member: &Member| !member.learner || !member.name.is_empty();
+    let lost = listed.as_ref().is_some_and(has_run) && !state.has(&host.etcd_log_dir());
     if lost {
         first.push(change(MemberChange::Remove));
     }

@@ -118,7 +118,8 @@ fn reset_loses_nothing(site: &Site) {
         "volumes: [{name: v, hostPath: {path: /mnt/local volume}}]",
     );
     site.sh(1, "echo inner > '/mnt/local volume/inner/file' && grep -q volume-subpaths /proc/1/mountinfo");
-    site.sh(1, "mkdir '/var/lib/kubelet/pods/by hand' && mount --bind '/mnt/local volume' '/var/lib/kubelet/pods/by hand'");
+    // Where a storage driver stages a volume. Below `pods`, the kubelet itself would erase it as an orphan.
+    site.sh(1, "mkdir '/var/lib/kubelet/plugins/by hand' && mount --bind '/mnt/local volume' '/var/lib/kubelet/plugins/by hand'");
     let key = site.sh(1, "cat /etc/kubernetes/ssl/ca.key");
 
     site.expect("reset", 3).finding("run.unconfirmed");

@@ -97,6 +97,8 @@ fn stock_kubeadm_works(site: &Site) {
     let join = site.sh(3, "kubeadm token create --print-join-command");
     // The hosts have no kernel configuration to verify.
     site.sh(4, &format!("{join} --ignore-preflight-errors=SystemVerification"));
+    // kubeadm returns once the kubelet has its certificate, which is before it registers.
+    site.kubectl(1, "wait --for=create node/node4 --timeout=120s");
     site.kubectl(1, "wait --for=condition=Ready node/node4 --timeout=120s");
     site.apply();
     site.sh(4, "grep https://127.0.0.1:6443 /etc/kubernetes/kubelet.conf");

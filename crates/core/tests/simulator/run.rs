@@ -122,6 +122,12 @@ impl Run<'_> {
         if needs_api && !self.cluster.api_serves(self.plan.anchor.as_ref().unwrap()) {
             return false;
         }
+        // A client's certificate is signed at its first request, with a key that has to be there then.
+        if needs_api {
+            self.credential(&Credential::ClusterCa);
+        } else if matches!(action, Action::Member { .. }) {
+            self.credential(&Credential::EtcdCa);
+        }
         match action {
             Action::Wait(gate) => return self.holds(name, gate),
             Action::Member { via, change, peer_url } => {

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use self::wipe::{shares_runtime, wipe};
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Gate, Limit, MemberChange, Plan, Verb};
+use super::{Action, Gate, Limit, MemberChange, Plan, Supply, Verb};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
+use crate::world::credentials::Credential;
 use crate::world::records::Reset;
 use crate::world::{HostState, World};
 
@@ -31,6 +32,14 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
     let anchor = staying().find(|(_, state)| state.api_ready).map(|(host, _)| host);
     let via = staying().find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
     planner.plan.anchor = anchor.map(|host| host.name.clone());
+    // The run's own certificates are signed when first needed, and by then a leaving host may be wiped.
+    for root in [Credential::ClusterCa, Credential::EtcdCa] {
+        if let Some((host, _)) =
+            staying().find(|(host, state)| root.key_belongs_on(host) && root.is_whole_on(state))
+        {
+            planner.plan.supplies.insert(root, Supply::Held(host.name.clone()));
+        }
+    }
 
     let (kept, copies) = keep(planner, &hosts, &format!("{BACKUP_DIR}/kubeplant-reset-{stamp}"));
     // The members that stay have quorum of the whole, so each removal is safe, and they go one at a time.

@@ -9,9 +9,14 @@ fn the_inventory_may_come_from_ansible_cfg_or_the_environment() {
     let site = Site::with("");
     site.write("ansible.cfg", "[defaults]\ninventory = hosts.ini\n");
     assert_eq!(site.run("inventory --list").json()["etcd"]["hosts"], json!(["node1"]));
-    let run =
-        Run::of(kubeplant(site.path()).args(["inventory", "--list"]).env("ANSIBLE_INVENTORY", "other,"));
-    assert_eq!(run.json()["ungrouped"]["hosts"], json!(["other"]));
+    // Here a comma separates sources, so there are no lists of hosts.
+    site.write("one.ini", "first\n");
+    site.write("two.ini", "second\n");
+    let run = Run::of(
+        kubeplant(site.path()).args(["inventory", "--list"]).env("ANSIBLE_INVENTORY", "one.ini,two.ini"),
+    );
+    let listed = run.json();
+    assert_eq!((&listed["ungrouped"]["hosts"], listed.get("etcd")), (&json!(["first", "second"]), None));
 }
 
 #[test]

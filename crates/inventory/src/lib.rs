@@ -24,6 +24,7 @@ mod snippet;
 mod value;
 mod vars;
 mod vault;
+mod written;
 
 pub use config::Config;
 pub use diagnostic::{Diagnostic, Origin, Severity};
@@ -36,3 +37,4 @@ pub use secret::{MASK, is_secret_name};
 pub use value::Value;
 pub use vars::{Definition, Owner};
 pub use vault::read_password;
+pub use written::Written;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::data::Val;
+use crate::written::Written;
 
 /// What is shown in the place of a secret.
 pub const MASK: &str = "********";
@@ -161,6 +162,17 @@ impl Secrets {
                 }
                 let text = scalar.as_str().unwrap_or("");
                 embedded(text).into_iter().map(|range| self.add(&text[range])).count() > 0 || whole
+            }
+        }
+    }
+
+    /// Gathers the same secrets as they were typed.
+    pub fn gather_written(&mut self, written: &Written, whole: bool) {
+        match written {
+            Written::Scalar(text) if whole => self.add(text),
+            Written::Scalar(_) => {}
+            Written::Parts(parts) => {
+                parts.iter().for_each(|(key, part)| self.gather_written(part, whole || is_secret_name(key)));
             }
         }
     }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use crate::data::{ListMerge, Val, merge};
 use crate::diagnostic::Origin;
+use crate::written::Written;
 
 /// One place where the user sets a variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub enum Owner {
 #[derive(Clone)]
 pub struct Var {
     pub value: Val,
-    pub written: Option<Arc<str>>,
+    pub written: Option<Written>,
     /// `None` for a default.
     pub origin: Option<Origin>,
     /// Comes from an encrypted file.

@@ -39,7 +39,8 @@ fn keeps_what_the_user_typed() {
         "v: 1.30\nmode: 0755\nhelm: yes\nsame: '{{ v }}'\nagain: '{{ same }}'\ntext: 'v{{ v }}'\nquoted: '1.30'",
     );
     let resolver = Resolver::new(&inventory, &[]);
-    let written = |name| resolver.get("n1", name).unwrap().unwrap().written.clone();
+    let written =
+        |name| resolver.get("n1", name).unwrap().unwrap().written.as_ref()?.text().map(String::from);
     assert_eq!(
         ["v", "mode", "helm", "same", "again"].map(|name| written(name).unwrap()),
         ["1.30", "0755", "yes", "1.30", "1.30"]

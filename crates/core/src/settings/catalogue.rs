@@ -160,6 +160,13 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
     nearest(name, honoured).or_else(|| nearest(name, current))
 }
 
+/// The connection variable that a name with Ansible's prefix is a slip for.
+pub fn connection_slip(name: &str) -> Option<&'static str> {
+    let rest = name.strip_prefix("ansible_")?;
+    let distance = |other: &str| strsim::osa_distance(rest, other.trim_start_matches("ansible_"));
+    super::CONNECTION.iter().map(|entry| entry.name).find(|other| distance(other) == 1)
+}
+
 /// The candidate within a slip of the keyboard from `name`. Short names must be closer.
 pub fn nearest<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
     let plain = name.to_lowercase().replace('-', "_");

@@ -2,6 +2,7 @@
 
 mod compound;
 mod connection;
+mod meant;
 mod reader;
 mod types;
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kubeplant_inventory::{Inventory, Origin, Resolved, Resolver, Value};
+use kubeplant_inventory::{Inventory, Origin, Resolved, Resolver};
 
-use super::types::{Setting, Shape, scalar};
+use super::meant::meant;
+use super::types::{Setting, scalar};
 use super::{VERSION_UNSUPPORTED, catalogue};
 use crate::finding::{Finding, Findings, Source};
 use crate::rules;
@@ -61,12 +62,8 @@ impl<'a> Reader<'a> {
 
     pub fn read<T: Setting>(&mut self, host: &str, name: &str) -> T {
         let Some(resolved) = self.resolve(host, name) else { return T::unset() };
-        // Ansible reads 1.30 as the number 1.3. Text is taken as the user wrote it.
-        let written = resolved.written.clone().filter(|_| resolved.value != Value::Null).map(Value::String);
-        let value = match &written {
-            Some(written) if matches!(T::SHAPE, Shape::Text(_) | Shape::Choice(_)) => written,
-            _ => &resolved.value,
-        };
+        let written = resolved.written.as_ref().map(|written| meant(&T::SHAPE, &resolved.value, written));
+        let value = written.as_ref().unwrap_or(&resolved.value);
         T::parse(value).unwrap_or_else(|why| {
             let shown =
                 scalar(value).filter(|text| !resolved.secret && text.len() < 100 && !text.contains('@'));

@@ -11,6 +11,7 @@ mod honoured;
 mod host;
 #[path = "../support/mod.rs"]
 mod support;
+mod written;
 
 use kubeplant_core::Finding;
 use kubeplant_core::plan::{self, Limit, Plan};

@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Origin};
 use crate::graph::UNGROUPED;
 use crate::parse::text::visible;
 use crate::parse::{Node, address};
+use crate::written::Written;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
@@ -22,7 +23,8 @@ pub enum Line<'a> {
     Header(&'a str, Section),
     Hosts(String, Vec<(String, Node, Origin)>),
     Child(&'a str),
-    Var(&'a str, Node),
+    /// With whether its value has swallowed what looks like a comment.
+    Var(&'a str, Node, bool),
 }
 
 pub fn parse<'a>(text: &'a str, file: &Arc<str>) -> (Vec<(Line<'a>, Origin)>, Vec<Diagnostic>) {
@@ -44,7 +46,7 @@ pub fn parse<'a>(text: &'a str, file: &Arc<str>) -> (Vec<(Line<'a>, Origin)>, Ve
             (None, Some(Section::Hosts)) => hosts(line, &origin),
             (None, Some(Section::Children)) => child(line, &origin),
             (None, Some(Section::Vars)) => match line.split_once('=') {
-                Some((name, text)) => Ok(Line::Var(name.trim(), value(text.trim(), &origin))),
+                Some((name, text)) => Ok(variable(name.trim(), text.trim(), &origin)),
                 None => Err(Diagnostic::malformed(
                     &origin,
                     "this line of a :vars section has no `=`",
@@ -106,6 +108,15 @@ fn child<'a>(line: &'a str, origin: &Origin) -> Result<Line<'a>, Diagnostic> {
     let fix =
         "write one group name on each line; hosts and their variables go in a section without :children";
     Err(Diagnostic::malformed(origin, "this line of a :children section is not a group name", fix))
+}
+
+fn variable<'a>(name: &'a str, text: &str, origin: &Origin) -> Line<'a> {
+    let node = value(text, origin);
+    // Only a Python literal ends at a comment. Within quotes or a template, the mark is meant.
+    let end = text.rfind(['"', '\'', '}']).map_or(0, |at| at + 1);
+    let marked = text[end..].match_indices(['#', ';']).any(|(at, _)| text[..end + at].ends_with([' ', '\t']));
+    let commented = marked && node.value.text() == text;
+    Line::Var(name, node, commented)
 }
 
 fn hosts<'a>(line: &str, origin: &Origin) -> Result<Line<'a>, Diagnostic> {
@@ -178,7 +189,7 @@ fn value(text: &str, origin: &Origin) -> Node {
     let typed = matches!(value, Val::Bool(_) | Val::Int(_) | Val::Float(_));
     Node {
         value,
-        written: typed.then(|| text.split('#').next().unwrap_or(text).trim().into()),
+        written: Written::scalar(text.split('#').next().unwrap_or(text).trim()).filter(|_| typed),
         entries: None,
     }
 }
@@ -217,7 +228,15 @@ impl Loader<'_> {
                         pending.entry(name).or_insert(first).parents.push((group, origin));
                     }
                 }
-                Line::Var(name, node) => self.set(Target::Group(group), name, &node, &origin),
+                Line::Var(name, node, commented) => {
+                    if commented {
+                        let message =
+                            format!("the comment after `{name}` becomes part of its value, as in Ansible");
+                        let fix = "move the comment to a line of its own, or put the value in quotes";
+                        self.diagnostics.push(Diagnostic::malformed(&origin, message, fix).warning());
+                    }
+                    self.set(Target::Group(group), name, &node, &origin);
+                }
                 Line::Hosts(pattern, variables) => {
                     for target in self.hosts(&pattern, group, &origin) {
                         variables

@@ -225,7 +225,9 @@ impl<'a> Loader<'a> {
         let inventory = &mut *self.inventory;
         inventory.definitions.push((name.clone(), origin.clone(), target));
         if inventory.secrets.gather(&node.value, secret || self.vaulted) {
-            node.written.iter().for_each(|text| inventory.secrets.add(text));
+            node.written
+                .iter()
+                .for_each(|text| inventory.secrets.gather_written(text, secret || self.vaulted));
         }
         let vars = match target {
             Target::Group(group) if &*name == "ansible_group_priority" => {

@@ -7,6 +7,7 @@ use crate::data::Val;
 use crate::diagnostic::{Diagnostic, Origin};
 use crate::limits;
 use crate::vault::Sealed;
+use crate::written::Written;
 
 pub fn parse(text: &str, file: &Arc<str>, warnings: &mut Vec<Diagnostic>) -> Result<Node, Diagnostic> {
     let mut reader = Reader { text, at: 0, line: 1, line_start: 0, file, warnings };
@@ -73,9 +74,9 @@ impl Reader<'_> {
         if self.eat(b'[') {
             let mut items = Vec::new();
             while self.more(b']', items.is_empty())? {
-                items.push(self.value(depth + 1)?.value);
+                items.push(self.value(depth + 1)?);
             }
-            return Ok(Val::list(items).into());
+            return Ok(Node::list(items));
         }
         if self.peek() == Some(b'"') {
             let origin = self.origin();
@@ -93,7 +94,7 @@ impl Reader<'_> {
             _ => word.parse().map_or(word.into(), Val::Int),
         };
         self.at += word.len();
-        Ok(Node { written: (!value.is_none()).then(|| word.into()), value, entries: None })
+        Ok(Node { written: Written::scalar(word).filter(|_| !value.is_none()), value, entries: None })
     }
 
     fn more(&mut self, close: u8, first: bool) -> Result<bool, Diagnostic> {

@@ -14,13 +14,13 @@ use indexmap::IndexMap;
 
 use crate::data::Val;
 use crate::diagnostic::{DUPLICATE, Diagnostic, Origin};
+use crate::written::Written;
 
 /// A value, with what its source says beyond the value.
 #[derive(Clone)]
 pub struct Node {
     pub value: Val,
-    /// The text of a plain scalar that was read as something other than that text.
-    pub written: Option<Arc<str>>,
+    pub written: Option<Written>,
     /// The entries of a mapping.
     pub entries: Option<Arc<[Entry]>>,
 }
@@ -36,8 +36,8 @@ impl Entry {
     /// The key as the user typed it.
     pub fn name(&self) -> Arc<str> {
         match (&self.key.written, &self.key.value) {
-            (Some(text), _) | (None, Val::Str(text)) => text.clone(),
-            (None, other) => other.text().into(),
+            (Some(Written::Scalar(text)), _) | (None, Val::Str(text)) => text.clone(),
+            (_, other) => other.text().into(),
         }
     }
 }
@@ -49,6 +49,15 @@ impl From<Val> for Node {
 }
 
 impl Node {
+    pub fn list(items: Vec<Node>) -> Node {
+        let parts = items
+            .iter()
+            .enumerate()
+            .filter_map(|(at, item)| item.written.as_ref().map(|written| (at.to_string(), written)));
+        let written = Written::parts(parts);
+        Node { value: Val::list(items.into_iter().map(|item| item.value)), written, entries: None }
+    }
+
     /// Builds a mapping in which the last of two equal keys wins, and `merged` gives way to `own`.
     pub fn mapping(merged: Vec<Entry>, own: Vec<Entry>, warnings: &mut Vec<Diagnostic>) -> Node {
         let mut unique: IndexMap<Val, (Entry, bool)> = IndexMap::with_capacity(merged.len() + own.len());
@@ -64,7 +73,11 @@ impl Node {
             unique.insert(key, (entry, own));
         }
         let value = Val::dict(unique.iter().map(|(key, (entry, _))| (key.clone(), entry.node.value.clone())));
-        Node { value, written: None, entries: Some(unique.into_values().map(|(entry, _)| entry).collect()) }
+        let parts = unique.iter().filter_map(|(key, (entry, _))| {
+            entry.node.written.as_ref().map(|written| (key.json_key(), written))
+        });
+        let written = Written::parts(parts);
+        Node { value, written, entries: Some(unique.into_values().map(|(entry, _)| entry).collect()) }
     }
 
     pub fn get(&self, key: &str) -> Option<&Entry> {

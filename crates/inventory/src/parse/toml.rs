@@ -8,6 +8,7 @@ use super::{Entry, Node};
 use crate::data::Val;
 use crate::diagnostic::{Diagnostic, Origin};
 use crate::limits;
+use crate::written::Written;
 
 pub fn parse(text: &str, file: &Arc<str>) -> Result<Node, Diagnostic> {
     let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
@@ -41,7 +42,7 @@ impl Reader<'_> {
         }
         let typed = |value: Option<Val>, text: &str| Node {
             value: value.unwrap_or(text.into()),
-            written: Some(text.into()),
+            written: Written::scalar(text),
             entries: None,
         };
         Ok(match value {
@@ -53,8 +54,8 @@ impl Reader<'_> {
             DeValue::Boolean(b) => typed(Some(Val::Bool(*b)), &b.to_string()),
             DeValue::Datetime(time) => Val::from(time.to_string()).into(),
             DeValue::Array(items) => {
-                let items = items.iter().map(|item| Ok(self.node(item.get_ref(), origin, depth + 1)?.value));
-                Val::list(items.collect::<Result<Vec<_>, Diagnostic>>()?).into()
+                let items = items.iter().map(|item| self.node(item.get_ref(), origin, depth + 1));
+                Node::list(items.collect::<Result<_, _>>()?)
             }
             DeValue::Table(table) => {
                 let mut entries = Vec::new();

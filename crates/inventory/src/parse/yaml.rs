@@ -13,6 +13,7 @@ use crate::data::Val;
 use crate::diagnostic::{Diagnostic, LIMIT, Origin};
 use crate::limits;
 use crate::vault::Sealed;
+use crate::written::Written;
 
 /// The parser panics on a block scalar that ends without a line break. This break can be told from
 /// the user's own, and so be taken off again.
@@ -168,8 +169,8 @@ impl Reader<'_> {
                 (anchor, self.scalar(&value, tag.as_deref(), style == ScalarStyle::Plain, &origin)?)
             }
             EventData::SequenceStart { anchor, tag, .. } => {
-                let items = self.sequence(depth)?.into_iter().map(|item| item.value);
-                (anchor, self.tagged(Val::list(items).into(), tag.as_deref(), &origin)?)
+                let node = Node::list(self.sequence(depth)?);
+                (anchor, self.tagged(node, tag.as_deref(), &origin)?)
             }
             EventData::MappingStart { anchor, tag, .. } => {
                 let node = self.mapping(depth)?;
@@ -225,7 +226,7 @@ impl Reader<'_> {
         };
         Ok(match typed {
             Some(Val::None) => Val::None.into(),
-            Some(value) => Node { value, written: Some(text.into()), entries: None },
+            Some(value) => Node { value, written: Written::scalar(text), entries: None },
             None => Val::source(text, Some(origin)).into(),
         })
     }

@@ -23,14 +23,14 @@ use crate::parse::{Node, yaml};
 use crate::secret::{MASK, Secrets, is_secret_name};
 use crate::value::Value;
 use crate::vars::{Var, Vars, winner};
+use crate::written::Written;
 
 /// A variable's value on one host.
 #[derive(Clone, PartialEq)]
 pub struct Resolved {
     pub value: Value,
-    /// For a plain scalar that Ansible reads as something else (`1.30`, `0755`, `yes`), the text
-    /// as it was typed. It carries through a lone `{{ other }}`.
-    pub written: Option<String>,
+    /// How the value or its parts were typed. It carries through a lone `{{ other }}`.
+    pub written: Option<Written>,
     /// `None` for a default, a fact or one of Ansible's own variables.
     pub origin: Option<Origin>,
     /// The value is a secret, holds one, or was made from one.
@@ -118,7 +118,7 @@ impl<'a> Resolver<'a> {
             facts: HashMap::new(),
             fallback_facts: facts(&IndexMap::new()),
             fact_names: HashSet::new(),
-            writes: false,
+            writes: true,
             groups: OnceLock::new(),
             one_directory: OnceLock::new(),
             regexes: Regexes::default(),
@@ -141,8 +141,8 @@ impl<'a> Resolver<'a> {
         self.forget()
     }
 
-    /// Whether the `password` lookup stores a password that it has made up. If not, the password
-    /// is random and lasts as long as this resolver.
+    /// Whether the `password` lookup stores a password that it has made up, as it does by default.
+    /// If not, the password lasts as long as this resolver.
     pub fn with_writes(mut self, allowed: bool) -> Self {
         self.writes = allowed;
         self.forget()
@@ -166,7 +166,7 @@ impl<'a> Resolver<'a> {
         let Some(value) = self.value(&outcome)? else { return Ok(None) };
         let resolved = || Resolved {
             value: value.export(),
-            written: outcome.written.as_deref().map(String::from),
+            written: outcome.written.clone(),
             origin: outcome.origin.clone(),
             secret: outcome.taint.secret || outcome.holds_secret,
             per_host: outcome.taint.per_host,

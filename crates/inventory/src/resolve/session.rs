@@ -9,6 +9,7 @@ use crate::jinja::{Args, Budget, Context, Fault, Kind, Mode, Regexes, Res, Templ
 use crate::limits;
 use crate::secret::{Secrets, can_be_secret};
 use crate::vars::Var;
+use crate::written::Written;
 
 /// What went into a value.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +29,7 @@ pub struct Outcome {
     pub holds_secret: bool,
     /// The value was written out, and is no template's result.
     pub literal: bool,
-    pub written: Option<Arc<str>>,
+    pub written: Option<Written>,
     pub origin: Option<Origin>,
     pub(super) resolved: OnceLock<Arc<Resolved>>,
     pub(super) reported: OnceLock<Box<Diagnostic>>,

@@ -202,14 +202,14 @@ fn the_password_lookup_writes_only_when_allowed() {
         "{{ lookup('password', inventory_dir + '/credentials/a.creds length=64 chars=hexdigits') }}",
     )];
     let (inventory, file) = (site.load("hosts.ini"), site.path("credentials/a.creds"));
-    let resolver = Resolver::new(&inventory, &defaults);
+    let resolver = Resolver::new(&inventory, &defaults).with_writes(false);
     let made = resolver.get("n1", "made").unwrap().unwrap();
     let text = made.value.as_str().unwrap();
     assert!(made.secret && text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit()));
     assert_eq!(get(&resolver, "n2", "made"), text);
     assert!(!std::fs::exists(site.path("credentials")).unwrap());
 
-    let stored = get(&Resolver::new(&inventory, &defaults).with_writes(true), "n1", "made");
+    let stored = get(&Resolver::new(&inventory, &defaults), "n1", "made");
     assert_ne!(stored, text);
     assert_eq!(std::fs::read_to_string(&file).unwrap(), format!("{}\n", stored.as_str().unwrap()));
     assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);

@@ -16,8 +16,10 @@ pub fn list(args: &Common, output: &Output, render: bool, show_secrets: bool) ->
     let (project, findings) = Project::read(args, output, render)?;
     project.judge(findings, Exit::Usage)?;
     let systems = BTreeMap::new();
-    let variables = render.then(|| Variables::new(&project.inventory, &systems));
-    let resolver = variables.as_ref().map(|variables| &variables.resolver);
+    // A new password is worth keeping only if somebody gets to see it.
+    let resolver =
+        render.then(|| Variables::new(&project.inventory, &systems).resolver.with_writes(show_secrets));
+    let resolver = resolver.as_ref();
     let (mut list, mut diagnostics) = project.inventory.listing(resolver, show_secrets);
     output.hide(resolver.iter().flat_map(|resolver| resolver.secrets()));
     if render {

@@ -25,6 +25,8 @@ fn each_mistake_has_its_line_a_snippet_and_a_fix() {
         ("kube_override_hostname: same", "error inventory.name-duplicate", "node1 and node2"),
         ("ip: 198.51.100.11", "error inventory.address-duplicate", "node1 and node2"),
         ("ansible_connection: winrm", "error access.unsupported", "winrm"),
+        ("ansible_usr: ops", "error setting.unsupported", "did you mean ansible_user?"),
+        ("kubeadm_patches: {enabled: true}", "error setting.unsupported", "patches"),
         ("kubelet_max_pod: 50", "warning setting.unknown", "did you mean kubelet_max_pods?"),
     ] {
         let run = Site::with(&format!("---\n{line}\n")).check("");
@@ -70,6 +72,7 @@ kube_version: '{{ kube_versions[site_name] }}'
 ansible_python_interpreter: /usr/bin/python3
 metallb_enabled: false
 metallb_namespace: elsewhere
+kubeadm_patches: {enabled: false, source_dir: patches}
 kube_config_dir: /etc/kubernetes/
 ";
     let run = Site::with(variables).check("");
@@ -118,4 +121,49 @@ fn the_labs_variables_pass() {
         let run = site.run("check --offline --output json -i hosts.ini");
         assert_eq!((run.status, run.findings()), (0, vec![]), "{source}");
     }
+}
+
+#[test]
+fn an_address_holds_nothing_else() {
+    let check =
+        |address: &str| Site::new(&[("hosts.ini", &HOSTS.replace("198.51.100.12", address))]).check("");
+    for (address, fix) in [
+        ("198.51.100.12,ip=198.51.100.12", "with spaces"),
+        ("198.51.100.12:2222", "ansible_port"),
+        ("198.51.100.12/24", "prefix length"),
+        ("ssh://node2.example.com", "scheme"),
+    ] {
+        let finding = check(address).at("hosts.ini", 2);
+        assert!(
+            finding["id"] == "inventory.address-malformed" && text(&finding["fix"]).contains(fix),
+            "{finding}"
+        );
+    }
+    for address in ["2001:db8::12", "::12", "fe80::12%eth0", "ops@node2.example.com", "rack_1/node2"] {
+        assert_eq!(check(address).findings(), [""; 0], "{address}");
+    }
+}
+
+#[test]
+fn a_comment_that_becomes_part_of_a_value_is_named() {
+    let lines = "[all:vars]
+ansible_user=ops  # the login
+ansible_port=22  # a number ends at a comment
+quoted='a # b'  # so does text in quotes
+colour=#fff
+command=sh -c 'a ; b'
+";
+    let run = Site::new(&[("hosts.ini", &format!("{lines}[ungrouped]\n{HOSTS}"))]).check("");
+    assert_eq!(run.findings(), ["warning inventory.malformed"]);
+    assert!(text(&run.at("hosts.ini", 2)["message"]).contains("comment after `ansible_user`"));
+}
+
+#[test]
+fn a_hop_under_another_name_than_bastion_is_named() {
+    let check = |name: &str| {
+        Site::new(&[("hosts.ini", &format!("{HOSTS}[bastion]\n{name} ansible_host=198.51.100.9\n"))])
+            .check("")
+    };
+    assert_eq!(check("jump").at("hosts.ini", 9)["id"], "inventory.host-unused");
+    assert_eq!(check("bastion").findings(), [""; 0]);
 }

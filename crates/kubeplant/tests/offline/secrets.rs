@@ -70,3 +70,22 @@ fn vault_values_are_masked_even_where_they_are_the_fault() {
     }
     assert!(tried >= 2, "only {tried} vault values were found");
 }
+
+#[test]
+fn a_password_that_is_made_up_is_kept_once_it_is_used_or_shown() {
+    let lookup = "\"{{ lookup('password', credentials_dir + '/login.creds') }}\"";
+    let site = Site::with(&format!("made: {lookup}\n"));
+    site.run("inventory --list --render -i hosts.ini").json();
+    assert_eq!(site.check("").status, 0);
+    assert!(!site.path().join("credentials").exists());
+    let shown = site.run("inventory --list --render --show-secrets -i hosts.ini").json();
+    assert_eq!(shown["_meta"]["hostvars"]["node2"]["made"], site.read("credentials/login.creds").trim_end());
+
+    let login =
+        format!("containerd_registry_auth: [{{registry: a.example, username: u, password: {lookup}}}]\n");
+    let site = Site::with(&login);
+    let run = site.check("");
+    let kept = site.read("credentials/login.creds");
+    assert_hidden(&run, kept.trim_end());
+    assert_eq!((site.check("").status, site.read("credentials/login.creds")), (0, kept));
+}

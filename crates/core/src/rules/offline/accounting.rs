@@ -90,11 +90,19 @@ fn refuse(scope: &mut Scope, name: &str, class: Class) {
 
 fn judge(reader: &mut crate::settings::Reader, host: &str, name: &str, class: Class) -> Option<Finding> {
     let finding = match class {
-        Class::Refused(rule, Accepts::Nothing) => refusal(name, None, rule, None),
+        Class::Refused(rule, Accepts::Nothing) => match catalogue::connection_slip(name) {
+            Some(meant) => {
+                Finding::error(UNSUPPORTED, format!("{name} is no setting; did you mean {meant}?"))
+                    .fix(format!("rename it to {meant}, or take it out"))
+            }
+            None => refusal(name, None, rule, None),
+        },
         Class::Refused(rule, Accepts::Off) => {
             let set = reader.resolve(host, name)?;
             let switch = bool::parse(&set.value);
-            if is_blank(&set.value) || switch == Ok(false) {
+            // Kubespray's sample once had `kubeadm_patches: {enabled: false, ...}`.
+            let disabled = matches!(&set.value, Value::Map(keys) if keys.get("enabled").map(bool::parse) == Some(Ok(false)));
+            if is_blank(&set.value) || switch == Ok(false) || disabled {
                 return None;
             }
             refusal(name, Some(&set), rule, switch.is_ok().then(|| "false".to_owned()))
@@ -156,7 +164,8 @@ fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
     let everywhere =
         ["ip", "access_ip", "bin_dir", "override_system_hostname", "sysctl_file_path", "additional_sysctl"];
     let (role, group, has): (_, _, fn(&Host) -> bool) = match name {
-        _ if name.starts_with("ansible_") => return,
+        // Kubespray's sample says to give the other hosts an empty member name.
+        _ if name.starts_with("ansible_") || name == "etcd_member_name" => return,
         _ if !per_host || everywhere.contains(&name) || name.starts_with("download_") => {
             ("host of the cluster", "all", |_| true)
         }

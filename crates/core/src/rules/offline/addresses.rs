@@ -1,6 +1,6 @@
 //! The addresses that the inventory gives its hosts.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use indexmap::IndexMap;
 
@@ -12,13 +12,13 @@ const SSH: [&str; 2] = ["ansible_ssh_host", "ansible_host"];
 
 pub(super) fn check(scope: &mut Scope) {
     for host in &scope.spec.hosts {
-        placeholder(scope, &host.name, &host.ssh_address);
+        reachable(scope, &host.name, &host.ssh_address);
         usable(scope, host);
     }
     if scope.reader.inventory.host_origin(BASTION).is_some()
         && let Some(address) = SSH.iter().find_map(|name| scope.reader.read::<Option<String>>(BASTION, name))
     {
-        placeholder(scope, BASTION, &address);
+        reachable(scope, BASTION, &address);
     }
     distinct(scope);
     distinct_logins(scope);
@@ -35,7 +35,7 @@ fn is_placeholder(address: &str) -> bool {
     dotted || address.contains(['<', '>', ' ']) || ["changeme", "replaceme", "todo"].contains(&&*word)
 }
 
-fn placeholder(scope: &mut Scope, host: &str, address: &str) {
+fn reachable(scope: &mut Scope, host: &str, address: &str) {
     if is_placeholder(address) {
         let finding = Finding::error(
             "inventory.address-placeholder",
@@ -46,6 +46,26 @@ fn placeholder(scope: &mut Scope, host: &str, address: &str) {
             &SSH,
             finding.fix("set ansible_host to the host's real address, or take the host out"),
         );
+    } else if let Some(fix) = malformed(address) {
+        // The text is not repeated: what stands before an @ may hold a password.
+        let message = format!("the address of {host} is neither an IP address nor a host's name");
+        scope.report_on(host, &SSH, Finding::error("inventory.address-malformed", message).fix(fix));
+    }
+}
+
+/// The fix for what ssh cannot take as a host. An alias in ssh's configuration may be almost any word.
+fn malformed(address: &str) -> Option<&'static str> {
+    let target = address.rsplit('@').next().unwrap_or(address);
+    if address.contains([',', '=', ';', '"', '\'']) {
+        Some("give ansible_host one address, and separate a host's variables with spaces")
+    } else if address.contains("://")
+        || target.split_once('/').is_some_and(|(ip, _)| ip.parse::<IpAddr>().is_ok())
+    {
+        Some("give ansible_host the bare address, with no scheme and no prefix length")
+    } else if target.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) {
+        Some("put the port in ansible_port")
+    } else {
+        None
     }
 }
 

@@ -69,6 +69,12 @@ pub(super) fn check(reader: &mut Reader) {
             );
         }
     }
+    let hops = inventory.members(BASTION);
+    if !hops.is_empty() && inventory.host_origin(BASTION).is_none() {
+        let message = format!("{} is not used as a hop: only a host named {BASTION} is", some_of(&hops));
+        let fix = format!("name the host {BASTION}, and give it its address in ansible_host");
+        report(BASTION, Finding::warning("inventory.host-unused", message).fix(fix));
+    }
     unused_hosts(reader);
     unused_files(reader);
 }

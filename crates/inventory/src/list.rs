@@ -12,7 +12,7 @@ use crate::graph::ALL;
 use crate::inventory::Inventory;
 use crate::listing::{Group, Listing, Variables};
 use crate::resolve::{INTERNAL, Resolver};
-use crate::secret::{MASK, can_be_secret, is_secret_name, mask_embedded};
+use crate::secret::{MASK, can_be_secret, is_secret_entry, mask_embedded};
 use crate::value::float_to_json;
 use crate::vars::{Var, Vars, winner};
 
@@ -119,7 +119,7 @@ impl Lister<'_> {
                 let entries = dict.read();
                 let entries = entries.iter().filter(|(_, value)| !value.is_omit()).map(|(key, value)| {
                     let key = key.json_key();
-                    let value = self.json(value, secret || is_secret_name(&key));
+                    let value = self.json(value, secret || is_secret_entry(&key, value));
                     (key, value)
                 });
                 object(entries.collect())

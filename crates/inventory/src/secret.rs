@@ -26,10 +26,10 @@ const SECRET: [&str; 14] = [
     "psk",
     "apikey",
     "credentials",
-    "authorization",
+    "peerpass",
 ];
 /// `key` is a secret only after one of these.
-const KEY_KINDS: [&str; 14] = [
+const KEY_KINDS: [&str; 16] = [
     "private",
     "access",
     "api",
@@ -44,6 +44,8 @@ const KEY_KINDS: [&str; 14] = [
     "ca",
     "signing",
     "shared",
+    "ipsec",
+    "activation",
 ];
 /// A name that ends in one of these says something about a secret, and does not hold it.
 const ABOUT: [&str; 27] = [
@@ -94,7 +96,16 @@ pub fn is_secret_name(name: &str) -> bool {
             || (word == "key" && KEY_KINDS.contains(&last));
         last = word;
     }
-    secret && !ABOUT.contains(&last)
+    // The HTTP header is one, and `authorization_modes` is none.
+    last == "authorization" || (secret && !ABOUT.contains(&last))
+}
+
+/// The key under which a registry's user and password are kept, in base64.
+pub const LOGIN_KEY: &str = "auth";
+
+/// Whether an entry of a mapping is a secret.
+pub fn is_secret_entry(key: &str, value: &Val) -> bool {
+    is_secret_name(key) || (key == LOGIN_KEY && value.as_str().is_some())
 }
 
 /// Whether a value can be a secret at all: a switch or a blank gives nothing away.
@@ -152,8 +163,9 @@ impl Secrets {
                 list.read().iter().filter(|item| self.gather(item, whole)).count() > 0
             }
             Val::Dict(dict) => {
-                let named = |key: &Val| whole || key.as_str().is_some_and(is_secret_name);
-                dict.read().iter().filter(|(key, value)| self.gather(value, named(key))).count() > 0
+                let named =
+                    |key: &Val, value| whole || key.as_str().is_some_and(|key| is_secret_entry(key, value));
+                dict.read().iter().filter(|(key, value)| self.gather(value, named(key, value))).count() > 0
             }
             scalar => {
                 let whole = whole && can_be_secret(scalar);

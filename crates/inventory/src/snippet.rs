@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::diagnostic::Origin;
-use crate::secret::{MASK, Secrets, is_secret_name, is_switch, mask_embedded};
+use crate::secret::{LOGIN_KEY, MASK, Secrets, is_secret_name, is_switch, mask_embedded};
 
 /// The most characters shown of one line.
 const WIDTH: usize = 240;
@@ -84,7 +84,7 @@ pub fn mask_line(line: &str) -> String {
         let key = rest[..at].trim_end().trim_end_matches(['"', '\'']);
         let name = &key[key.trim_end_matches(is_name_char).len()..];
         let on_host_line = rest[at..].starts_with('=') && (!out.is_empty() || key.trim_start() != name);
-        let secret = is_secret_name(name);
+        let secret = is_secret_name(name) || name == LOGIN_KEY;
         out.push_str(&rest[..=at]);
         rest = &rest[at + 1..];
         if secret {

@@ -156,6 +156,8 @@ pub fn names() -> BTreeSet<&'static str> {
 /// The variable in use today that `name` is most likely a slip for.
 pub fn near_miss(name: &str) -> Option<&'static str> {
     let current = RELEASES.iter().filter(|(_, release)| **release == "main").map(|(name, _)| *name);
+    // A plain word such as `node` is one slip away from too many others.
+    let current = current.filter(|other| other.contains('_'));
     let honoured = super::honoured().chain(super::CONNECTION).map(|entry| entry.name);
     nearest(name, honoured).or_else(|| nearest(name, current))
 }

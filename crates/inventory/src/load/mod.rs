@@ -86,8 +86,9 @@ pub fn load(options: &Options) -> (Inventory, Vec<Diagnostic>) {
     sources.iter().for_each(|source| loader.source(source));
     let faults = loader.inventory.graph.settle();
     loader.diagnostics.extend(faults);
-    if let Some(directory) = &options.playbook_dir {
-        loader.vars_directory(Path::new(directory));
+    match &options.playbook_dir {
+        Some(directory) => loader.vars_directory(Path::new(directory)),
+        None => loader.unread_working_directory(),
     }
     loader.vars_files();
     options.extra_vars.iter().for_each(|text| loader.extra(text));

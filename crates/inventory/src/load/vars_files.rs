@@ -65,6 +65,21 @@ impl Loader<'_> {
         self.inventory.vars_directories.push(VarsDirectory { real, groups, hosts });
     }
 
+    /// Ansible reads the variables beside a playbook too. Those here may as well be another cluster's.
+    pub(super) fn unread_working_directory(&mut self) {
+        let Ok(here) = Path::new(".").canonicalize() else { return };
+        if self.inventory.vars_directories.iter().any(|directory| directory.real == here) {
+            return;
+        }
+        for name in ["group_vars", "host_vars"].into_iter().filter(|name| Path::new(name).is_dir()) {
+            let message =
+                format!("{name} in the working directory is not read, as it is beside no inventory");
+            let fix = "if it belongs to this cluster, move it beside the inventory";
+            self.diagnostics
+                .push(Diagnostic::error(UNREADABLE, message, fix).at(&Origin::file(name)).warning());
+        }
+    }
+
     pub(super) fn vars_files(&mut self) {
         (0..self.inventory.graph.groups.len()).for_each(|group| self.group_files(group));
         for directory in 0..self.inventory.vars_directories.len() {

@@ -135,6 +135,10 @@ fn names_tell_secrets_from_settings() {
         "DB_PASSWD",
         "aws_secret_access_key",
         "kubeadm_certificate_key",
+        "cilium_ipsec_key",
+        "kube_vip_bgp_peerpass",
+        "rh_subscription_activation_key",
+        "Authorization",
     ] {
         assert!(is_secret_name(name), "{name}");
     }
@@ -146,6 +150,7 @@ fn names_tell_secrets_from_settings() {
         "key",
         "secret_name",
         "ssh_public_key",
+        "authorization_modes",
     ] {
         assert!(!is_secret_name(name), "{name}");
     }

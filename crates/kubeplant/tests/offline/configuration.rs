@@ -61,3 +61,16 @@ fn the_ssh_program_and_password_files_are_those_of_ansible_cfg() {
     let run = check();
     assert!(run.status == 3 && run.stderr.contains("/absent/ssh"), "{run:#?}");
 }
+
+#[test]
+fn variables_that_are_beside_no_inventory_are_named_and_not_read() {
+    let site = Site::with("site_name: basel\n");
+    site.write("other/hosts.ini", "node9\n");
+    let run = site.run("inventory --list --output json -i other/hosts.ini");
+    assert_eq!(run.findings(), ["warning inventory.unreadable"]);
+    assert_eq!(run.objects("inventory")[0]["inventory"]["_meta"]["hostvars"], json!({}));
+    assert_eq!(
+        site.run("inventory --list --output json -i other/hosts.ini -i hosts.ini").findings(),
+        [""; 0]
+    );
+}

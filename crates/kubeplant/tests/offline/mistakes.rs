@@ -67,6 +67,8 @@ fn a_broken_file_does_not_hide_the_faults_of_another() {
 fn helpers_harmless_variables_and_features_that_are_off_pass_quietly() {
     let variables = "site_name: basel
 namespace: web
+mode: ha
+note: spare
 kube_versions: {basel: 1.34.3}
 kube_version: '{{ kube_versions[site_name] }}'
 ansible_python_interpreter: /usr/bin/python3

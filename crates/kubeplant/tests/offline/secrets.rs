@@ -27,6 +27,7 @@ motd: 'the word is {{ registry_password | upper }}'
 kubelet_max_pods: '{{ registry_password }}'
 http_proxy: http://user:proxy-s3cret@198.51.100.1:3128
 containerd_registry_auth: [{registry: a/b, username: u, password: login-s3cret}]
+crio_registry_auth: [{registry: a.example, auth: coded-s3cret}]
 ";
     let site = Site::new(&[("hosts.ini", &hosts), (VARS, variables)]);
     for command in COMMANDS {

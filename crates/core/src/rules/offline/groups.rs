@@ -21,6 +21,9 @@ const REFUSED: [(&str, &str); 3] = [
     ("broken_kube_control_plane", "Kubespray's recovery playbook"),
 ];
 
+/// For how many unused files a host is looked for. Each search goes through all hosts.
+const MOST_GUESSES: usize = 20;
+
 pub(super) fn check(reader: &mut Reader) {
     let inventory = reader.inventory;
     let mut report = |group: &str, finding: Finding| {
@@ -102,12 +105,13 @@ fn unused_hosts(reader: &mut Reader) {
 
 fn unused_files(reader: &mut Reader) {
     let inventory = reader.inventory;
-    for (name, origin) in inventory.unused_vars_files() {
+    for (index, (name, origin)) in inventory.unused_vars_files().into_iter().enumerate() {
         let for_hosts = origin.file.rsplit('/').nth(1) == Some("host_vars");
         if !for_hosts && KNOWN.contains(&name.as_str()) {
             continue;
         }
         let (kind, meant) = match for_hosts {
+            true if index >= MOST_GUESSES => ("host", None),
             true => ("host", nearest(&name, inventory.hosts())),
             false => ("group", meant_group(&name).or_else(|| nearest(&name, inventory.groups()))),
         };

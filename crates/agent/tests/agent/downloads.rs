@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use kubeplant_protocol::wire::Frame;
-use kubeplant_protocol::{Download, Error, ErrorKind, Install, Request, Response};
+use kubeplant_protocol::{Download, Error, ErrorKind, Install, Installed, Request, Response};
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::client::Agent;
@@ -140,7 +140,8 @@ fn an_archive_gives_its_programs_or_nothing() {
     );
     let inode = agent.sh("cp whole a.tgz; echo 3 >bin/two; ls -i bin/one");
     let Ok(Response::Installed(second)) = unpack(&mut agent, &[]) else { panic!() };
-    assert_eq!((second.len(), &second[0]), (2, &first[0]));
+    assert!(!first[0].existed && second[1].existed);
+    assert_eq!((second.len(), &second[0]), (2, &Installed { existed: true, ..first[0].clone() }));
     assert_eq!(
         agent.sh("ls -i bin/one; cmp bin/one s/sub/one; ls -A bin; cat bin/two"),
         format!("{inode} one two 2")

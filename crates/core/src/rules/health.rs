@@ -37,7 +37,20 @@ pub fn health(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         findings
             .push(Finding::error("cp.api-down", "the API server is not ready").on(&host.name).fix(REPAIR));
     }
-    let Some(api) = &world.api else { return findings };
+    let Some(api) = &world.api else {
+        // A server can be ready and still stall, as it does for a while after an etcd host has lost power.
+        let explained = hosts.iter().any(|(host, state)| host.control_plane && !state.api_ready);
+        if !explained && hosts.iter().any(|(host, _)| host.is_node()) {
+            let finding =
+                Finding::error("cp.api-silent", "no API server answered, so the nodes' health is unknown");
+            findings.push(
+                finding
+                    .on_all(spec.control_planes().map(|host| &host.name))
+                    .fix("try again in a minute, and without --limit"),
+            );
+        }
+        return findings;
+    };
     for (host, _) in hosts.iter().filter(|(host, _)| host.is_node()) {
         let finding = match api.nodes.get(&host.node_name) {
             None => Finding::error("node.not-registered", "the cluster has no Node for the host"),

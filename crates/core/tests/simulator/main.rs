@@ -2,6 +2,7 @@
 //! again, and must then converge, keep its promises on the way, and leave an empty plan.
 
 mod cluster;
+mod health;
 mod host;
 mod refusals;
 mod run;

@@ -57,11 +57,12 @@ pub async fn plan(project: &Project<'_>, exit_code: bool) -> Outcome {
         let (_, plan) = checked(session, false).await?;
         project.output.plan(&plan);
         project.output.conclude(match plan.changes() {
+            0 if plan.partial => "etcd or the API did not answer, so there may be more to do.".to_owned(),
             0 if plan.steps.is_empty() => "The cluster matches the inventory.".to_owned(),
             0 => "apply would change nothing, and wait as shown.".to_owned(),
             changes => format!("apply would make changes in {}.", count(changes, "step")),
         });
-        if exit_code && plan.changes() > 0 { Err(Exit::Found) } else { Ok(()) }
+        if exit_code && (plan.changes() > 0 || plan.partial) { Err(Exit::Found) } else { Ok(()) }
     })
     .await
 }

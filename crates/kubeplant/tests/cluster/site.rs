@@ -138,9 +138,14 @@ impl Site {
              containers: [{{name: pause, image: '{}', {container}}}], {more}}}}}",
             self.pause_image(node)
         );
-        self.kubectl(control_plane, &format!("apply -f - <<'END'\n---\n{pod}\nEND"));
-        self.kubectl(control_plane, &format!("wait --for=condition=Ready pod/{name} --timeout=240s"));
-        self.kubectl(control_plane, &format!("get pod {name} -o jsonpath={{.status.podIP}}"))
+        // After an etcd host loses power, some requests hang until the API server gives up its connection.
+        let kubectl = "kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout=10s";
+        let ask = |what: &str, arguments: String| {
+            eventually(what, || self.lab.host(control_plane).sh(&format!("{kubectl} {arguments}")))
+        };
+        ask("the API takes the pod", format!("apply -f - <<'END'\n---\n{pod}\nEND"));
+        ask("the pod is ready", format!("wait --for=condition=Ready pod/{name} --timeout=10s"));
+        ask("the pod has an address", format!("get pod {name} -o jsonpath={{.status.podIP}}"))
     }
 
     /// A script that runs `command` in the network of the pod with this address.

@@ -1,11 +1,11 @@
-//! Brings a file to the host, hashing it on the way.
+//! Brings a file to the host, hashing it on the way, or sends one from it.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use kubeplant_protocol::wire::CHUNK;
-use kubeplant_protocol::{Command, Download, Error, ErrorKind, Output};
+use kubeplant_protocol::{Command, Download, Error, ErrorKind, Output, Response};
 use sha2::digest::DynDigest;
 use sha2::{Sha256, Sha512};
 
@@ -18,53 +18,92 @@ use crate::stream::Stream;
 const CURL: &str = "curl --disable --silent --show-error --fail --location --globoff \
     --connect-timeout 5 --speed-limit 1024 --speed-time 15 --config -";
 
-pub fn download(download: &Download, stream: &Stream) -> Result<()> {
+/// A registry serves a manifest only to those who accept its kind.
+const ACCEPT: &str = "Accept: application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, \
+    application/vnd.docker.distribution.manifest.v2+json, */*";
+/// curl's status for a file over `--max-filesize`.
+const TOO_LARGE: i32 = 63;
+
+fn curl(download: &Download, more: &[&str], to: &mut dyn Write, stream: &Stream) -> Result<()> {
     if download.url.chars().any(char::is_control) {
         return Err(other(format!("the URL for {} holds a control character", download.path)));
     }
-    let mut argv: Vec<_> = CURL.split_whitespace().map(String::from).collect();
-    if !download.verify_tls {
-        argv.push("--insecure".into());
-    }
+    let insecure = (!download.verify_tls).then_some("--insecure");
+    let argv = CURL.split_whitespace().chain(insecure).chain(more.iter().copied()).map(String::from);
     let stdin = format!("url = \"{}\"\n", download.url.replace('\\', "\\\\").replace('"', "\\\"")).into();
-    let command = Command { argv, env: download.env.clone(), stdin, ..Command::default() };
-    receive(&download.path, &download.digest, |file| {
-        let output = process::execute(command, io::empty(), file, &|| stream.is_cancelled())?;
-        if output.code == Some(0) { Ok(()) } else { Err(explain(&output, server(&download.url))) }
-    })
+    let command = Command { argv: argv.collect(), env: download.env.clone(), stdin, ..Command::default() };
+    let output = process::execute(command, io::empty(), to, &|| stream.is_cancelled())?;
+    match output.code {
+        Some(0 | TOO_LARGE) => Ok(()),
+        _ => Err(explain(&output, server(&download.url))),
+    }
+}
+
+pub fn download(download: &Download, stream: &Stream) -> Result<()> {
+    receive(&download.path, &download.digest, |file| curl(download, &[], file, stream))
+}
+
+pub fn verify(download: &Download, stream: &Stream) -> Result<()> {
+    pass(&download.path, &download.digest, io::sink(), |file| curl(download, &[], file, stream))
+}
+
+pub fn reach(download: &Download, stream: &Stream) -> Result<()> {
+    let more = ["--range", "0-0", "--max-filesize", "1000", "--connect-timeout", "3", "--header", ACCEPT];
+    curl(download, &more, &mut io::sink(), stream)
 }
 
 pub fn upload(path: &str, digest: &str, stream: &Stream) -> Result<()> {
     receive(path, digest, |file| pour(stream, file).cannot("write", path))
 }
 
-fn receive(path: &str, digest: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let target = absolute(path)?;
-    let wanted = digest.to_ascii_lowercase();
-    let (algorithm, hasher): (_, Box<dyn DynDigest>) = match wanted.split_once(':') {
-        Some(("sha256", sum)) if hex::decode(sum).is_ok_and(|sum| sum.len() == 32) => {
-            ("sha256", Box::new(Sha256::default()))
-        }
-        Some(("sha512", sum)) if hex::decode(sum).is_ok_and(|sum| sum.len() == 64) => {
-            ("sha512", Box::new(Sha512::default()))
-        }
+pub fn send(path: &str, mut stream: &Stream) -> Result<()> {
+    let file = File::open(absolute(path)?).cannot("read", path)?;
+    stream.answer(Ok(Response::Done));
+    pour(file, &mut stream).map(|()| stream.end()).cannot("read", path)
+}
+
+/// The digest's algorithm and hex digits, with a hasher for it.
+fn hasher(path: &str, digest: &str) -> Result<(String, String, Box<dyn DynDigest>)> {
+    let digest = digest.to_ascii_lowercase();
+    let (algorithm, sum) = digest.split_once(':').unwrap_or_default();
+    let hasher: Box<dyn DynDigest> = match (algorithm, hex::decode(sum).map(|sum| sum.len())) {
+        ("sha256", Ok(32)) => Box::new(Sha256::default()),
+        ("sha512", Ok(64)) => Box::new(Sha512::default()),
         _ => return Err(other(format!("the digest for {path} is neither sha256:HEX nor sha512:HEX"))),
     };
-    let named = |sum: String| format!("{algorithm}:{sum}");
-    if target.is_file() && hash_file(&target, hasher.box_clone()).is_ok_and(|sum| named(sum) == wanted) {
+    Ok((algorithm.to_owned(), sum.to_owned(), hasher))
+}
+
+fn receive(path: &str, digest: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let (target, (_, wanted, hasher)) = (absolute(path)?, hasher(path, digest)?);
+    if target.is_file() && hash_file(&target, hasher).is_ok_and(|sum| sum == wanted) {
         return Ok(());
     }
     let staged = Staged::new(&target)?;
-    let mut sink = Hashing { hasher, file: &staged.file, failure: None };
+    pass(path, digest, &staged.file, fill)?;
+    staged.commit_without_sync()
+}
+
+/// Passes what `fill` writes on to `file`, and fails unless it has the digest.
+fn pass(
+    path: &str,
+    digest: &str,
+    file: impl Write,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let (algorithm, wanted, hasher) = hasher(path, digest)?;
+    let mut sink = Hashing { hasher, file, failure: None };
     let filled = fill(&mut sink);
     sink.failure.map_or(Ok(()), Err).cannot("write", path)?;
     filled?;
-    let found = named(hex::encode(sink.hasher.finalize()));
-    if found != wanted {
-        let message = format!("the digest of what arrived for {path} is {found}, not {wanted}");
-        return Err(error(ErrorKind::DigestMismatch { found }, message));
+    let found = hex::encode(sink.hasher.finalize());
+    if found == wanted {
+        return Ok(());
     }
-    staged.commit_without_sync()
+    let found = format!("{algorithm}:{found}");
+    let message = format!("the digest of what arrived for {path} is {found}, not {algorithm}:{wanted}");
+    Err(error(ErrorKind::DigestMismatch { found }, message))
 }
 
 pub fn hash_file(path: &Path, hasher: Box<dyn DynDigest>) -> io::Result<String> {

@@ -32,6 +32,8 @@ pub struct Finding {
     pub evidence: Vec<(&'static str, String)>,
     pub fix: String,
     pub source: Option<Box<Source>>,
+    /// The hosts that cannot be worked on because of it, where those are not `hosts`.
+    pub endangers: Vec<String>,
 }
 
 /// The place in the inventory that a finding is about.
@@ -53,6 +55,7 @@ impl Finding {
             evidence: Vec::new(),
             fix: String::new(),
             source: None,
+            endangers: Vec::new(),
         }
     }
 
@@ -66,6 +69,14 @@ impl Finding {
 
     pub fn note(id: &'static str, message: impl Into<String>) -> Finding {
         Finding::new(Severity::Note, id, message)
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub fn at_most(self, severity: Severity) -> Finding {
+        Finding { severity: self.severity.max(severity), ..self }
     }
 
     pub fn on(mut self, host: impl Into<String>) -> Finding {
@@ -129,7 +140,7 @@ impl Findings {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.keys().any(|finding| finding.severity == Severity::Error)
+        self.0.keys().any(Finding::is_error)
     }
 
     /// Keeps the findings that `keep` accepts. It sees them without their hosts.
@@ -160,4 +171,18 @@ impl IntoIterator for Findings {
         let join = |(finding, hosts): (Finding, IndexSet<String>)| finding.on_all(hosts);
         self.0.into_iter().map(join).collect::<Vec<_>>().into_iter()
     }
+}
+
+/// How many hosts or lines a finding spells out.
+pub(crate) const SHOWN: usize = 6;
+
+/// "a", "a and b", "a, b and c": sorted, each once, and cut when long.
+pub(crate) fn list<T: ToString + Ord>(items: impl IntoIterator<Item = T>) -> String {
+    let sorted: std::collections::BTreeSet<T> = items.into_iter().collect();
+    let mut items: Vec<String> = sorted.iter().map(ToString::to_string).collect();
+    let last = match items.len() > SHOWN {
+        true => format!("{} more", items.split_off(SHOWN - 1).len()),
+        false => items.pop().unwrap_or_default(),
+    };
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }

@@ -28,16 +28,24 @@ pub const ETCD_PEER_PORT: u16 = 2380;
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_BASE_SPEC: &str = "/etc/containerd/cri-base.json";
 pub const CONTAINERD_HOSTS_DIR: &str = "/etc/containerd/certs.d";
+pub const CONTAINERD_PROXY: &str = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub const CRI_ENDPOINT: &str = "unix:///var/run/containerd/containerd.sock";
 pub const CRICTL_CONFIG: &str = "/etc/crictl.yaml";
 
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
+pub const CNI_CONFIG_DIR: &str = "/etc/cni/net.d";
 pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-routed.conflist";
 pub const ROUTED_SCRIPT: &str = "/etc/kubernetes/routed.sh";
 
 pub const MODULES_FILE: &str = "/etc/modules-load.d/kubespray-br_netfilter.conf";
 pub const FSTAB: &str = "/etc/fstab";
+pub const ENVIRONMENT: &str = "/etc/environment";
+pub const SYSCTL_CONF: &str = "/etc/sysctl.conf";
+/// A file in an earlier one hides those of its name in the later ones.
+pub const SYSCTL_DIRS: [&str; 4] =
+    ["/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d"];
+pub const UNIT_DIRS: [&str; 3] = ["/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system"];
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub const RESOLVED_RESOLV_CONF: &str = "/run/systemd/resolve/resolv.conf";
 
@@ -46,7 +54,10 @@ pub const ETCD_UNIT: &str = "etcd.service";
 pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const ROUTED_UNIT: &str = "kubeplant-routed.service";
 
+pub const FIREWALL_UNIT: &str = "kubeplant-firewall.service";
+
 pub const KUBELET_PORT: u16 = 10250;
+pub const KUBELET_HEALTH_PORT: u16 = 10248;
 pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
 pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
@@ -62,6 +73,9 @@ pub const NODE_RECORD: &str = "/var/lib/kubeplant/node.json";
 pub const RESET_RECORD: &str = "/var/lib/kubeplant/reset.json";
 /// Says that the host had a containerd before kubeplant came.
 pub const FOUND_RUNTIME: &str = "/var/lib/kubeplant/found-containerd.json";
+pub const FIREWALL_SCRIPT: &str = "/var/lib/kubeplant/firewall.sh";
+/// Outside `STATE_DIR`, since the checks fetch into it before a host is changed.
+pub const DOWNLOAD_DIR: &str = "/var/cache/kubeplant";
 pub const LOCK: &str = "/run/kubeplant.lock";
 pub const BACKUP_DIR: &str = "/var/backups";
 
@@ -82,15 +96,22 @@ pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
-pub const SHARED_FILES: [&str; 4] =
-    [BALANCER_CONFIG, CONTAINERD_CONFIG, CRICTL_CONFIG, "/etc/systemd/system/containerd.service"];
+pub const SHARED_FILES: [&str; 5] = [
+    BALANCER_CONFIG,
+    CONTAINERD_CONFIG,
+    CONTAINERD_PROXY,
+    CRICTL_CONFIG,
+    "/etc/systemd/system/containerd.service",
+];
 
 pub fn is_shared(path: &str) -> bool {
     SHARED_FILES.contains(&path) || path.starts_with(CONTAINERD_HOSTS_DIR)
 }
 
+pub const ORIGINAL: &str = ".before-kubeplant";
+
 pub fn original(path: &str) -> String {
-    format!("{path}.before-kubeplant")
+    format!("{path}{ORIGINAL}")
 }
 
 pub fn unit_file(unit: &str) -> String {

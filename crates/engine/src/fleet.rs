@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 use kubeplant_core::spec::Access;
+use kubeplant_core::world::vitals::Clock;
 use kubeplant_core::{Finding, Findings, layout};
 use kubeplant_protocol::{ErrorKind, Request, Response, System};
 
@@ -31,6 +32,10 @@ fn target(access: &Access, bastion: Option<&Access>) -> Target {
         bastion: bastion.filter(|_| access.behind_bastion).map(|bastion| Box::new(target(bastion, None))),
         local: access.local,
     }
+}
+
+fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
 impl Fleet {
@@ -87,9 +92,16 @@ impl Fleet {
     }
 
     pub async fn systems(&self) -> (BTreeMap<String, System>, Vec<Finding>) {
-        let gather = async |remote: &Remote| match remote.connection.call(Request::System).await? {
-            Response::System(system) => Ok(*system),
-            _ => Err(unexpected()),
+        let gather = async |remote: &Remote| {
+            let asked = now_ms();
+            let Response::System(system) = remote.connection.call(Request::System).await? else {
+                return Err(unexpected());
+            };
+            let error_ms = (now_ms() - asked) / 2;
+            if let Ok(mut clock) = remote.clock.lock() {
+                *clock = Clock { ahead_ms: system.clock_ms.saturating_sub(asked + error_ms), error_ms };
+            }
+            Ok(*system)
         };
         let results: Vec<Result<System>> = join_all(self.remotes.values().map(gather)).await;
         let (mut systems, mut findings) = (BTreeMap::new(), Vec::new());

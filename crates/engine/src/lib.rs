@@ -4,6 +4,7 @@ pub mod artifacts;
 mod causes;
 pub mod clients;
 mod control;
+mod examine;
 mod execute;
 mod failure;
 mod fleet;
@@ -14,13 +15,16 @@ mod observe;
 pub mod pki;
 mod probe;
 mod remote;
+pub mod sources;
 pub mod ssh;
+mod vitals;
 
+pub use examine::examine;
 pub use execute::{Event, execute};
 pub use failure::Failure;
 pub use fleet::Fleet;
 pub use observe::observe;
-pub use probe::probe;
+pub use vitals::vitals;
 
 /// The time, in seconds since 1970.
 pub fn now() -> i64 {

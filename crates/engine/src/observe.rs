@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use kubeplant_core::Finding;
 use kubeplant_core::layout::{CONTAINERD_UNIT, ETCD_CLIENT_PORT};
 use kubeplant_core::spec::{Host, Spec};
-use kubeplant_core::world::credentials::certificate_paths;
-use kubeplant_core::world::{Api, Certificate, HostState, Member, World, query};
+use kubeplant_core::world::credentials::{Credential, certificate_paths};
+use kubeplant_core::world::{Api, Certificate, HostState, Member, World, query, readings};
 use kubeplant_protocol::System;
 use serde_json::{Value, json};
 
@@ -22,11 +23,12 @@ use crate::{Fleet, kubeconfig, now, pki};
 /// A component that listens and says nothing for this long counts as down.
 const PATIENCE: Duration = Duration::from_secs(4);
 
-/// There is one finding for each host that was lost on the way.
+/// There is one finding for each host that was lost on the way. A ready API server has `listing` for each answer.
 pub async fn observe(
     fleet: &Fleet,
     spec: &Spec,
     systems: &BTreeMap<String, System>,
+    listing: Duration,
 ) -> (World, Vec<Finding>) {
     let mut world =
         World { now: now(), local_kubeconfig: kubeconfig::observe_local(spec), ..World::default() };
@@ -44,7 +46,7 @@ pub async fn observe(
 
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, &world, &BTreeMap::new()));
     let ((healthy, members), (ready, api)) =
-        tokio::join!(etcd(&control, spec, &world), api(&control, spec, &world));
+        tokio::join!(etcd(&control, spec, &world), api(&control, spec, &world, listing));
     for (name, state) in &mut world.hosts {
         (state.etcd_healthy, state.api_ready) = (healthy.contains(name), ready.contains(name));
     }
@@ -60,20 +62,28 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
     let has_runtime = host.is_node() && state.is_running(CONTAINERD_UNIT);
     let images =
         async { if has_runtime { remote.cri.with_timeout(PATIENCE).images().await.ok() } else { None } };
+    let scripts = readings::always(spec, host, &state);
     let deeper = async {
-        loop {
-            let next = query::next(&state);
-            if next.paths.is_empty() {
-                return Result::Ok(());
-            }
-            state.survey.paths.extend(remote.survey(next).await?.paths);
+        while let Some(next) = query::next(&state) {
+            let more = remote.survey(next).await?;
+            state.survey.paths.extend(more.paths);
+            state.survey.users.extend(more.users);
         }
+        Result::Ok(())
     };
-    let (images, deeper): (_, Result) = tokio::join!(images, deeper);
+    let (images, read, deeper): (_, _, Result) = tokio::join!(images, remote.readings(scripts), deeper);
     deeper?;
     state.images = images.map(|images| images.into_iter().collect());
+    state.readings = read.into_iter().collect();
+    state.clock = remote.clock.lock().map(|clock| *clock).unwrap_or_default();
 
-    let pem = |path: &str| state.entry(path)?.content.as_deref();
+    let clients = state.readings.remove(readings::CLIENT_CERTIFICATES).unwrap_or_default();
+    let clients: BTreeMap<&str, &str> =
+        clients.split("= /").filter_map(|part| part.split_once('\n')).collect();
+    let pem = |path: &str| match clients.get(&path[1..]) {
+        Some(pem) => Some(pem.as_bytes()),
+        None => state.entry(path)?.content.as_deref(),
+    };
     let certificate = |(path, issuer): (String, String)| {
         let summary = pki::summarize(pem(&path)?).ok()?;
         let trusted = pem(&path).zip(pem(&issuer)).is_some_and(|(own, issuer)| pki::signed_by(own, issuer));
@@ -87,7 +97,9 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
             },
         ))
     };
-    let certificates = certificate_paths(spec, host).into_iter().filter_map(certificate).collect();
+    let client_paths = clients.keys().map(|path| (format!("/{path}"), Credential::ClusterCa.public_path()));
+    let certificates =
+        certificate_paths(spec, host).into_iter().chain(client_paths).filter_map(certificate).collect();
     Ok(HostState { certificates, ..state })
 }
 
@@ -111,6 +123,7 @@ async fn etcd(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>
             && let Ok(members) = etcd.members().await
         {
             let member = |member: crate::clients::etcd::Member| Member {
+                id: member.id,
                 name: member.name,
                 peer_url: member.peer_urls.into_iter().next().unwrap_or_default(),
                 learner: member.learner,
@@ -121,27 +134,34 @@ async fn etcd(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>
     (healthy, None)
 }
 
-async fn api(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>, Option<Api>) {
+async fn api(
+    control: &Control<'_>,
+    spec: &Spec,
+    world: &World,
+    listing: Duration,
+) -> (Vec<String>, Option<Api>) {
     let readyz = async |host: &str| {
         Ok(control.kube(host).await?.with_timeout(PATIENCE).text("/readyz").await.map(drop)?)
     };
     let ready = passing(world, spec.control_planes(), spec.cluster.kube_apiserver_port, readyz).await;
-    for host in &ready {
-        if let Ok(api) = objects(control, host).await {
-            return (ready.clone(), Some(api));
-        }
-    }
-    (ready, None)
+    // One may hang on an etcd member that has just died, so the next is asked a little later.
+    let ask = async |(index, host): (u32, &String)| {
+        tokio::time::sleep(Duration::from_millis(700) * index).await;
+        objects(control, host, listing).await.ok()
+    };
+    let answers: FuturesUnordered<_> = (0..).zip(&ready).map(ask).collect();
+    let api = answers.filter_map(std::future::ready).next().await;
+    (ready, api)
 }
 
-async fn objects(control: &Control<'_>, host: &str) -> Result<Api> {
-    let kube = control.kube(host).await?;
+async fn objects(control: &Control<'_>, host: &str, listing: Duration) -> Result<Api> {
+    let kube = &control.kube(host).await?.with_timeout(listing);
     let objects = try_join_all(query::OBJECTS.map(async |(version, kind, namespace, name)| {
         let namespace = (!namespace.is_empty()).then_some(namespace);
         let path = path_of(
             &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}}),
         )?;
-        Ok(kube.get(&path).await?.map(|object| ((kind.to_owned(), name.to_owned()), object)))
+        Ok(kube.get(&path).await?.map(|object| (format!("{kind}/{name}"), object)))
     }));
     let (nodes, objects) = tokio::try_join!(kube.list("/api/v1/nodes"), objects)?;
     let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));

@@ -1,15 +1,17 @@
 //! One host, through its agent.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use kubeplant_core::Finding;
 use kubeplant_core::layout::CONTAINERD_SOCKET;
 use kubeplant_core::render::quote;
+use kubeplant_core::world::vitals::Clock;
 use kubeplant_protocol::{
     Command, Depth, Endpoint, Entry, Fact, FileOp, Output, Query, Request, Response, Survey, Unit,
 };
 
+use crate::clients::cri::ContainerStatus;
 use crate::clients::{Cri, Dial, Io};
 use crate::failure::{Failure, Result, STEP_FAILED};
 use crate::ssh::Connection;
@@ -20,6 +22,8 @@ const LOG_LINES: usize = 12;
 pub(crate) struct Remote {
     pub connection: Connection,
     pub cri: Cri,
+    /// As it was when the host last gave its facts.
+    pub clock: Mutex<Clock>,
 }
 
 pub(crate) fn unexpected() -> Failure {
@@ -84,7 +88,11 @@ pub(crate) fn checked(argv: &[String], response: Response) -> Result<String> {
 
 impl Remote {
     pub fn new(connection: Connection) -> Remote {
-        Remote { cri: Cri::new(dial(&connection, Endpoint::Unix(CONTAINERD_SOCKET.into()))), connection }
+        Remote {
+            cri: Cri::new(dial(&connection, Endpoint::Unix(CONTAINERD_SOCKET.into()))),
+            connection,
+            clock: Mutex::default(),
+        }
     }
 
     pub fn dial(&self, port: u16) -> Dial {
@@ -137,6 +145,33 @@ impl Remote {
             .into_iter()
             .filter_map(|(name, unit)| Some((name, unit.present()?.clone())))
             .collect())
+    }
+
+    /// What each script prints, however it ends. One that hangs is left out.
+    pub async fn readings(&self, scripts: Vec<(&'static str, String)>) -> Vec<(String, String)> {
+        let read = async |(name, script): (&str, String)| {
+            let script =
+                Command { timeout_seconds: 10, interruptible: true, ..command(["sh", "-c", &script]) };
+            match self.connection.call(Request::Run(script)).await {
+                Ok(Response::Output(output)) if !output.timed_out => {
+                    Some((name.to_owned(), String::from_utf8_lossy(&output.stdout).into_owned()))
+                }
+                _ => None,
+            }
+        };
+        futures_util::future::join_all(scripts.into_iter().map(read)).await.into_iter().flatten().collect()
+    }
+
+    pub async fn container_log(&self, status: &ContainerStatus) -> String {
+        let tail = Command {
+            timeout_seconds: 10,
+            interruptible: true,
+            ..command(["tail", "-n", "400", "--", &status.log_path])
+        };
+        let log = self.run(tail).await.unwrap_or_default();
+        // Each line starts with its time, its stream and a flag.
+        let lines = log.lines().map(|line| line.splitn(4, ' ').nth(3).unwrap_or_default());
+        lines.chain([&*status.message]).collect::<Vec<_>>().join("\n")
     }
 
     /// What the unit's latest process logged.

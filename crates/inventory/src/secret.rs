@@ -126,14 +126,20 @@ pub fn embedded(text: &str) -> Vec<Range<usize>> {
     if text.contains("PRIVATE KEY-----") {
         return std::iter::once(0..text.len()).collect();
     }
-    let password = |(at, _): (usize, &str)| {
-        let rest = &text[at + 3..];
-        let authority = &rest[..rest.find(|c: char| c == '/' || c.is_whitespace()).unwrap_or(rest.len())];
-        let end = authority.rfind('@')?;
-        let start = authority[..end].find(':')? + 1;
-        (start < end).then_some(at + 3 + start..at + 3 + end)
+    let is_edge = |c: char| c == '/' || c.is_whitespace();
+    let password = |(at, word): (usize, &str)| {
+        let (login, server) = word.trim_end_matches(is_edge).rsplit_once('@')?;
+        let start = login.find(':')? + 1;
+        // A proxy is often written without its scheme. Its port tells it from an image with a digest.
+        let port =
+            server.trim_end_matches(['"', '\'', ',']).rsplit_once(':').map(|(_, port)| port.parse::<u16>());
+        let is_login = text[..at].ends_with("://") || port.is_some_and(|port| port.is_ok());
+        (is_login && start < login.len()).then_some(at + start..at + login.len())
     };
-    text.match_indices("://").filter_map(password).collect()
+    let words = text
+        .split_inclusive(is_edge)
+        .scan(0, |at, word| Some((std::mem::replace(at, *at + word.len()), word)));
+    if text.contains('@') { words.filter_map(password).collect() } else { Vec::new() }
 }
 
 pub fn mask_embedded(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 const EXIT_STATUS: &str = "Exit status: 0 done or healthy; 1 failed after changes began; 2 bad usage or inventory; \
-3 refused, no host changed; 4 status found a fault, or plan --exit-code found changes.";
+3 refused, no host changed; 4 status or doctor found a fault, or plan --exit-code found changes.";
 
 /// Builds and runs Kubernetes clusters over SSH, from a Kubespray inventory.
 #[derive(Parser)]
@@ -72,18 +72,29 @@ pub enum Command {
     Apply(Changing),
     /// Show the cluster's health at a glance
     Status(Common),
+    /// Find the cause of what is wrong with a cluster, without changing it
+    Doctor {
+        #[command(flatten)]
+        common: Common,
+        /// Also write the facts, findings and logs to a file, with secrets removed
+        #[arg(long, value_name = "FILE")]
+        report: Option<PathBuf>,
+        /// Run the rules on such a file, and touch no network
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["report", "inventory", "extra_vars", "limit"])]
+        from: Option<PathBuf>,
+    },
     /// Print an admin kubeconfig that works from this machine
     Kubeconfig(Common),
     /// Keep a copy of etcd's data and the certificate authorities, then wipe the hosts
     Reset(Changing),
-    /// Describe a variable
+    /// Describe a variable, or the id of a finding
     Explain(Topic),
 }
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct Topic {
-    /// A variable of kubeplant's, Kubespray's or Ansible's
+    /// A variable of kubeplant's, Kubespray's or Ansible's, or the id of a finding
     pub name: Option<String>,
     /// Print a JSON Schema of group_vars and host_vars files, for editors
     #[arg(long)]
@@ -91,6 +102,9 @@ pub struct Topic {
     /// Print the reference of all settings, in Markdown
     #[arg(long)]
     pub reference: bool,
+    /// Print the page on all findings, in Markdown
+    #[arg(long)]
+    pub troubleshooting: bool,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! The command line: the only crate that prints.
 
+mod checks;
 mod cli;
 mod commands;
 mod output;

@@ -76,7 +76,7 @@ impl<'a> Project<'a> {
                 );
                 return Err(output.reject(finding.fix("name hosts in kube_control_plane, etcd or kube_node")));
             }
-            project.limit = Limit(Some(selected.into_iter().map(String::from).collect()));
+            project.limit = Limit::to(selected);
         }
         Ok(project)
     }

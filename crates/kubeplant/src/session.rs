@@ -1,13 +1,14 @@
 //! A command's time with the hosts: connect, lock, observe, ask, run.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use kubeplant_core::plan::Plan;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
-use kubeplant_core::{Finding, Findings, Severity};
+use kubeplant_core::{Finding, Findings, Severity, rules};
 use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
-use kubeplant_engine::{Fleet, execute, now, observe, timestamp};
+use kubeplant_engine::{Fleet, examine, execute, now, observe, timestamp};
 
 use crate::project::{Needs, Project};
 use crate::{Exit, Outcome};
@@ -16,6 +17,7 @@ pub struct Session<'a> {
     pub project: &'a Project<'a>,
     pub fleet: Fleet,
     needs: Needs,
+    changes: bool,
     /// Why each host that is missing from the fleet is.
     unreached: Vec<Finding>,
 }
@@ -43,7 +45,7 @@ pub async fn with_hosts(
     let connector = Connector::new(Agents::new(flags.agent_dir.clone(), EMBEDDED), forks as usize);
     project.output.busy(&format!("connecting to {} hosts", hosts.len()));
     let (fleet, unreached) = Fleet::connect(&connector, &hosts, bastion.as_ref()).await;
-    let session = Session { project, fleet, needs, unreached };
+    let session = Session { project, fleet, needs, changes: lock.is_some(), unreached };
     let outcome = async {
         if let Some(command) = lock {
             let first: Vec<&str> =
@@ -70,9 +72,16 @@ impl Session<'_> {
         let project = self.project;
         project.output.busy("looking at the hosts");
         let (systems, lost) = self.fleet.systems().await;
-        let spec = project.spec(&systems, self.needs)?;
-        let (world, lost_later) = observe(&self.fleet, &spec, &systems).await;
+        let mut spec = project.spec(&systems, self.needs)?;
+        // A run that only looks would rather say that the API is silent than wait for it.
+        let listing = Duration::from_secs(if self.changes || self.needs == Needs::Everything {
+            30
+        } else {
+            4 + spec.hosts.len() as u64 / 100
+        });
+        let (world, lost_later) = observe(&self.fleet, &spec, &systems, listing).await;
         project.output.idle();
+        spec.recall_addresses(&world);
         let weigh = |finding: Finding| {
             let matters =
                 finding.hosts.iter().filter_map(|name| spec.host(name)).any(|host| project.limit.has(host));
@@ -106,6 +115,21 @@ impl Session<'_> {
         let progress = output.progress(plan);
         let result = execute(&self.fleet, &view.spec, &view.world, plan, &|event| progress.show(event)).await;
         progress.finish();
-        result.map_err(|failure| output.stop(*failure.0))
+        match result {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(output.stop(self.with_cause(*failure.0).await)),
+        }
+    }
+
+    /// Looks at the hosts again for the cause of a wait that failed.
+    async fn with_cause(&self, failure: Finding) -> Finding {
+        if self.needs != Needs::Everything || !rules::may_have_cause(&failure) {
+            return failure;
+        }
+        let Ok(view) = self.look().await else { return failure };
+        self.project.output.busy("looking for the cause");
+        let world = examine(&self.fleet, &view.spec, &view.world).await;
+        self.project.output.idle();
+        rules::explain_failure(&view.spec, &world, failure)
     }
 }

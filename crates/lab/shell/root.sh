@@ -1,8 +1,9 @@
 #!/bin/bash
-# Recipe for fs/, the root file system that all hosts share. It has no Python.
+# Recipe for fs/, the root file system that all hosts share. It has no Python, unless `more` brings it.
 bootstrap --variant=minbase \
-  --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,kmod,procps,curl,ca-certificates,netbase,libseccomp2,hostname \
+  --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,kmod,procps,curl,ca-certificates,netbase,libseccomp2,hostname"${more:-}" \
   trixie fs
+rm -f fs/etc/systemd/system/*.wants/{firewalld,ufw,netfilter-persistent,tinyproxy}.service
 rm -f fs/etc/apt/sources.list fs/etc/apt/sources.list.d/* fs/etc/ssh/ssh_host_*
 
 # These units would act on the machine, or on devices that a host does not have.

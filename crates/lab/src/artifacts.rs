@@ -65,11 +65,16 @@ impl Artifacts {
         Ok(Self { root, mirror })
     }
 
+    /// The same, with hosts that also have firewalls, a proxy, strace and openssl, and so Python.
+    pub fn equipped(self) -> Result<Self> {
+        Ok(Self { root: EQUIPPED.build(&site::home()?, &mut |_, _| ())?, ..self })
+    }
+
     /// Removes the products of other recipes that no lab uses, and returns their folders.
     pub fn prune() -> Result<Vec<PathBuf>> {
         let home = site::home()?;
         let _lock = Lock::wait(&home.join("locks/build"))?;
-        let mut used = vec![ROOT.dir(&home), MIRROR.dir(&home)];
+        let mut used = vec![ROOT.dir(&home), EQUIPPED.dir(&home), MIRROR.dir(&home)];
         for site in Site::all()? {
             used.extend(
                 ["root", "mirror/artifacts"].iter().filter_map(|link| site.path(link).read_link().ok()),
@@ -96,6 +101,16 @@ struct Product<'a> {
 const ROOT: Product = Product {
     name: "root",
     recipe: concat!(include_str!("../shell/debian.sh"), include_str!("../shell/root.sh")),
+    needs: &["mmdebstrap"],
+};
+
+const EQUIPPED: Product = Product {
+    name: "equipped",
+    recipe: concat!(
+        include_str!("../shell/debian.sh"),
+        include_str!("../shell/equipped.sh"),
+        include_str!("../shell/root.sh")
+    ),
     needs: &["mmdebstrap"],
 };
 

@@ -48,11 +48,20 @@ impl Lab {
 
     /// Like [`start`](Self::start), with the source chosen by the caller.
     pub fn start_from(name: &str, hosts: u32, source: Source) -> Result<Self> {
+        Self::start_with(name, hosts, || Artifacts::build(source, |_, _| ()))
+    }
+
+    /// Like [`start`](Self::start), with [equipped](Artifacts::equipped) hosts.
+    pub fn start_equipped(name: &str, hosts: u32) -> Result<Self> {
+        Self::start_with(name, hosts, || Artifacts::build(Source::detect()?, |_, _| ())?.equipped())
+    }
+
+    fn start_with(name: &str, hosts: u32, build: impl FnOnce() -> Result<Artifacts>) -> Result<Self> {
         ensure!(hosts <= MAX_HOSTS, "a lab has at most {MAX_HOSTS} hosts");
         let site = Site::new(name)?;
         // A machine that cannot run hosts is refused before minutes go into building.
         Layout::prepare()?;
-        let artifacts = Artifacts::build(source, |_, _| ())?;
+        let artifacts = build()?;
         let lab = Self { owner: Some(claim(&site)?), site };
         lab.create(&artifacts, hosts).with_context(|| format!("cannot start the lab {name}"))?;
         Ok(lab)

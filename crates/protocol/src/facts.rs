@@ -107,6 +107,8 @@ pub struct Query {
     pub users: BTreeSet<String>,
     /// TCP ports whose listeners are wanted.
     pub ports: BTreeSet<u16>,
+    /// Paths whose file systems are wanted. They need not exist.
+    pub disks: BTreeSet<String>,
 }
 
 /// How much of a path to report. Each depth includes those before it.
@@ -134,6 +136,20 @@ pub struct Survey {
     /// The numeric id.
     pub users: BTreeMap<String, Fact<u32>>,
     pub listeners: Vec<Listener>,
+    pub disks: BTreeMap<String, Fact<Disk>>,
+}
+
+/// The file system that holds a path, or would.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disk {
+    /// The path or its nearest parent that exists, with every link resolved.
+    pub real_path: String,
+    pub bytes: u64,
+    /// Without the share that is kept for root.
+    pub free_bytes: u64,
+    /// Zero where the file system has no fixed number.
+    pub inodes: u64,
+    pub free_inodes: u64,
 }
 
 /// What is at a path. All fields but `link` describe what a symbolic link leads to.
@@ -151,6 +167,7 @@ pub struct Entry {
     pub modified_ns: i64,
     /// Lower-case hex.
     pub sha256: Option<String>,
+    #[serde(with = "content")]
     pub content: Option<Vec<u8>>,
     /// A directory's entries, sorted.
     pub children: Vec<String>,
@@ -191,4 +208,23 @@ pub struct Listener {
     pub program: String,
     /// The systemd unit or scope that the process runs in; empty when it cannot be found.
     pub unit: String,
+}
+
+/// A file's content travels as bytes, and is text where people read it.
+mod content {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(content: &Option<Vec<u8>>, to: S) -> Result<S::Ok, S::Error> {
+        match to.is_human_readable() {
+            true => content.as_deref().map(String::from_utf8_lossy).serialize(to),
+            false => serde_bytes::serialize(content, to),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<u8>>, D::Error> {
+        match from.is_human_readable() {
+            true => Ok(Option::<String>::deserialize(from)?.map(String::into_bytes)),
+            false => serde_bytes::deserialize(from),
+        }
+    }
 }

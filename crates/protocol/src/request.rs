@@ -25,6 +25,15 @@ pub enum Request {
     /// Downloads to `path` with the host's curl. The file appears only once its digest is right, and is
     /// not downloaded when it is there already.
     Download(Download),
+    /// Like `Download`, but keeps nothing.
+    Verify(Download),
+    /// Asks for the first byte at the URL, to see whether it is served.
+    Reach(Download),
+    /// Answers [`Response::Done`], then sends the file's bytes on the stream.
+    Read { path: String },
+    /// Times small synced writes to a nameless file in `directory`, or in its nearest parent that exists.
+    /// Answers [`Response::Timings`].
+    TimeSync { directory: String },
     /// Like `Download`, from the stream's bytes.
     Upload { path: String, digest: String },
     /// Puts the programs of a verified file in place. Answers [`Response::Installed`].
@@ -149,6 +158,8 @@ pub enum Response {
     },
     /// Empty when the server says that the name has no address.
     Resolved(Vec<IpAddr>),
+    /// In microseconds.
+    Timings(Vec<u32>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Observes the host.
 
+mod disks;
 mod listeners;
 mod paths;
 mod system;
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::thread;
 
+pub use disks::time_sync;
 use kubeplant_protocol::{Fact, Query, Survey};
 pub use paths::modified_ns;
 pub use system::system;
@@ -40,6 +42,7 @@ pub fn survey(query: &Query) -> Result<Survey> {
         survey.sysctls = each(&query.sysctls, sysctl);
         survey.programs = each(&query.programs, |name| Ok(process::find(name)));
         survey.users = each(&query.users, users::id_of);
+        survey.disks = each(&query.disks, disks::disk);
         survey.listeners = listeners::listeners(&query.ports)?;
         Ok(())
     })?;

@@ -61,6 +61,8 @@ pub enum Action {
         kubeadm: String,
         inputs: String,
     },
+    /// Stops these containers of static pods, which the kubelet then starts again.
+    Restart(Vec<&'static str>),
     /// Gives the user's containers time to end cleanly, as far as the runtime still answers.
     StopPods,
     /// Stops and removes every pod, as far as the runtime still answers.
@@ -142,6 +144,8 @@ pub struct Run {
     pub purpose: String,
     pub argv: Vec<String>,
     pub stdin: &'static str,
+    /// May hold a proxy's password, so it is never shown.
+    pub env: Vec<(String, String)>,
 }
 
 /// How a download reaches the host.
@@ -150,6 +154,8 @@ pub struct Fetch {
     /// Whether the operator's machine fetches it. Otherwise it does so only when the host cannot.
     pub by_operator: bool,
     pub verify_tls: bool,
+    /// The proxy variables for the host's own attempt.
+    pub env: Vec<(String, String)>,
     pub cache: Option<String>,
 }
 
@@ -217,11 +223,22 @@ impl Action {
     }
 
     pub(super) fn run(purpose: impl Into<String>, argv: &[&str]) -> Action {
-        Action::Run(Run {
+        Action::Run(Run::new(purpose, argv))
+    }
+
+    pub(super) fn script(purpose: &str, stdin: &'static str, arguments: &[&str]) -> Action {
+        Action::Run(Run { stdin, ..Run::new(purpose, &[&["sh", "-s", "--"], arguments].concat()) })
+    }
+}
+
+impl Run {
+    pub(super) fn new(purpose: impl Into<String>, argv: &[&str]) -> Run {
+        Run {
             purpose: purpose.into(),
             argv: argv.iter().map(ToString::to_string).collect(),
             stdin: "",
-        })
+            env: Vec::new(),
+        }
     }
 }
 

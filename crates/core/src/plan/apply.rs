@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::graph::{After, Planner};
 use super::{
-    Action, Limit, Plan, Proof, addons, control_plane, downloads, etcd, kubelet, network, pki, runtime,
-    system,
+    Action, Limit, Plan, Proof, addons, control_plane, downloads, etcd, firewall, kubelet, network, pki,
+    runtime, system,
 };
 use crate::spec::{Host, Spec};
 use crate::world::credentials::Credential;
-use crate::world::{Api, World};
+use crate::world::{Api, World, is_ready};
 
 const PROOF: &str = "proof";
 /// The most nodes that the proof starts a pod on.
@@ -35,6 +35,7 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     planner.plan.partial = api.is_none();
 
     let prepared = system::prepare(planner);
+    let prepared = firewall::open(planner, &prepared);
     let programs = downloads::programs(planner, &prepared);
     let keys = pki::distribute(planner, &prepared);
     let etcd = etcd::run(planner, &programs, &keys);
@@ -81,8 +82,11 @@ fn prove(planner: &mut Planner) {
     let Some(first) = debtors.first() else { return };
     let changed: std::collections::BTreeSet<&String> =
         planner.plan.steps.iter().map(|step| &step.host).collect();
-    let usable =
-        world.reached(spec.nodes()).filter(|(host, state)| planner.limit.has(host) || state.has_joined());
+    let serves =
+        |host: &Host| world.api.as_ref().and_then(|api| api.nodes.get(&host.node_name)).is_some_and(is_ready);
+    let usable = world
+        .reached(spec.nodes())
+        .filter(|(host, _)| planner.limit.has(host) || (serves(host) && !planner.limit.holds(host)));
     let mut nodes: Vec<&Host> = usable.map(|(host, _)| host).collect();
     // The first node serves the others. Those that changed come next.
     nodes.get_mut(1..).unwrap_or_default().sort_by_key(|host| !changed.contains(&host.name));

@@ -2,7 +2,7 @@
 
 use super::apply::{PerHost, at};
 use super::downloads::Programs;
-use super::draft::Draft;
+use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
 use super::{Action, Gate, Phase, kubelet};
 use crate::layout::*;
@@ -13,6 +13,8 @@ use crate::world::credentials::{KUBEADM_LEAVES, kubeadm_leaf_paths};
 use crate::world::records::Manifests;
 
 const PENDING: &str = "control-plane";
+/// The components have yet to take up certificates that replace expired ones.
+const RENEWED: &str = "control-plane-certificates";
 
 /// Returns the point at which each has a ready API server.
 pub(super) fn run<'a>(
@@ -36,7 +38,7 @@ pub(super) fn run<'a>(
         let mut draft = Draft::new(state);
         draft.file(KUBEADM_CONFIG, config, 0o640);
         draft.file(SCHEDULER_CONFIG, kubeadm::scheduler_config(), 0o644);
-        credentials(&mut draft, spec, host, state, world.now);
+        let renewed = credentials(&mut draft, spec, host, state, world.now) || state.is_pending(RENEWED);
         let manifests = (!manifests_are_current(state, &inputs))
             .then(|| Action::Manifests { kubeadm: host.program("kubeadm"), inputs });
         // With no kubelet to act on them, the manifests can be made early.
@@ -53,10 +55,23 @@ pub(super) fn run<'a>(
             draft,
         );
 
-        let (mut draft, restarts) =
-            kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host));
-        let interrupts = restarts || late.is_some();
-        let unsettled = remade || late.is_some() || state.is_pending(PENDING);
+        let (mut draft, restarts) = kubelet::draft(
+            spec,
+            host,
+            state,
+            programs,
+            kubelet::is_unregistered(world, host) || state.is_expired(KUBELET_CLIENT_CERT, world.now),
+        );
+        let interrupts = restarts || renewed || late.is_some();
+        let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
+        if renewed {
+            let restart = Action::Restart(CONTROL_PLANE.into());
+            draft.actions.extend([
+                Action::MarkPending(PENDING.into()),
+                restart,
+                Action::ClearPending(RENEWED.into()),
+            ]);
+        }
         draft
             .actions
             .extend(late.into_iter().flat_map(|manifests| [Action::MarkPending(PENDING.into()), manifests]));
@@ -80,7 +95,13 @@ pub(super) fn phase(host: &Host, phase: Phase, config: &str) -> Action {
 }
 
 /// kubeadm keeps whatever is there and stops at what is wrong, so what is wrong is removed first.
-fn credentials(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState, now: i64) {
+/// Returns whether any had run out.
+fn credentials(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState, now: i64) -> bool {
+    let leaves = KUBEADM_LEAVES.map(|(name, _)| kubeadm_leaf_paths(name)[0].clone());
+    let renews = leaves.iter().map(String::as_str).chain(KUBECONFIGS).any(|path| state.is_expired(path, now));
+    draft.actions.extend(renews.then(|| Action::MarkPending(RENEWED.into())));
+    let rejoins = state.is_expired(KUBELET_CLIENT_CERT, now);
+    draft.actions.extend(rejoins.then(|| Action::MarkPending(restart_of(KUBELET_UNIT))));
     let mut reissue = false;
     for (name, _) in KUBEADM_LEAVES {
         let [certificate, key] = kubeadm_leaf_paths(name);
@@ -93,15 +114,25 @@ fn credentials(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState, n
     }
     draft.actions.extend(reissue.then(|| phase(host, Phase::Certificates, KUBEADM_CONFIG)));
 
-    let is_missing = |path: &&str| state.entry(path).is_none_or(|entry| entry.size == 0);
-    let missing: Vec<&str> = KUBECONFIGS.into_iter().chain([KUBELET_CONF]).filter(is_missing).collect();
-    missing.iter().for_each(|path| draft.remove(path));
+    let is_useless = |path: &&str| {
+        state.entry(path).is_none_or(|entry| entry.size == 0)
+            || state.is_expired(path, now)
+            || (rejoins && *path == KUBELET_CONF)
+    };
+    let missing: Vec<&str> = KUBECONFIGS.into_iter().chain([KUBELET_CONF]).filter(is_useless).collect();
+    let is_old_copy =
+        state.is_expired(ADMIN_CONF, now) && state.digest(ROOT_KUBECONFIG) == state.digest(ADMIN_CONF);
+    is_old_copy.then_some(ROOT_KUBECONFIG).iter().chain(&missing).for_each(|path| draft.remove(path));
     if !missing.is_empty() {
         draft.push(phase(host, Phase::Kubeconfigs, KUBEADM_CONFIG));
     }
-    if state.lacks(ROOT_KUBECONFIG) {
+    if rejoins {
+        draft.remove(KUBELET_CLIENT_CERT);
+    }
+    if state.lacks(ROOT_KUBECONFIG) || is_old_copy {
         draft.push(Action::Copy { from: ADMIN_CONF.into(), to: ROOT_KUBECONFIG.into() });
     }
+    renews
 }
 
 fn manifests_are_current(state: &HostState, inputs: &str) -> bool {

@@ -42,6 +42,7 @@ impl Action {
             Action::Manifests { .. } => {
                 "run kubeadm init phase control-plane all; a pod whose manifest changes restarts".into()
             }
+            Action::Restart(names) => format!("restart {}", names.join(", ")),
             Action::StopPods => "give the pods 30 s to stop".into(),
             Action::RemovePods => "stop and remove every pod".into(),
             Action::Member { change: MemberChange::AddLearner, peer_url, .. } => {

@@ -8,6 +8,7 @@ use super::graph::{After, Planner};
 use super::{Action, Fetch};
 use crate::layout::{self, CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Artifact, Host, Spec};
+use crate::world::proxy::{Proxy, Route, server_of};
 use crate::world::records::Stamp;
 use crate::world::{HostState, canonical_image};
 
@@ -25,10 +26,12 @@ pub(super) struct Images<'a> {
     pub addons: PerHost<'a>,
 }
 
-fn fetch(spec: &Spec, host: &Host) -> Fetch {
-    let s = &host.settings;
+pub fn fetch(spec: &Spec, host: &Host, state: &HostState, source: &str) -> Fetch {
+    let (s, route) = (&host.settings, state.routes.get(server_of(source)));
+    let proxy = if route == Some(&Route::Proxy) { state.borrowed_proxy(spec) } else { Proxy::of(spec, host) };
     Fetch {
-        by_operator: s.download_run_once || s.download_localhost,
+        by_operator: s.download_run_once || s.download_localhost || route == Some(&Route::Operator),
+        env: proxy.iter().flat_map(Proxy::variables).collect(),
         verify_tls: s.download_validate_certs,
         cache: spec.cluster.download_cache_dir.clone(),
     }
@@ -49,6 +52,20 @@ fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
     })
 }
 
+/// The files and the images that the host has yet to get.
+pub fn lacking(spec: &Spec, host: &Host, state: &HostState) -> (Vec<Artifact>, Vec<String>) {
+    let mut files = host.artifacts(spec);
+    files.retain(|artifact| artifact.digest.is_some() && !is_installed(state, artifact));
+    let addons = [spec.kube_image("kube-proxy")]
+        .into_iter()
+        .chain((!state.has_joined()).then(|| spec.coredns_image()));
+    let images = spec.static_images(host).into_iter().chain(addons).map(|image| canonical_image(&image));
+    // A runtime that is only stopped has its images still.
+    let is_lacking =
+        |image: &String| state.images.as_ref().map_or(!state.has_joined(), |held| !held.contains(image));
+    (files, images.filter(|image| host.is_node() && is_lacking(image)).collect())
+}
+
 pub(super) fn programs<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> Programs<'a> {
     let spec = planner.spec;
     let mut programs = BTreeMap::new();
@@ -64,7 +81,8 @@ pub(super) fn programs<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> Pro
                     unit.filter(|unit| state.is_running(unit))
                         .map(|unit| Action::MarkPending(restart_of(unit))),
                 );
-                actions.push(Action::Install(artifact, fetch(spec, host)));
+                let fetch = fetch(spec, host, state, &artifact.url);
+                actions.push(Action::Install(artifact, fetch));
             }
             programs
                 .insert((host.name.as_str(), name), planner.add(host, step, &[&at(prepared, host)], actions));
@@ -91,7 +109,7 @@ pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images
                         host,
                         format!("pull {image}"),
                         &[after],
-                        [Action::Pull(image, fetch(spec, host))],
+                        [Action::Pull(image.clone(), fetch(spec, host, state, &canonical_image(&image)))],
                     )
                 })
                 .collect();

@@ -137,6 +137,14 @@ impl<'a> Draft<'a> {
         restart
     }
 
+    pub fn retire(&mut self, unit: &'static str) {
+        if self.state.unit(unit).is_some() {
+            self.actions
+                .extend([Action::Systemctl(Verb::Stop, unit), Action::Systemctl(Verb::Disable, unit)]);
+        }
+        self.remove(&layout::unit_file(unit));
+    }
+
     pub fn settled(&mut self, unit: &str) {
         let subject = restart_of(unit);
         if self.state.is_pending(&subject) || self.actions.contains(&Action::MarkPending(subject.clone())) {

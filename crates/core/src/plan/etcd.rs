@@ -178,7 +178,7 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     while roster.iter().any(|member| member.name == own) {
         own = format!("{own}-{}", host.name);
     }
-    roster.push(Member { name: own.clone(), peer_url: peer_url.clone(), learner: false });
+    roster.push(Member { name: own.clone(), peer_url: peer_url.clone(), ..Member::default() });
     let entry = |(index, member): (usize, &Member)| match member.name.is_empty() {
         true => format!("unstarted{index}={}", member.peer_url),
         false => format!("{}={}", member.name, member.peer_url),

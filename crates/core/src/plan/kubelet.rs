@@ -28,10 +28,15 @@ pub(super) fn is_unregistered(world: &World, host: &Host) -> bool {
     world.api.as_ref().is_some_and(|api| !api.nodes.contains_key(&host.node_name))
 }
 
+/// A kubelet that was off while its certificate ran out cannot renew it.
+fn has_to_join(world: &World, state: &HostState) -> bool {
+    !state.has_joined() || state.is_expired(KUBELET_CLIENT_CERT, world.now)
+}
+
 /// Writes the kubelet.conf that leads to the right server with the certificate that the kubelet renews.
-fn own_conf(spec: &Spec, host: &Host, state: &HostState) -> Option<Action> {
+fn own_conf(spec: &Spec, host: &Host, state: &HostState, joins: bool) -> Option<Action> {
     let conf = kubeconfig::kubelet(&spec.kubelet_server(host));
-    let current = state.has_joined() && state.digest(KUBELET_CONF) == Some(&crate::sha256(&conf));
+    let current = !joins && state.digest(KUBELET_CONF) == Some(&crate::sha256(&conf));
     (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf, 0o600)))
 }
 
@@ -47,7 +52,7 @@ pub(super) fn draft<'a, 's>(
     draft.file(KUBELET_CONFIG, kubelet::config(spec, host, state), 0o600);
     draft.file(KUBELET_ENV, kubelet::environment(host), 0o600);
     if !host.control_plane && state.has_joined() {
-        draft.actions.extend(own_conf(spec, host, state));
+        draft.actions.extend(own_conf(spec, host, state, false));
     }
     let restarts = draft.service(
         KUBELET_UNIT,
@@ -88,7 +93,7 @@ pub(super) fn workers<'a>(
     let mut done = control_planes.clone();
     let all_control_planes = After::all(control_planes.values());
     for (host, state) in rollout.order(planner.selected(spec.nodes().filter(|host| !host.control_plane))) {
-        let joins = !state.has_joined();
+        let joins = has_to_join(planner.world, state);
         let (mut draft, interrupts) =
             draft(spec, host, state, programs, joins || is_unregistered(planner.world, host));
         let needs = After::all([&needs(host, programs, images), &at(keys, host), joinable]);
@@ -108,7 +113,7 @@ pub(super) fn workers<'a>(
                 Action::RevokeToken,
                 Action::Remove(BOOTSTRAP_CONF.into()),
             ]);
-            draft.actions.extend(own_conf(spec, host, state));
+            draft.actions.extend(own_conf(spec, host, state, true));
             planner.add(host, "join the cluster", &[&needs], draft)
         } else {
             draft.remove(BOOTSTRAP_CONF);
@@ -139,12 +144,16 @@ pub(super) fn settle<'a>(
         {
             actions.extend([Action::Wait(Gate::Registered), Action::ShapeNode(wish)]);
         }
-        actions.extend((!node.is_some_and(is_ready)).then_some(Action::Wait(Gate::NodeReady)));
+        // A control plane's kubelet reports only through its own API server.
+        let is_heard = !host.control_plane || state.api_ready;
+        actions.extend((!is_heard || !node.is_some_and(is_ready)).then_some(Action::Wait(Gate::NodeReady)));
         let ready = planner.add(host, "make the node ready", &[&at(kubelets, host), api_up], actions);
 
         // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
         // and by then has taken up the one that it renews, so no restart is needed.
-        if let Some(write) = own_conf(spec, host, state).filter(|_| host.control_plane) {
+        if let Some(write) =
+            own_conf(spec, host, state, has_to_join(planner.world, state)).filter(|_| host.control_plane)
+        {
             let actions = [Action::Wait(Gate::KubeletCertificate), write];
             planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);
         }

@@ -8,6 +8,7 @@ mod describe;
 mod downloads;
 mod draft;
 mod etcd;
+mod firewall;
 mod graph;
 mod kubelet;
 mod network;
@@ -21,6 +22,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use action::*;
 pub use apply::apply;
 pub use describe::public_url;
+pub use downloads::{fetch, lacking};
+pub use firewall::will_open;
+pub use network::stale_routes;
 pub use reset::{reset, runs_etcd};
 
 use crate::spec::Host;
@@ -65,13 +69,26 @@ pub enum Supply {
     },
 }
 
-/// The hosts that `--limit` leaves.
+/// The hosts that a run works on.
 #[derive(Clone, Debug, Default)]
-pub struct Limit(pub Option<BTreeSet<String>>);
+pub struct Limit {
+    /// Those that `--limit` leaves; `None` for all. The others still get their routes and firewall openings.
+    pub hosts: Option<BTreeSet<String>>,
+    /// Those that an error keeps out. Nothing at all is done on them.
+    pub held: BTreeSet<String>,
+}
 
 impl Limit {
+    pub fn to(hosts: impl IntoIterator<Item = impl Into<String>>) -> Limit {
+        Limit { hosts: Some(hosts.into_iter().map(Into::into).collect()), held: BTreeSet::new() }
+    }
+
     pub fn has(&self, host: &Host) -> bool {
-        self.0.as_ref().is_none_or(|names| names.contains(&host.name))
+        !self.holds(host) && self.hosts.as_ref().is_none_or(|names| names.contains(&host.name))
+    }
+
+    pub fn holds(&self, host: &Host) -> bool {
+        self.held.contains(&host.name)
     }
 }
 

@@ -1,19 +1,20 @@
 //! Shares out the pod range, and gives each node its routes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use ipnet::Ipv4Net;
+use kubeplant_protocol::Route;
 use serde_json::Value;
 
-use super::Verb;
 use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::Planner;
-use crate::layout::{CNI_CONFIG, ROUTED_SCRIPT, ROUTED_UNIT};
+use super::{Action, Verb};
+use crate::layout::{CNI_CONFIG, CNI_CONFIG_DIR, ROUTED_SCRIPT, ROUTED_UNIT, original};
 use crate::render::routed::{self, Peer, Routes};
 use crate::spec::Host;
-use crate::world::{Api, HostState};
+use crate::world::{Api, HostState, internal_ip, readings};
 
 /// Each node's share, by node name.
 pub(super) type Subnets = BTreeMap<String, Ipv4Net>;
@@ -47,12 +48,6 @@ pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
     subnets
 }
 
-fn internal_ip(node: &Value) -> Option<Ipv4Addr> {
-    let addresses =
-        node["status"]["addresses"].as_array()?.iter().filter(|address| address["type"] == "InternalIP");
-    addresses.filter_map(|address| address["address"].as_str()?.parse().ok()).next()
-}
-
 /// A host outside `--limit` takes part too, once it has joined: a new node is useless without their routes to it.
 pub(super) fn connect<'a>(
     planner: &mut Planner<'a>,
@@ -75,7 +70,9 @@ pub(super) fn connect<'a>(
     let mut done = PerHost::new();
     for (host, state) in world
         .reached(spec.nodes())
-        .filter(|(host, state)| planner.limit.has(host) || state.has(ROUTED_SCRIPT))
+        .filter(|(host, state)| {
+            planner.limit.has(host) || (state.has(ROUTED_SCRIPT) && !planner.limit.holds(host))
+        })
         .collect::<Vec<_>>()
     {
         let Some(&own) = subnets.get(&host.node_name) else { continue };
@@ -98,8 +95,10 @@ pub(super) fn connect<'a>(
 
         let mut draft = Draft::new(state);
         draft.file(ROUTED_SCRIPT, routes.script(), 0o644);
-        draft.service(ROUTED_UNIT, routed::unit(), !are_in_place(&routes, state), Verb::Rerun);
+        let stale = !are_in_place(&routes, state) || state.reading(readings::ROUTED_RULES) == Some("missing");
+        draft.service(ROUTED_UNIT, routed::unit(), stale, Verb::Rerun);
         draft.settled(ROUTED_UNIT);
+        draft.actions.splice(0..0, clear_remains(state, &routes));
         draft.file(CNI_CONFIG, routes.conflist(), 0o644);
         done.insert(
             &host.name,
@@ -107,6 +106,44 @@ pub(super) fn connect<'a>(
         );
     }
     done
+}
+
+/// The routes into the pod range that another pod network left behind.
+pub fn stale_routes(state: &HostState, pods: Ipv4Net) -> impl Iterator<Item = &Route> {
+    state.system.routes.iter().filter(move |route| {
+        let inside = matches!(route.to.ip, IpAddr::V4(ip) if pods.contains(&ip))
+            && route.to.prefix > pods.prefix_len();
+        let of_a_plugin =
+            route.link.is_empty() || (routed::is_pod_link(&route.link) && route.link != routed::BRIDGE);
+        inside && of_a_plugin && route.protocol != routed::PROTOCOL
+    })
+}
+
+/// An earlier pod network's configuration would be read before ours, and its addresses and routes would win.
+fn clear_remains(state: &HostState, routes: &Routes) -> Vec<Action> {
+    let mut actions = Vec::new();
+    let configs = state.children(CNI_CONFIG_DIR).iter().map(|name| format!("{CNI_CONFIG_DIR}/{name}"));
+    let is_read = |path: &String| [".conf", ".conflist", ".json"].iter().any(|suffix| path.ends_with(suffix));
+    let earlier = configs.filter(|path| is_read(path) && path.as_str() < CNI_CONFIG);
+    actions.extend(earlier.map(|path| Action::Rename { to: original(&path), from: path }));
+    for route in stale_routes(state, routes.pods) {
+        let (to, protocol) = (format!("{}/{}", route.to.ip, route.to.prefix), route.protocol.to_string());
+        actions.push(Action::run(
+            format!("delete the old route to {to}"),
+            &["ip", "route", "flush", "exact", &to, "proto", &protocol],
+        ));
+    }
+    if state.addresses().any(|(ip, link)| link == routed::BRIDGE && !routes.own.contains(&ip)) {
+        let gateway =
+            format!("{}/{}", routes.own.hosts().next().unwrap_or(routes.own.addr()), routes.own.prefix_len());
+        let script = "ip -4 addr flush dev \"$1\" && ip addr add \"$2\" dev \"$1\"";
+        actions.push(Action::script(
+            "give the pods' bridge its own address in place of an old one",
+            script,
+            &[routed::BRIDGE, &gateway],
+        ));
+    }
+    actions
 }
 
 fn are_in_place(routes: &Routes, state: &HostState) -> bool {

@@ -7,8 +7,9 @@ use super::graph::{Planner, Rollout};
 use super::{Action, Gate, Verb};
 use crate::layout::*;
 use crate::render::containerd;
-use crate::spec::Host;
-use crate::world::HostState;
+use crate::spec::{Host, Spec};
+use crate::world::proxy::{Proxy, Route, server_of};
+use crate::world::{HostState, canonical_image};
 
 pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, network: &PerHost) -> PerHost<'a> {
     let mut rollout = Rollout::of(CONTAINERD_UNIT);
@@ -24,6 +25,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
         {
             draft.push(Action::BaseSpec { ctr: host.program("ctr"), open_files });
         }
+        proxy(&mut draft, planner.spec, host, state);
         let interrupts = draft.service(CONTAINERD_UNIT, containerd::unit(host), installed.acted, Verb::Start);
         if interrupts || state.images.is_none() {
             draft.push(Action::Wait(Gate::Runtime));
@@ -36,6 +38,21 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
         done.insert(&host.name, running);
     }
     done
+}
+
+/// The host's own proxy is lent to containerd once a registry was reached only through it.
+fn proxy(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
+    let images = spec.static_images(host).into_iter().chain([spec.coredns_image()]);
+    let mut routes = images.filter_map(|image| state.routes.get(server_of(&canonical_image(&image))));
+    let needed = routes.any(|route| *route == Route::Proxy) || draft.is_ours(CONTAINERD_PROXY);
+    let drafted = draft.actions.len();
+    match Proxy::of(spec, host).or_else(|| state.borrowed_proxy(spec).filter(|_| needed)) {
+        Some(proxy) => draft.file(CONTAINERD_PROXY, containerd::proxy_drop_in(&proxy), 0o600),
+        None => draft.give_back(CONTAINERD_PROXY),
+    }
+    if draft.actions.len() > drafted {
+        draft.push(Action::Systemctl(Verb::Reload, CONTAINERD_UNIT));
+    }
 }
 
 /// The files that need no restart.

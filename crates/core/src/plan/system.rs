@@ -1,13 +1,16 @@
 //! Prepares the operating system. Only what is wrong is touched.
 
+use std::collections::BTreeSet;
+
 use super::apply::PerHost;
 use super::draft::Draft;
 use super::graph::Planner;
-use super::{Action, Verb};
+use super::{Action, Run, Verb};
 use crate::layout::*;
 use crate::render::{HEADER, system};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
+use crate::world::proxy::{Proxy, Route};
 use crate::world::records::{Mark, encode};
 
 pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
@@ -24,7 +27,7 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
         accounts(&mut draft, host, state);
         if host.is_node() {
             directories(&mut draft, host);
-            packages(&mut draft, spec, state);
+            packages(&mut draft, spec, host, state);
             swap(&mut draft, host, state);
             draft.file(MODULES_FILE, format!("{HEADER}br_netfilter\n"), 0o644);
             if state.sysctl(system::BRIDGE_NETFILTER).is_none() {
@@ -36,9 +39,35 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
             draft.push(Action::Sysctl { name: name.clone(), value: value.clone() });
         }
         draft.edit(&host.settings.sysctl_file_path, |text| system::sysctl_file(text, &sysctls));
+        overrule(&mut draft, host, state);
         prepared.insert(&host.name, planner.add(host, "prepare the system", &[], draft));
     }
     prepared
+}
+
+/// A hardening file that is read after ours would turn forwarding off again at the next boot or reload.
+fn overrule(draft: &mut Draft, host: &Host, state: &HostState) {
+    let own = &*host.settings.sysctl_file_path;
+    let real = |path: &str| state.entry(path).map_or(path.to_owned(), |entry| entry.real_path.clone());
+    let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let mut later = state.sysctl_files();
+    later.retain(|path| (path == SYSCTL_CONF || name(path) > name(own)) && real(path) != real(own));
+    let needed =
+        system::NETWORK.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    let winners = system::NETWORK
+        .iter()
+        .filter_map(|(name, value)| state.sysctl_winner(name, &later).filter(|(_, set)| set != value));
+    let winners: BTreeSet<String> = winners.filter(|_| host.is_node()).map(|(path, _)| path).collect();
+    for path in winners {
+        match path == SYSCTL_CONF {
+            true => draft.edit(&path, |text| system::sysctl_file(text, &needed)),
+            false => draft.file(
+                &format!("{}/{}{}", SYSCTL_DIRS[0], name(&path), system::OVERRULE),
+                system::sysctl_file(HEADER, &needed),
+                0o644,
+            ),
+        }
+    }
 }
 
 fn hostname(draft: &mut Draft, host: &Host, state: &HostState) {
@@ -73,12 +102,18 @@ fn directories(draft: &mut Draft, host: &Host) {
     draft.link(KUBE_PKI_LINK, KUBE_CERT_DIR);
 }
 
-fn packages(draft: &mut Draft, spec: &Spec, state: &HostState) {
+fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
+    let borrowed =
+        || state.borrowed_proxy(spec).filter(|_| state.routes.values().any(|route| *route == Route::Proxy));
+    let proxy =
+        Proxy::of(spec, host).or_else(borrowed).filter(|_| !host.settings.skip_http_proxy_on_os_packages);
+    let env: Vec<(String, String)> = proxy.iter().flat_map(Proxy::variables).collect();
+    let run = |purpose: &str, argv: &[&str]| Action::Run(Run { env: env.clone(), ..Run::new(purpose, argv) });
     let missing = system::missing_packages(spec, state);
     let Some(manager) = system::package_manager(state).filter(|_| !missing.is_empty()) else { return };
     let install: &[&str] = match manager {
         "apt-get" => {
-            draft.push(Action::run("update the package lists", &["apt-get", "update", "-q"]));
+            draft.push(run("update the package lists", &["apt-get", "update", "-q"]));
             &[
                 "env",
                 "DEBIAN_FRONTEND=noninteractive",
@@ -97,10 +132,7 @@ fn packages(draft: &mut Draft, spec: &Spec, state: &HostState) {
         if *name == "iproute2" && matches!(manager, "dnf" | "yum") { "iproute" } else { *name }
     };
     let names: Vec<&str> = missing.iter().map(package).collect();
-    draft.push(Action::run(
-        format!("install {} with {manager}", names.join(" and ")),
-        &[install, &names].concat(),
-    ));
+    draft.push(run(&format!("install {} with {manager}", names.join(" and ")), &[install, &names].concat()));
 }
 
 fn swap(draft: &mut Draft, host: &Host, state: &HostState) {

@@ -7,6 +7,7 @@ use super::{HEADER, quote, yaml};
 use crate::layout::{CONTAINERD_BASE_SPEC, CONTAINERD_HOSTS_DIR, CRI_ENDPOINT};
 use crate::settings::Registry;
 use crate::spec::Host;
+use crate::world::proxy::Proxy;
 
 /// Merges maps key by key; anything else in `over` replaces what was there.
 fn merge(base: &mut Value, over: Value) {
@@ -137,6 +138,13 @@ WantedBy=multi-user.target
         program = quote::unit(&host.program("containerd")),
         files = host.settings.containerd_limit_open_file_num,
     )
+}
+
+pub fn proxy_drop_in(proxy: &Proxy) -> String {
+    let line = |(name, value): &(String, String)| {
+        format!("Environment={}\n", quote::unit(&format!("{name}={value}")))
+    };
+    format!("{HEADER}[Service]\n{}", proxy.variables().iter().map(line).collect::<String>())
 }
 
 pub fn crictl_config() -> String {

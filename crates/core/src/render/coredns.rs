@@ -8,6 +8,11 @@ use serde_json::{Value, json};
 use crate::spec::Spec;
 use crate::world::World;
 
+/// Whether only a running cluster answers at this resolver's address. The second is Kubespray's node-local cache.
+pub fn is_cluster_dns(spec: &Spec, server: &IpAddr) -> bool {
+    matches!(server, IpAddr::V4(ip) if spec.cluster.kube_service_addresses.contains(ip) || ip.octets() == [169, 254, 25, 10])
+}
+
 /// Where CoreDNS sends other names. It will not start on a resolv.conf that is empty or leads back to it.
 fn upstreams(spec: &Spec, world: &World) -> Vec<String> {
     if !spec.cluster.upstream_dns_servers.is_empty() {
@@ -17,13 +22,14 @@ fn upstreams(spec: &Spec, world: &World) -> Vec<String> {
         .reached(spec.nodes())
         .map(|(host, state)| state.nameservers(state.pod_resolv_conf(host)))
         .collect();
-    if per_node.iter().all(|servers| !servers.is_empty() && !servers.iter().any(IpAddr::is_loopback)) {
+    let leads_back = |server: &IpAddr| server.is_loopback() || is_cluster_dns(spec, server);
+    if per_node.iter().all(|servers| !servers.is_empty() && !servers.iter().any(leads_back)) {
         return vec!["/etc/resolv.conf".to_owned()];
     }
     per_node
         .into_iter()
         .flatten()
-        .filter(|server| !server.is_loopback())
+        .filter(|server| !leads_back(server))
         .collect::<BTreeSet<_>>()
         .iter()
         .take(3)

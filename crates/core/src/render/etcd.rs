@@ -88,6 +88,7 @@ RequiresMountsFor={data}
 Type=notify
 NotifyAccess=all
 EnvironmentFile={ETCD_ENV}
+UnsetEnvironment=http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 ExecStart={program}
 # A member is ready only with quorum, which may be long in coming after a power cut.
 TimeoutStartSec=infinity
@@ -110,6 +111,6 @@ pub fn client_wrapper(host: &Host) -> String {
         [host.program("etcdctl"), Credential::EtcdCa.public_path(), admin.public_path(), admin.key_path()]
             .map(|path| quote::shell(&path));
     format!(
-        "#!/bin/sh\n{HEADER}exec {program} --cacert {authority} --cert {certificate} --key {key} \"$@\"\n"
+        "#!/bin/sh\n{HEADER}unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY\nexec {program} --cacert {authority} --cert {certificate} --key {key} \"$@\"\n"
     )
 }

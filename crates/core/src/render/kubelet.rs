@@ -95,6 +95,8 @@ pub fn environment(host: &Host) -> String {
         ("KUBELET_HOSTNAME", &format!("--hostname-override={}", host.node_name)),
         ("KUBELET_ARGS", &arguments),
         ("PATH", &search_path(host)),
+        // In case systemd gives every unit a proxy.
+        ("NO_PROXY", &format!("{},127.0.0.1,localhost", host.ip)),
     ])
 }
 

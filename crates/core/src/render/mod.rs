@@ -4,6 +4,7 @@ pub mod balancer;
 pub mod containerd;
 pub mod coredns;
 pub mod etcd;
+pub mod firewall;
 pub mod kubeadm;
 pub mod kubeconfig;
 pub mod kubelet;

@@ -10,6 +10,7 @@ use crate::layout::{KUBELET_UNIT, ROUTED_SCRIPT};
 
 /// Marks the routes as ours, and is the tunnel's VXLAN id.
 pub const PROTOCOL: u8 = 107;
+pub const BRIDGE: &str = "cni0";
 pub const TUNNEL: &str = "kubeplant0";
 pub const TUNNEL_PORT: u16 = 4789;
 const TUNNEL_OVERHEAD: u32 = 50;
@@ -48,6 +49,32 @@ pub fn subnet_in(conflist: &str) -> Option<Ipv4Net> {
     serde_json::from_str::<Value>(conflist).ok()?["plugins"][0]["ipam"]["subnet"].as_str()?.parse().ok()
 }
 
+/// A shell command that succeeds while the packet filter has the network's rules.
+pub fn check(pods: Ipv4Net) -> String {
+    format!(
+        "iptables -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING && iptables -w -C KUBEPLANT-FORWARD -s {pods} -j ACCEPT && \
+         iptables -w -S FORWARD | grep -Em 1 '^-A FORWARD -j (KUBEPLANT-|DROP|REJECT)' | grep -q KUBEPLANT"
+    )
+}
+
+/// Whether a pod network, ours or another, makes links of this name.
+pub fn is_pod_link(name: &str) -> bool {
+    const STARTS: [&str; 11] = [
+        TUNNEL,
+        "cni",
+        "flannel",
+        "tunl0",
+        "vxlan.calico",
+        "cali",
+        "cilium",
+        "lxc_health",
+        "kube-",
+        "weave",
+        "nodelocaldns",
+    ];
+    STARTS.iter().any(|start| name.starts_with(start))
+}
+
 impl Routes {
     fn tunnelled(&self) -> impl Iterator<Item = &Peer> {
         self.peers.iter().filter(|peer| !peer.direct)
@@ -64,7 +91,7 @@ impl Routes {
             "plugins": [
                 {
                     "type": "bridge",
-                    "bridge": "cni0",
+                    "bridge": BRIDGE,
                     "isDefaultGateway": true,
                     "forceAddress": true,
                     "hairpinMode": true,
@@ -90,9 +117,12 @@ impl Routes {
         format!(
             r#"#!/bin/sh
 {HEADER}set -eu
+in_force() {{ {check}; }} 2>/dev/null
 
 # A link that goes down or loses its address takes the routes with it, and the kernel does not say so.
 if [ "${{1:-}}" = watch ]; then
+  # Nor does a firewall that flushes the rules as it reloads.
+  while sleep 30; do in_force || sh "$0" || true; done &
   ip -4 monitor route | while read -r event; do
     case $event in
     Deleted*"proto {PROTOCOL}"* | [0-9]*"proto kernel"*) sh "$0" || true ;;
@@ -113,10 +143,15 @@ COMMIT
 -A KUBEPLANT-FORWARD -d {pods} -j ACCEPT
 COMMIT
 END
-jump() {{ iptables -w -t "$1" -C "$2" -j "KUBEPLANT-$2" 2>/dev/null || iptables -w -t "$1" -A "$2" -j "KUBEPLANT-$2"; }}
-jump nat POSTROUTING
-jump filter FORWARD
-
+iptables -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING 2>/dev/null ||
+  iptables -w -t nat -A POSTROUTING -j KUBEPLANT-POSTROUTING
+# After the rules of kube-proxy and of the user, but before one that stops everything.
+if ! in_force; then
+  iptables -w -D FORWARD -j KUBEPLANT-FORWARD 2>/dev/null || true
+  rules=$(iptables -w -S FORWARD)
+  before=$(echo "$rules" | sed -E '/^-A FORWARD -j (DROP|REJECT)/,$d' | wc -l)
+  iptables -w -I FORWARD "$before" -j KUBEPLANT-FORWARD
+fi
 {tunnel}
 ip -batch - <<END
 route replace unreachable {pods} metric 4000 proto {PROTOCOL}
@@ -127,6 +162,7 @@ ip -4 route show proto {PROTOCOL} type unicast | while read -r subnet _; do
 done
 "#,
             tunnel = self.tunnel(),
+            check = check(pods),
         )
     }
 

@@ -9,7 +9,10 @@ use crate::world::HostState;
 pub const BRIDGE_NETFILTER: &str = "net.bridge.bridge-nf-call-iptables";
 const RESERVED_PORTS: &str = "net.ipv4.ip_local_reserved_ports";
 const INOTIFY_INSTANCES: &str = "fs.inotify.max_user_instances";
-const NETWORK: [(&str, &str); 2] = [("net.ipv4.ip_forward", "1"), (BRIDGE_NETFILTER, "1")];
+pub const FORWARDING: &str = "net.ipv4.ip_forward";
+/// The end of the name of a file that follows, and so overrules, one of the host's.
+pub const OVERRULE: &str = ".kubeplant.conf";
+pub const NETWORK: [(&str, &str); 2] = [(FORWARDING, "1"), (BRIDGE_NETFILTER, "1")];
 /// What a kubelet that protects the kernel's defaults refuses to start without.
 const KUBELET: [(&str, &str); 6] = [
     ("kernel.keys.root_maxbytes", "25000000"),

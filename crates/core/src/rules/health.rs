@@ -1,74 +1,212 @@
-//! A cluster's health at a glance.
+//! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
-use crate::layout::{ETCD_RECORD, NODE_RECORD};
+use super::book;
+use crate::layout::{CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World, is_ready, ready_condition};
 use crate::{Finding, Findings};
 
-const REPAIR: &str = "run `kubeplant apply`: it starts what is stopped, and says why if that fails";
+/// The label of the evidence that a part was stopped, and did not fail. Nothing else can be its cause.
+pub(super) const STOPPED: &str = "state";
+/// A leader renews its lease every 2 s, and another takes over after 15 s.
+const LEASE_SECONDS: i64 = 30;
 
-/// What is not as it should be, from etcd upward.
+/// What `status` shows.
 pub fn health(spec: &Spec, world: &World, limit: &Limit) -> Findings {
-    let mut findings = Findings::default();
-    let installed = |(host, state): &(&Host, &HostState)| {
-        (host.etcd.is_none() || state.has(ETCD_RECORD) || state.etcd_healthy)
-            && (!host.is_node() || state.has(NODE_RECORD) || state.has_joined())
+    let advise = |finding: Finding| match finding.fix.is_empty() {
+        true => finding.fix("run `kubeplant doctor` for the cause"),
+        false => finding,
     };
-    let (hosts, bare): (Vec<_>, Vec<_>) =
-        world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)).partition(installed);
-    findings.extend(bare.iter().map(|(host, _)| {
-        Finding::error("cluster.not-installed", "the host is not installed")
-            .on(&host.name)
-            .fix("run `kubeplant apply`")
-    }));
+    book::in_order(symptoms(spec, world, limit).into_iter().map(advise))
+}
 
-    for (host, _) in hosts.iter().filter(|(host, state)| host.etcd.is_some() && !state.etcd_healthy) {
-        let finding = match world.members {
-            Some(_) => {
-                Finding::error("etcd.member-down", "the etcd member does not serve; the others have quorum")
-            }
-            None => Finding::error("etcd.no-quorum", "no etcd member has quorum"),
+pub(super) fn symptoms(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
+        let own = match state.is_installed(host) || (state.etcd_healthy && !host.is_node()) {
+            true => of_host(world, host, state),
+            false => vec![
+                Finding::error("cluster.not-installed", "the host is not installed")
+                    .fix("run `kubeplant apply`"),
+            ],
         };
-        findings.push(finding.on(&host.name).fix(REPAIR));
+        findings.extend(own.into_iter().map(|finding| finding.on(&host.name)));
     }
-    for (host, _) in hosts.iter().filter(|(host, state)| host.control_plane && !state.api_ready) {
-        findings
-            .push(Finding::error("cp.api-down", "the API server is not ready").on(&host.name).fix(REPAIR));
+    findings.extend(no_quorum(spec, world));
+    // A server can be ready and still stall, as it does for a while after an etcd host has lost power.
+    let has_node =
+        world.reached(spec.nodes()).any(|(host, state)| limit.has(host) && state.is_installed(host));
+    if world.api.is_none() && has_node && !findings.iter().any(|finding| finding.id == "cp.api-down") {
+        let finding =
+            Finding::error("cp.api-silent", "no API server answered, so the nodes' health is unknown");
+        findings.push(
+            finding
+                .on_all(spec.control_planes().map(|host| &host.name))
+                .fix("try again in a minute, and without --limit"),
+        );
     }
-    let Some(api) = &world.api else {
-        // A server can be ready and still stall, as it does for a while after an etcd host has lost power.
-        let explained = hosts.iter().any(|(host, state)| host.control_plane && !state.api_ready);
-        if !explained && hosts.iter().any(|(host, _)| host.is_node()) {
-            let finding =
-                Finding::error("cp.api-silent", "no API server answered, so the nodes' health is unknown");
-            findings.push(
-                finding
-                    .on_all(spec.control_planes().map(|host| &host.name))
-                    .fix("try again in a minute, and without --limit"),
-            );
-        }
-        return findings;
+    let stale = world.vitals.leases.iter().filter(|(_, seconds)| **seconds > LEASE_SECONDS);
+    for (name, seconds) in stale
+        .filter(|(name, _)| !findings.iter().any(|known| known.message.starts_with(*name)))
+        .collect::<Vec<_>>()
+    {
+        let finding =
+            Finding::error("cp.controllers-down", format!("no {name} has renewed its lease for {seconds} s"));
+        let finding = world
+            .reached(spec.control_planes())
+            .fold(finding, |finding, (host, state)| logged(finding, state, name).on(&host.name));
+        findings.push(everywhere(spec, finding));
+    }
+    findings.extend(world.api.as_ref().and_then(|api| dns(api.object("Deployment", "coredns"))));
+    // The nodes and pods depend on these parts as a whole, and fail only when no copy is left.
+    let is_vital = |finding: &Finding| match finding.id {
+        "cp.api-down" => world.api.is_none(),
+        "cp.controllers-down" => world.vitals.leases.values().any(|seconds| *seconds > LEASE_SECONDS),
+        _ => false,
     };
-    for (host, _) in hosts.iter().filter(|(host, _)| host.is_node()) {
-        let finding = match api.nodes.get(&host.node_name) {
-            None => Finding::error("node.not-registered", "the cluster has no Node for the host"),
-            Some(node) if is_ready(node) => continue,
-            Some(node) => Finding::error("node.not-ready", "the node is not ready")
-                .with_all("saw", ready_condition(node).and_then(|ready| ready["message"].as_str())),
-        };
-        findings.push(finding.on(&host.name).fix(REPAIR));
+    findings
+        .into_iter()
+        .map(|finding| if is_vital(&finding) { everywhere(spec, finding) } else { finding })
+        .collect()
+}
+
+pub(super) fn everywhere(spec: &Spec, finding: Finding) -> Finding {
+    Finding { endangers: spec.hosts.iter().map(|host| host.name.clone()).collect(), ..finding }
+}
+
+/// Adds what a unit or container answered and logged.
+fn logged(finding: Finding, state: &HostState, name: &str) -> Finding {
+    let vitals = &state.vitals;
+    finding
+        .with_all("saw", vitals.answers.get(name))
+        .with_all("log", vitals.logs.get(name).into_iter().flatten())
+}
+
+fn of_unit(finding: Finding, state: &HostState, name: &str) -> Finding {
+    match state.unit(name) {
+        None => finding.with(STOPPED, format!("the host has no {name}")),
+        Some(unit) if unit.active == "inactive" => finding.with(STOPPED, format!("{name} is stopped")),
+        Some(_) if state.is_running(name) => logged(finding, state, name),
+        Some(_) => logged(finding.with("saw", format!("{name} keeps exiting")), state, name),
     }
-    match api.object("Deployment", "coredns") {
-        Some(dns) if coredns::is_rolled_out(dns) => {}
-        Some(dns) if dns["status"]["availableReplicas"].as_i64() > Some(0) => {
-            findings.push(
-                Finding::warning("dns.degraded", "some of CoreDNS's pods are not available")
-                    .fix("see `kubectl -n kube-system describe pods -l k8s-app=kube-dns`"),
-            );
+}
+
+fn of_container(finding: Finding, state: &HostState, name: &str) -> Finding {
+    let manifest = crate::layout::manifest(name);
+    match state.vitals.containers.get(name).filter(|container| !container.running) {
+        _ if state.lacks(&manifest) => finding.with(STOPPED, format!("{manifest} is missing")),
+        Some(container) => logged(
+            finding.with("saw", format!("{name} exited with status {}", container.exit_code)),
+            state,
+            name,
+        ),
+        None => logged(finding, state, name),
+    }
+}
+
+fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if host.is_node() && state.images.is_none() && state.unit(CONTAINERD_UNIT).is_some() {
+        findings.push(of_unit(
+            Finding::error("runtime.down", "containerd does not serve"),
+            state,
+            CONTAINERD_UNIT,
+        ));
+    }
+    if host.is_node() && !state.is_running(KUBELET_UNIT) {
+        findings.push(of_unit(
+            Finding::error("node.kubelet-down", "the kubelet is not running"),
+            state,
+            KUBELET_UNIT,
+        ));
+    }
+    if host.etcd.is_some() && !state.etcd_healthy && world.members.is_some() {
+        let finding =
+            Finding::error("etcd.member-down", "the etcd member does not serve; the others have quorum");
+        findings.push(of_unit(finding, state, ETCD_UNIT));
+    }
+    if host.control_plane && !state.api_ready {
+        findings.push(of_container(
+            Finding::error("cp.api-down", "kube-apiserver is not ready"),
+            state,
+            CONTROL_PLANE[0],
+        ));
+    }
+    let containers = &state.vitals.containers;
+    for name in CONTROL_PLANE[1..].iter().filter(|_| host.control_plane && !containers.is_empty()) {
+        if containers.get(*name).is_none_or(|container| !container.running) {
+            findings.push(of_container(
+                Finding::error("cp.controllers-down", format!("{name} is not running")),
+                state,
+                name,
+            ));
         }
-        _ => findings.push(Finding::error("dns.down", "no CoreDNS pod is available").fix(REPAIR)),
+    }
+    if containers.get("nginx-proxy").is_some_and(|container| !container.running) {
+        let finding = Finding::error(
+            "cp.balancer-down",
+            "nginx-proxy, the node's way to the API servers, is not running",
+        );
+        findings.push(logged(finding, state, "nginx-proxy"));
+    }
+    match world.api.as_ref().filter(|_| host.is_node()).map(|api| api.nodes.get(&host.node_name)) {
+        Some(None) => findings.push(logged(
+            Finding::error("node.not-registered", "the cluster has no Node for the host's kubelet"),
+            state,
+            KUBELET_UNIT,
+        )),
+        Some(Some(node)) if !is_ready(node) => {
+            let said = ready_condition(node).and_then(|ready| ready["message"].as_str());
+            let finding =
+                Finding::error("node.not-ready", "the kubelet's Node is not ready").with_all("saw", said);
+            findings.push(logged(finding, state, KUBELET_UNIT));
+        }
+        _ => {}
     }
     findings
+}
+
+/// A member that runs without a leader is only waiting for the others, so those are blamed.
+fn no_quorum(spec: &Spec, world: &World) -> Vec<Finding> {
+    let members = || world.reached(spec.etcd_hosts());
+    if world.members.is_some() || !members().any(|(host, state)| state.has_etcd(host)) {
+        return Vec::new();
+    }
+    let is_up = |host: &&Host| {
+        world.hosts.get(&host.name).is_some_and(|state| {
+            state.listens(crate::layout::ETCD_CLIENT_PORT) && state.is_running(ETCD_UNIT)
+        })
+    };
+    let (up, absent): (Vec<&Host>, Vec<&Host>) = spec.etcd_hosts().partition(is_up);
+    let (all, running) = (up.len() + absent.len(), up.len());
+    let (message, blamed) = match running > all / 2 {
+        true => (format!("etcd has no quorum, though {running} of its {all} members run"), up),
+        false => (
+            format!("etcd has no quorum: {running} of its {all} members run, and it needs {}", all / 2 + 1),
+            absent,
+        ),
+    };
+    let finding = |host: &Host| {
+        let finding = everywhere(spec, Finding::error("etcd.no-quorum", &message).on(&host.name));
+        world.hosts.get(&host.name).map_or(finding.clone(), |state| of_unit(finding, state, ETCD_UNIT))
+    };
+    blamed.into_iter().map(finding).collect()
+}
+
+fn dns(deployment: Option<&serde_json::Value>) -> Option<Finding> {
+    match deployment {
+        Some(dns) if coredns::is_rolled_out(dns) => None,
+        Some(dns) if dns["status"]["availableReplicas"].as_i64() > Some(0) => {
+            Some(Finding::warning("dns.degraded", "some of CoreDNS's pods are not available"))
+        }
+        Some(dns) if dns["spec"]["replicas"] != 0 => {
+            Some(Finding::error("dns.down", "no CoreDNS pod is available"))
+        }
+        _ => Some(
+            Finding::error("dns.down", "no CoreDNS pod is available")
+                .with(STOPPED, "its Deployment is missing or scaled to zero"),
+        ),
+    }
 }

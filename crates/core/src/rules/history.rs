@@ -52,7 +52,11 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
             finding.on(&host.name).fix(format!("put it back in the group; to take it out, first {wipe}")),
         );
     }
-    findings.extend(changes(spec, host, state).map(|change| change.finding(host)));
+    // An address that the host has lost is a fault of the host's, and no wish of the user's.
+    let lost = super::addresses::lost_address(host, state).is_some();
+    let changes =
+        changes(spec, host, state).filter(|change| !lost || !["ip", "access_ip"].contains(&&*change.name));
+    findings.extend(changes.map(|change| change.finding(host)));
 }
 
 /// A reset with other directories than the host was installed with would miss its data.

@@ -1,17 +1,15 @@
 //! Whether a host can run its roles at all.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use ipnet::IpNet;
 use kubeplant_protocol::{Fact, Kind};
 
-use crate::layout::{FSTAB, STATE_DIR};
+use crate::layout::{FSTAB, KUBELET_UNIT, STATE_DIR};
 use crate::render::system;
 use crate::settings::Version;
 use crate::spec::{Host, Spec};
 use crate::world::records::FORMAT;
-use crate::world::{HostState, World, query};
+use crate::world::{HostState, World, readings};
 use crate::{Finding, Findings};
 
 /// Nothing is planned on a guess: what could not be read may well be there.
@@ -62,18 +60,16 @@ pub(super) fn readable(host: &Host, state: &HostState, findings: &mut Findings) 
     }
 }
 
-pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut Findings) {
+pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
     let all = [
         init(state),
-        address(host, state),
         memory(host, state),
         cgroups(spec, host, state),
         helpers(spec, host, state),
-        overlap(spec, host, state),
+        selinux(state),
+        plugins(host),
     ];
-    findings.extend(
-        all.into_iter().flatten().chain(ports(spec, host, state)).map(|finding| finding.on(&host.name)),
-    );
+    all.into_iter().flatten().chain(kernel(state)).collect()
 }
 
 fn init(state: &HostState) -> Option<Finding> {
@@ -81,36 +77,6 @@ fn init(state: &HostState) -> Option<Finding> {
     (!state.system.systemd).then(|| {
         finding.fix("use a distribution that boots with systemd, such as Debian, Ubuntu or the RHEL family")
     })
-}
-
-fn address(host: &Host, state: &HostState) -> Option<Finding> {
-    let held = || {
-        state
-            .system
-            .links
-            .iter()
-            .flat_map(|link| link.addresses.iter().map(move |address| (link, address.ip)))
-    };
-    let usable: Vec<String> = held()
-        .filter(|(_, ip)| ip.is_ipv4() && !ip.is_loopback())
-        .map(|(link, ip)| format!("{ip} on {}", link.name))
-        .collect();
-    let finding = if usable.is_empty() {
-        Finding::error(
-            "inventory.ipv6-only",
-            "the host has no IPv4 address but loopback, and IPv6 is not supported yet",
-        )
-        .fix("give the host an IPv4 address")
-    } else if !host.has_address() {
-        Finding::error("net.no-default-route", "the host has no default route to take its address from")
-            .fix("add a default route, and set ip for the host")
-    } else if !held().any(|(_, ip)| ip == host.ip) {
-        Finding::error("inventory.address-not-local", format!("ip is {}, but the host has no such address", host.ip))
-            .fix("set ip to one of the host's own addresses; a floating address belongs in access_ip or ansible_host")
-    } else {
-        return None;
-    };
-    Some(finding.with_all("has", usable))
 }
 
 fn memory(host: &Host, state: &HostState) -> Option<Finding> {
@@ -130,7 +96,7 @@ fn cgroups(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
         "host.cgroup-v1",
         format!("the host uses cgroup v1, which Kubernetes {} refuses", spec.cluster.kube_version),
     );
-    (refused && !state.system.cgroup_v2).then(|| {
+    (refused && !state.system.cgroup_v2 && !state.is_running(KUBELET_UNIT)).then(|| {
         finding.fix("boot with systemd.unified_cgroup_hierarchy=1, or set kubelet_fail_cgroup_v1: false")
     })
 }
@@ -145,44 +111,37 @@ fn helpers(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
         .then(|| finding.fix(format!("install {missing}")))
 }
 
-/// The inventory's own addresses are checked offline. This is about the one that the host turned out to have.
-fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
-    let ranges = [
-        ("kube_pods_subnet", spec.cluster.kube_pods_subnet),
-        ("kube_service_addresses", spec.cluster.kube_service_addresses),
-    ];
-    let address = state
-        .system
-        .links
-        .iter()
-        .flat_map(|link| &link.addresses)
-        .find(|address| address.ip == IpAddr::V4(host.ip))?;
-    let network = IpNet::new(address.ip, address.prefix).ok()?.trunc();
-    let (name, range) = ranges.into_iter().find(|(_, range)| IpNet::V4(*range).contains(&network))?;
-    let finding = Finding::error(
-        "inventory.cidr-overlap",
-        format!("{name} is {range}, which holds the host's own network {network}"),
-    );
-    Some(finding.fix(format!("set {name} to a range that the hosts' networks do not use")))
+fn kernel(state: &HostState) -> impl Iterator<Item = Finding> {
+    let lacks =
+        state.reading(readings::KERNEL).unwrap_or_default().lines().filter_map(|line| line.split_once(' '));
+    lacks.map(|(kind, name)| match kind {
+        "module" => Finding::error("host.kernel-feature", format!("the kernel cannot load the module {name}")).fix(format!(
+            "take any `install {name}` line out of /etc/modprobe.d; if there is none, install the running kernel's modules, or reboot into the installed kernel"
+        )),
+        _ => Finding::error("host.kernel-feature", format!("the cgroup controller {name} is off"))
+            .fix(format!("boot with cgroup_enable={name}; in a container, have its host delegate the controller")),
+    })
 }
 
-fn ports(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for (port, program) in query::ports(spec, host) {
-        // The kernel keeps 15 characters of a process's name.
-        let ours = |name: &str| state.has(STATE_DIR) && program.starts_with(name);
-        if let Some(holder) =
-            state.survey.listeners.iter().find(|listener| listener.port == port && !ours(&listener.program))
-        {
-            let unit = if holder.unit.is_empty() { String::new() } else { format!(" in {}", holder.unit) };
-            let finding = Finding::error(
-                "host.port-in-use",
-                format!("{program} needs tcp {port}, which {}{unit} holds", holder.program),
-            );
-            findings.push(finding.fix("stop that program or move it to another port"));
-        }
-    }
-    findings
+/// The pod network's configuration follows version 1.0 of the CNI specification.
+fn plugins(host: &Host) -> Option<Finding> {
+    let version = host.settings.cni_version;
+    let finding = Finding::error(
+        "cni.version-mismatch",
+        format!("cni_version is {version}, and plugins before 1.0.0 cannot give pods a network"),
+    );
+    (host.is_node() && version < Version(1, 0, 0))
+        .then(|| finding.fix("leave cni_version out: its default goes with every supported kube_version"))
+}
+
+fn selinux(state: &HostState) -> Option<Finding> {
+    let finding = Finding::warning(
+        "host.selinux-enforcing",
+        "SELinux is enforcing, and kubeplant installs no policy for the cluster",
+    );
+    let fix =
+        "install container-selinux, or run `setenforce 0` and set SELINUX=permissive in /etc/selinux/config";
+    (state.reading(readings::SELINUX) == Some("1") && !state.has_kubelet()).then(|| finding.fix(fix))
 }
 
 /// Two names for one machine would have it installed twice over.

@@ -2,24 +2,34 @@
 
 use indexmap::IndexMap;
 
-use crate::layout::NODE_RECORD;
+use crate::layout::{ETCD_RECORD, NODE_RECORD};
 use crate::plan::Limit;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, ROOTS};
 use crate::world::{HostState, World};
 use crate::{Finding, Findings};
 
-pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Findings) {
-    for root in &ROOTS {
-        let mut holders: IndexMap<&str, Vec<&str>> = IndexMap::new();
-        for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| root.public_belongs_on(host)) {
-            if let Some(identity) = root.identity(state) {
-                holders.entry(identity).or_default().push(&host.name);
-            }
+/// The hosts that hold each version of `root`.
+fn holders<'a>(spec: &'a Spec, world: &'a World, root: &Credential) -> IndexMap<&'a str, Vec<&'a str>> {
+    let mut holders: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| root.public_belongs_on(host)) {
+        if let Some(identity) = root.identity(state) {
+            holders.entry(identity).or_default().push(&host.name);
         }
-        if holders.len() > 1 {
-            findings.push(split(root, holders));
-        } else if root.holder(spec, world).is_none() {
+    }
+    holders
+}
+
+pub(super) fn agree(spec: &Spec, world: &World, findings: &mut Findings) {
+    let all = ROOTS.iter().map(|root| (root, holders(spec, world, root)));
+    findings.extend(all.filter(|(_, holders)| holders.len() > 1).map(|(root, holders)| split(root, holders)));
+}
+
+pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Findings) {
+    agree(spec, world, findings);
+    for root in ROOTS.iter().filter(|root| root.holder(spec, world).is_none()) {
+        let holders = holders(spec, world, root);
+        if holders.len() <= 1 {
             findings.extend(missing(spec, world, limit, root, holders.into_values().flatten().collect()));
         }
     }
@@ -46,7 +56,9 @@ fn missing(
 ) -> Option<Finding> {
     let keepers = || spec.hosts.iter().filter(|host| root.key_belongs_on(host));
     let is_used = |(host, state): &(&Host, &HostState)| {
-        if root.is_etcd() { state.has(&host.etcd_member_dir()) } else { state.has(NODE_RECORD) }
+        // Another etcd's data is refused as that, on each host that the run would change.
+        let is_own = state.has(ETCD_RECORD) || !limit.has(host);
+        if root.is_etcd() { is_own && state.has(&host.etcd_member_dir()) } else { state.has(NODE_RECORD) }
     };
     let users: Vec<&str> =
         world.reached(keepers()).filter(is_used).map(|(host, _)| host.name.as_str()).collect();

@@ -1,36 +1,69 @@
-//! Rules: functions from the spec and the facts to findings.
+//! Rules: functions from the spec and the facts to findings. `check`, the gates and `doctor` share them.
 
+mod addresses;
+pub mod book;
+mod clocks;
+mod disks;
+mod doctor;
+mod filter;
 mod health;
 mod history;
 mod host;
 mod keys;
+mod logs;
 mod network;
 mod offline;
 mod quorum;
+mod surroundings;
+mod units;
+mod verdict;
 mod waivers;
 
+pub use doctor::{diagnose, drift, explain_failure, may_have_cause};
 pub use health::health;
-pub use network::network;
+pub use logs::name_cause;
+
 pub(crate) use offline::inventory;
+pub use verdict::{Verdict, verdict};
 pub use waivers::{unsettles_layout, waive};
 
-use crate::Findings;
 use crate::plan::Limit;
 use crate::spec::Spec;
 use crate::world::World;
+use crate::{Finding, Findings};
+
+/// What is wrong with the hosts and between them, whoever installed them.
+fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
+    let mut findings = Findings::default();
+    for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
+        host::readable(host, state, &mut findings);
+        let own: [Vec<Finding>; 5] = [
+            addresses::check(spec, world, host, state),
+            host::check(spec, host, state),
+            disks::check(host, state),
+            units::check(spec, host, state),
+            surroundings::check(spec, host, state),
+        ];
+        findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
+    }
+    host::distinct(spec, world, &mut findings);
+    addresses::shared(spec, world, &mut findings);
+    clocks::check(spec, world, &mut findings);
+    filter::check(spec, world, limit, &mut findings);
+    findings.extend(network::network(spec, world, limit));
+    findings
+}
 
 /// All that stands in the way of `apply`, causes before their symptoms.
 pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = Findings::default();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
-        host::readable(host, state, &mut findings);
         history::check(spec, host, state, &mut findings);
-        host::check(spec, host, state, &mut findings);
     }
-    host::distinct(spec, world, &mut findings);
+    findings.extend(ground(spec, world, limit));
     keys::check(spec, world, limit, &mut findings);
     quorum::before_apply(spec, world, limit, &mut findings);
-    findings
+    book::in_order(findings)
 }
 
 pub fn before_reset(spec: &Spec, world: &World, limit: &Limit) -> Findings {

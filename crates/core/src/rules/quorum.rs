@@ -5,7 +5,7 @@ use crate::plan::{Limit, runs_etcd};
 use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
 use crate::world::World;
-use crate::{Finding, Findings};
+use crate::{Finding, Findings, Severity};
 
 pub(super) fn too_narrow() -> Finding {
     Finding::error(
@@ -65,11 +65,11 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
 }
 
 /// Members and hosts that do not match up.
-fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
+pub(super) fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
     let Some(members) = &world.members else { return };
     for (host, state) in world.reached(spec.etcd_hosts()) {
         if state.has(&host.etcd_log_dir())
-            && !members.iter().any(|member| member.peer_url == host.etcd_peer_url())
+            && !members.iter().any(|member| member.peer_url == world.peer_url(host))
         {
             let finding = Finding::error(
                 "etcd.stale-data",
@@ -82,13 +82,27 @@ fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
         }
     }
     for member in
-        members.iter().filter(|member| !spec.etcd_hosts().any(|host| host.etcd_peer_url() == member.peer_url))
+        members.iter().filter(|member| !spec.etcd_hosts().any(|host| world.peer_url(host) == member.peer_url))
     {
-        let finding = Finding::warning(
-            "etcd.ghost-member",
-            format!("etcd has a member at {} that is not in the inventory", member.peer_url),
+        let is_member = |host: &&Host| members.iter().any(|member| member.peer_url == world.peer_url(host));
+        // A member that never answers counts against the quorum that adding another needs.
+        let joining: Vec<String> =
+            spec.etcd_hosts().filter(|host| !is_member(host)).map(|host| host.name.clone()).collect();
+        let severity = if joining.is_empty() { Severity::Warning } else { Severity::Error };
+        let message = format!("etcd has a member at {} that is not in the inventory", member.peer_url);
+        let serving =
+            world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
+        let Some(host) = serving.or(spec.etcd_hosts().next()) else { continue };
+        let fix = format!(
+            "put its host back in the group etcd, or if that is gone for good, run this on {}:\n{} member remove {:x}",
+            host.name,
+            host.program("etcdctl.sh"),
+            member.id
         );
-        findings.push(finding.fix("put its host back in the group etcd, or remove it on an etcd host with `etcdctl.sh member list` and `etcdctl.sh member remove ID`"));
+        findings.push(Finding {
+            endangers: joining,
+            ..Finding::new(severity, "etcd.ghost-member", message).on(&host.name).fix(fix)
+        });
     }
 }
 
@@ -108,7 +122,7 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
     let everything = "drop --limit to reset the whole cluster";
     let is_member = |host: &Host| match &world.members {
         Some(members) => {
-            members.iter().any(|member| !member.learner && member.peer_url == host.etcd_peer_url())
+            members.iter().any(|member| !member.learner && member.peer_url == world.peer_url(host))
         }
         None => {
             host.etcd.is_some()

@@ -26,6 +26,21 @@ settings! {
         /// More kernel settings.
         additional_sysctl: Vec<Sysctl> = "[]";
 
+        /// Whether kubeplant opens the cluster's ports in the host's firewall, to the cluster's hosts only.
+        manage_firewall: bool = "false";
+        /// The proxy for the host's downloads, packages and image pulls over HTTP.
+        http_proxy: Option<Url>;
+        /// The same over HTTPS.
+        https_proxy: Option<Url>;
+        /// What is reached without the proxy, separated by commas. By default, the cluster's hosts and ranges.
+        no_proxy: Option<String>;
+        /// More for the default of `no_proxy`, separated by commas.
+        additional_no_proxy: Option<String>;
+        /// Whether that default leaves out the workers, so that adding one restarts no containerd.
+        no_proxy_exclude_workers: bool = "false";
+        /// Whether packages are installed without the proxy.
+        skip_http_proxy_on_os_packages: bool = "false";
+
         /// Whether the operator's machine fetches files and images, once, and hands them to the hosts.
         download_run_once: bool = "false";
         /// The same as `download_run_once`.

@@ -1,8 +1,10 @@
 //! The keys and certificates that kubeplant makes itself, and where each belongs.
 
+use std::net::IpAddr;
+
 use indexmap::IndexSet;
 
-use super::{HostState, World};
+use super::{Certificate, HostState, World};
 use crate::layout::{ETCD_CERT_DIR, KUBE_CERT_DIR};
 use crate::spec::{Host, Spec};
 
@@ -161,16 +163,27 @@ pub fn certificate_paths(spec: &Spec, host: &Host) -> Vec<(String, String)> {
     paths
 }
 
+impl Certificate {
+    pub fn covers(&self, name: &str) -> bool {
+        self.names.iter().any(|held| match (held.parse::<IpAddr>(), name.parse::<IpAddr>()) {
+            (Ok(held), Ok(name)) => held == name,
+            _ => held.eq_ignore_ascii_case(name),
+        })
+    }
+}
+
 impl HostState {
     /// Whether the certificate at `path` can go on serving for `names`.
     pub fn is_valid(&self, path: &str, names: &[String], now: i64) -> bool {
-        let same = |a: &str, b: &str| match (a.parse::<std::net::IpAddr>(), b.parse::<std::net::IpAddr>()) {
-            (Ok(a), Ok(b)) => a == b,
-            _ => a.eq_ignore_ascii_case(b),
-        };
         self.certificates.get(path).is_some_and(|certificate| {
-            let covers = names.iter().all(|name| certificate.names.iter().any(|held| same(held, name)));
-            certificate.trusted && certificate.not_after > now && covers
+            certificate.trusted
+                && certificate.not_after > now
+                && names.iter().all(|name| certificate.covers(name))
         })
+    }
+
+    /// Whether the certificate at or in `path` was seen to have run out.
+    pub fn is_expired(&self, path: &str, now: i64) -> bool {
+        self.certificates.get(path).is_some_and(|certificate| certificate.not_after <= now)
     }
 }

@@ -1,20 +1,32 @@
-//! What was observed: the hosts, etcd and the API. It is gathered on every run and never stored.
+//! What was observed: the hosts, etcd and the API. It is gathered on every run, and stored only in a report.
 
 pub mod credentials;
+pub mod firewall;
 pub mod paths;
+pub mod proxy;
 pub mod query;
+pub mod readings;
 pub mod records;
+mod redact;
+mod settings_files;
+pub mod vitals;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use kubeplant_protocol::{Entry, Fact, Survey, System, Unit};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::paths::Network;
+use self::proxy::Route;
+use self::vitals::{Clock, ClusterVitals, HostVitals};
 use crate::layout;
+use crate::render::quote::environment_value;
 use crate::spec::{Host, Spec};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct World {
     /// The operator's time, in seconds since 1970.
     pub now: i64,
@@ -26,9 +38,13 @@ pub struct World {
     pub api: Option<Api>,
     /// The admin.conf that `kubeconfig_localhost` wrote earlier.
     pub local_kubeconfig: Option<LocalKubeconfig>,
+    /// Empty until the paths between the hosts have been probed.
+    pub network: Network,
+    pub vitals: ClusterVitals,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct HostState {
     pub system: System,
     pub survey: Survey,
@@ -39,9 +55,18 @@ pub struct HostState {
     /// Whether its etcd member served a read that needs quorum.
     pub etcd_healthy: bool,
     pub api_ready: bool,
+    pub clock: Clock,
+    /// What the scripts in [`readings`] printed, by name.
+    pub readings: BTreeMap<String, String>,
+    /// The median time of a synced write where etcd's data goes, in microseconds, when it was measured.
+    pub sync_us: Option<u32>,
+    /// How the host gets what each server has, for those that were tried.
+    pub routes: BTreeMap<String, Route>,
+    pub vitals: HostVitals,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Certificate {
     pub fingerprint: String,
     pub names: Vec<String>,
@@ -50,22 +75,26 @@ pub struct Certificate {
     pub trusted: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Member {
+    pub id: u64,
     /// Empty until it has started.
     pub name: String,
     pub peer_url: String,
     pub learner: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Api {
     pub nodes: BTreeMap<String, Value>,
-    /// Those of [`query::OBJECTS`] that exist, by kind and name.
-    pub objects: BTreeMap<(String, String), Value>,
+    /// Those of [`query::OBJECTS`] that exist, by `KIND/NAME`.
+    pub objects: BTreeMap<String, Value>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LocalKubeconfig {
     pub server: String,
     /// The fingerprint of the authority that it trusts.
@@ -82,10 +111,25 @@ impl World {
         hosts.into_iter().filter_map(|host| Some((host, self.hosts.get(&host.name)?)))
     }
 
+    /// The URL by which etcd knows the host. That is the one it was installed with, whatever the inventory says now.
+    pub fn peer_url(&self, host: &Host) -> String {
+        let installed = self.hosts.get(&host.name).filter(|state| state.has(&host.etcd_log_dir()));
+        let advertised = installed.and_then(|state| {
+            environment_value(state.text(layout::ETCD_ENV)?, "ETCD_INITIAL_ADVERTISE_PEER_URLS")
+        });
+        advertised.map_or_else(|| host.etcd_peer_url(), String::from)
+    }
+
     /// Whether every etcd host was seen to have no data.
     pub fn etcd_is_empty(&self, spec: &Spec) -> bool {
         spec.etcd_hosts()
             .all(|host| self.hosts.get(&host.name).is_some_and(|state| state.lacks(&host.etcd_log_dir())))
+    }
+
+    /// Whether there is a cluster that has got as far as running a kubelet.
+    pub fn is_live(&self, spec: &Spec) -> bool {
+        self.reached(spec.etcd_hosts()).any(|(host, state)| state.has(&host.etcd_log_dir()))
+            && self.hosts.values().any(HostState::has_kubelet)
     }
 
     /// Whether it is certain that no API server has ever stored anything.
@@ -98,7 +142,7 @@ impl World {
 
 impl Api {
     pub fn object(&self, kind: &str, name: &str) -> Option<&Value> {
-        self.objects.get(&(kind.to_owned(), name.to_owned()))
+        self.objects.get(&format!("{kind}/{name}"))
     }
 }
 
@@ -155,6 +199,25 @@ impl HostState {
         if user == "root" { Some(0) } else { self.survey.users.get(user)?.present().copied() }
     }
 
+    /// Whether a kubelet has been set up, by any installer.
+    pub fn has_kubelet(&self) -> bool {
+        self.has(layout::NODE_RECORD) || self.has_joined()
+    }
+
+    pub fn has_etcd(&self, host: &Host) -> bool {
+        self.has(layout::ETCD_RECORD) || (self.has(layout::ETCD_ENV) && self.has(&host.etcd_log_dir()))
+    }
+
+    /// Whether each of the host's roles has been set up.
+    pub fn is_installed(&self, host: &Host) -> bool {
+        (host.etcd.is_none() || self.has_etcd(host) || self.has(&layout::manifest("etcd")))
+            && (!host.is_node() || self.has_kubelet())
+    }
+
+    pub fn reading(&self, name: &str) -> Option<&str> {
+        self.readings.get(name).map(|text| text.trim())
+    }
+
     /// Whether its kubelet has had a certificate from a cluster.
     pub fn has_joined(&self) -> bool {
         self.has(layout::KUBELET_CONF) && self.has(layout::KUBELET_CLIENT_CERT)
@@ -191,5 +254,32 @@ pub fn canonical_image(reference: &str) -> String {
         Some(("docker.io", name)) if !name.contains('/') => format!("docker.io/library/{name}"),
         Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => reference.to_owned(),
         Some(_) => format!("docker.io/{reference}"),
+    }
+}
+
+pub fn internal_ip(node: &Value) -> Option<std::net::Ipv4Addr> {
+    let addresses = node["status"]["addresses"].as_array()?.iter();
+    let mut internal = addresses.filter(|address| address["type"] == "InternalIP");
+    internal.find_map(|address| address["address"].as_str()?.parse().ok())
+}
+
+impl Spec {
+    /// Gives each host that was not reached, and has no `ip`, the address that the cluster knows it by.
+    pub fn recall_addresses(&mut self, world: &World) {
+        for host in self.hosts.iter_mut().filter(|host| !host.has_address()) {
+            let node = world.api.as_ref().and_then(|api| internal_ip(api.nodes.get(&host.node_name)?));
+            // A certificate of Kubespray's names every member, and so tells nothing.
+            let path = credentials::EtcdUse::Member.of(host).public_path();
+            let names = world.hosts.values().find_map(|state| state.certificates.get(&path));
+            let named =
+                names.iter().flat_map(|certificate| &certificate.names).filter_map(|name| name.parse().ok());
+            let named: Vec<std::net::Ipv4Addr> =
+                named.filter(|ip: &std::net::Ipv4Addr| !ip.is_loopback()).collect();
+            let login = host.ssh_address.parse().ok().filter(|ip| named.contains(ip));
+            let sole = named.first().copied().filter(|_| named.len() == 1);
+            if let Some(ip) = node.or(sole).or(login).filter(|_| !world.hosts.contains_key(&host.name)) {
+                (host.ip, host.access_ip) = (ip, host.own.access_ip.unwrap_or(ip));
+            }
+        }
     }
 }

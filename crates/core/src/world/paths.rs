@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use kubeplant_protocol::Link;
+use serde::{Deserialize, Serialize};
 
+use super::firewall::Direction;
 use super::{HostState, World};
-use crate::layout::{
-    ETCD_CLIENT_PORT, ETCD_PEER_PORT, ETCD_RECORD, KUBELET_PORT, NODE_RECORD, ROUTED_SCRIPT,
-};
+use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT};
 use crate::render::routed::TUNNEL_PORT;
+use crate::settings::NetworkPlugin;
 use crate::spec::{Host, Spec};
 
 /// Where the packets that stand in for a pod's go. Nothing has to listen there.
 pub const DISCARD_PORT: u16 = 9;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
     EtcdClient,
     EtcdPeer,
@@ -26,9 +27,11 @@ pub enum Purpose {
     Tunnel,
     /// Packets with pods' addresses, within a subnet.
     Pods,
+    /// A host's components among themselves.
+    Loopback,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Path {
     pub from: String,
     pub to: String,
@@ -38,7 +41,7 @@ pub struct Path {
     pub vacant: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reach {
     /// With the source address that a test listener saw.
     Open(Option<IpAddr>),
@@ -49,7 +52,7 @@ pub enum Reach {
     Narrow(u32),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probed {
     pub path: Path,
     pub reach: Reach,
@@ -57,19 +60,28 @@ pub struct Probed {
     pub arrived: Option<bool>,
 }
 
-/// A host's packet filter, as `iptables-save` and `nft list ruleset` print it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ruleset {
-    pub iptables: String,
-    pub nftables: String,
-}
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Network {
     /// A path that could not be probed is left out.
     pub probed: Vec<Probed>,
-    /// Of the hosts at either end of a path that failed.
-    pub rulesets: BTreeMap<String, Ruleset>,
+    /// For each host that a peer reaches at no port of its `ip`: its other addresses at which that peer does.
+    pub detours: BTreeMap<String, Vec<Ipv4Addr>>,
+}
+
+/// A port that a host's firewall has to pass, with all the peers that need it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Opening {
+    pub direction: Direction,
+    pub protocol: &'static str,
+    pub port: u16,
+    pub peers: Vec<Ipv4Net>,
+}
+
+impl Probed {
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.reach, Reach::Rejected(_) | Reach::Dropped)
+    }
 }
 
 impl Purpose {
@@ -80,9 +92,10 @@ impl Purpose {
     /// Whether the host's end of such a path has been set up.
     pub fn is_installed(self, host: &Host, state: &HostState) -> bool {
         match self {
-            Purpose::EtcdClient | Purpose::EtcdPeer if host.etcd.is_some() => state.has(ETCD_RECORD),
+            Purpose::EtcdClient | Purpose::EtcdPeer if host.etcd.is_some() => state.has_etcd(host),
             Purpose::Tunnel | Purpose::Pods => state.has(ROUTED_SCRIPT),
-            _ => state.has(NODE_RECORD),
+            Purpose::Loopback => state.is_installed(host),
+            _ => state.has_kubelet(),
         }
     }
 }
@@ -102,6 +115,27 @@ impl HostState {
         host.ip == host.access_ip && networks.any(|network| network.contains(&IpAddr::V4(peer)))
     }
 
+    /// The IPv4 addresses but loopback, each with its link's name.
+    pub fn addresses(&self) -> impl Iterator<Item = (Ipv4Addr, &str)> {
+        let all = self
+            .system
+            .links
+            .iter()
+            .flat_map(|link| link.addresses.iter().map(|address| (address.ip, &*link.name)));
+        all.filter_map(|(ip, link)| match ip {
+            IpAddr::V4(ip) if !ip.is_loopback() => Some((ip, link)),
+            _ => None,
+        })
+    }
+
+    /// Whether something listens on the port at the host's `ip`.
+    pub fn accepts(&self, host: &Host, port: u16) -> bool {
+        self.survey
+            .listeners
+            .iter()
+            .any(|listener| listener.port == port && (listener.ip == host.ip || listener.ip.is_unspecified()))
+    }
+
     pub fn listens(&self, port: u16) -> bool {
         self.survey.listeners.iter().any(|listener| listener.port == port)
     }
@@ -118,38 +152,83 @@ pub fn needed(spec: &Spec, world: &World) -> Vec<Path> {
         .flat_map(|a| hosts.iter().map(move |b| (a, b)))
         .chain(workers.iter().flat_map(|a| core.iter().map(move |b| (a, b))));
     let ring = workers.iter().zip(workers.iter().cycle().skip(1)).filter(|(a, b)| a.0.name != b.0.name);
+    let ring = ring.chain(workers.iter().zip(workers));
 
     let mut paths = Vec::new();
-    for (&(from, from_state), &(to, to_state)) in with_core.chain(ring) {
-        // A host talks to itself over the network only where its address is a translated one.
-        let (other, translated) = (from.name != to.name, to.ip != to.access_ip);
-        let direct = !spec.cluster.routed_always_vxlan
-            && from_state.is_neighbour(from, to.access_ip)
-            && to_state.is_neighbour(to, from.access_ip);
-        let nodes = other && from.is_node() && to.is_node();
-        let wanted = [
-            (
-                Purpose::EtcdClient,
-                ETCD_CLIENT_PORT,
-                (other || (translated && from.control_plane)) && from.is_core() && to.etcd.is_some(),
-            ),
-            (Purpose::EtcdPeer, ETCD_PEER_PORT, other && from.etcd.is_some() && to.etcd.is_some()),
-            (Purpose::Api, spec.cluster.kube_apiserver_port, nodes && to.control_plane),
-            (Purpose::Kubelet, KUBELET_PORT, nodes && from.control_plane),
-            (Purpose::Tunnel, TUNNEL_PORT, nodes && !direct),
-            (Purpose::Pods, DISCARD_PORT, nodes && direct),
-        ];
-        for (purpose, port, _) in wanted.into_iter().filter(|(.., wanted)| *wanted) {
-            let vacant = !purpose.is_installed(to, to_state) && !to_state.listens(port);
+    for (&(from, _), &(to, to_state)) in with_core.chain(ring) {
+        for (purpose, port) in between(spec, world, from, to) {
+            let vacant = purpose != Purpose::Loopback
+                && !purpose.is_installed(to, to_state)
+                && !to_state.listens(port);
             paths.push(Path { from: from.name.clone(), to: to.name.clone(), purpose, port, vacant });
         }
     }
     paths
 }
 
+/// Whether pods' packets go between two nodes as they are, and not through the tunnel.
+fn are_direct(spec: &Spec, world: &World, a: &Host, b: &Host) -> bool {
+    let sees = |from: &Host, to: &Host| {
+        world.hosts.get(&from.name).is_none_or(|state| state.is_neighbour(from, to.access_ip))
+    };
+    !spec.cluster.routed_always_vxlan && sees(a, b) && sees(b, a)
+}
+
+/// What one host connects to on another, or on itself.
+fn between(spec: &Spec, world: &World, from: &Host, to: &Host) -> impl Iterator<Item = (Purpose, u16)> {
+    // A host talks to itself over the network only where its address is a translated one.
+    let (other, translated) = (from.name != to.name, to.ip != to.access_ip);
+    let nodes = other && from.is_node() && to.is_node();
+    let routed = nodes && spec.cluster.kube_network_plugin == NetworkPlugin::Routed;
+    let direct = routed && are_direct(spec, world, from, to);
+    let client = (other || (translated && from.control_plane)) && from.is_core() && to.etcd.is_some();
+    let wanted = [
+        (Purpose::EtcdClient, ETCD_CLIENT_PORT, client),
+        (Purpose::EtcdPeer, ETCD_PEER_PORT, other && from.etcd.is_some() && to.etcd.is_some()),
+        (Purpose::Api, spec.cluster.kube_apiserver_port, nodes && to.control_plane),
+        (Purpose::Kubelet, KUBELET_PORT, nodes && from.control_plane),
+        (Purpose::Tunnel, TUNNEL_PORT, routed && !direct),
+        (Purpose::Pods, DISCARD_PORT, direct),
+        (Purpose::Loopback, DISCARD_PORT, !other),
+    ];
+    wanted.into_iter().filter_map(|(purpose, port, wanted)| wanted.then_some((purpose, port)))
+}
+
+/// Every port that the host's firewall has to pass in one direction.
+pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -> Vec<Opening> {
+    let mut ports: BTreeMap<(Purpose, u16), Vec<Ipv4Net>> = BTreeMap::new();
+    for peer in spec.hosts.iter().filter(|peer| peer.has_address()) {
+        let (from, to) = if direction == Direction::In { (peer, host) } else { (host, peer) };
+        // A pod that reads the kubelets' metrics arrives with its node's address.
+        let metrics = (from.is_node() && to.is_node() && from.name != to.name)
+            .then_some((Purpose::Kubelet, KUBELET_PORT));
+        for key in between(spec, world, from, to).chain(metrics).filter(|(_, port)| *port != DISCARD_PORT) {
+            ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(Ipv4Net::from));
+        }
+    }
+    let for_pods = [
+        (Purpose::Api, spec.cluster.kube_apiserver_port, host.control_plane),
+        (Purpose::Kubelet, KUBELET_PORT, host.is_node()),
+    ];
+    for (purpose, port, _) in for_pods.into_iter().filter(|(.., runs)| *runs && direction == Direction::In) {
+        ports.entry((purpose, port)).or_default().push(spec.cluster.kube_pods_subnet);
+    }
+    let opening = |((purpose, port), peers): ((Purpose, u16), Vec<Ipv4Net>)| Opening {
+        direction,
+        protocol: purpose.protocol(),
+        port,
+        peers: Ipv4Net::aggregate(&peers),
+    };
+    ports.into_iter().map(opening).collect()
+}
+
 impl Path {
     /// The address that is connected to. A kubelet is reached where its Node says it is.
     pub fn address(&self, to: &Host) -> Ipv4Addr {
-        if self.purpose == Purpose::Kubelet { to.ip } else { to.access_ip }
+        match self.purpose {
+            Purpose::Kubelet => to.ip,
+            Purpose::Loopback => Ipv4Addr::LOCALHOST,
+            _ => to.access_ip,
+        }
     }
 }

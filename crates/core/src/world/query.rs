@@ -22,7 +22,24 @@ pub const OBJECTS: [(&str, &str, &str, &str); 9] = [
     ("apps/v1", "Deployment", "kube-system", "coredns"),
 ];
 
-pub const UNITS: [&str; 4] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT];
+pub const UNITS: [&str; 5] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT, FIREWALL_UNIT];
+
+/// The units that run the host's roles.
+pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
+    let all =
+        [(CONTAINERD_UNIT, host.is_node()), (ETCD_UNIT, host.etcd.is_some()), (KUBELET_UNIT, host.is_node())];
+    all.into_iter().filter_map(|(unit, runs)| runs.then_some(unit))
+}
+
+/// The directories that the host's roles write in.
+pub fn directories(host: &Host) -> Vec<&str> {
+    let s = &host.settings;
+    let node = [KUBE_DIR, CNI_BIN_DIR, KUBELET_DIR, &s.containerd_storage_dir]
+        .into_iter()
+        .filter(|_| host.is_node());
+    let etcd = host.etcd.as_ref().map(|_| &*s.etcd_data_dir);
+    [STATE_DIR, UNIT_DIRS[0], &s.bin_dir].into_iter().chain(node).chain(etcd).collect()
+}
 
 /// The TCP ports that the host's components bind, each with the program that may hold it.
 pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
@@ -49,7 +66,14 @@ pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
         );
     }
     if host.is_node() {
-        ports.extend([(KUBELET_PORT, "kubelet"), (KUBE_PROXY_HEALTH_PORT, "kube-proxy")]);
+        let metrics = spec
+            .cluster
+            .kube_proxy_metrics_bind_address
+            .rsplit(':')
+            .next()
+            .and_then(|port| port.parse().ok());
+        ports.extend([KUBELET_PORT, KUBELET_HEALTH_PORT].map(|port| (port, "kubelet")));
+        ports.extend([KUBE_PROXY_HEALTH_PORT].into_iter().chain(metrics).map(|port| (port, "kube-proxy")));
     }
     ports
 }
@@ -77,11 +101,14 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         STATE_DIR, PENDING_DIR, INSTALLED_DIR, KUBE_DIR, KUBE_CERT_DIR, KUBE_PKI_LINK, MANIFEST_DIR, KUBELET_DIR,
         KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
         ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(), &host.etcd_log_dir(),
-        &settings.containerd_storage_dir, &containerd_namespaces(host),
+        &settings.containerd_storage_dir, &containerd_namespaces(host), CNI_CONFIG_DIR, DOWNLOAD_DIR, &manifest("etcd"),
     ];
     listed.iter().for_each(|path| ask(Depth::Stat, path));
+    SYSCTL_DIRS.iter().for_each(|path| ask(Depth::Stat, path));
+    units(host).flat_map(HostState::drop_in_dirs).for_each(|path| ask(Depth::Stat, &path));
     #[rustfmt::skip]
     let read = [
+        ENVIRONMENT, SYSCTL_CONF, CONTAINERD_PROXY, FIREWALL_SCRIPT,
         KUBEADM_CONFIG, SCHEDULER_CONFIG, KUBELET_CONFIG, KUBELET_ENV, BALANCER_CONFIG, BALANCER_MANIFEST, ETCD_ENV,
         CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, CRICTL_CONFIG, CNI_CONFIG, ROUTED_SCRIPT, MODULES_FILE, FSTAB, RESOLV_CONF,
         RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, RESET_RECORD, FOUND_RUNTIME, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
@@ -116,23 +143,30 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .into_iter()
         .map(|(program, _)| program)
         .chain(system::PACKAGE_MANAGERS)
+        .chain(["curl"])
         .map(String::from)
         .collect();
     query.users = [settings.kube_owner.to_string(), settings.etcd_owner.to_string()].into();
     query.ports = ports(spec, host).into_iter().map(|(port, _)| port).collect();
+    query.disks = directories(host).into_iter().map(String::from).collect();
     query
 }
 
-/// The paths that what has been seen so far leads to. It is empty once there are no more.
-pub fn next(state: &HostState) -> Query {
-    let mut paths = Vec::new();
+/// What the things seen so far lead to, until there is no more.
+pub fn next(state: &HostState) -> Option<Query> {
+    let spread = UNITS.iter().flat_map(|unit| state.drop_ins(unit)).chain(state.sysctl_files());
+    let mut paths: Vec<(String, Depth)> = spread.map(|path| (path, Depth::Content)).collect();
     paths.extend(state.children(CONTAINERD_HOSTS_DIR).iter().flat_map(|prefix| registry_paths(prefix)));
     for stamp in state.stamp_paths() {
         let files = state.record::<Stamp>(&stamp).into_iter().flat_map(|stamp| stamp.files);
         paths.extend(files.map(|file| (file.path, Depth::Stat)).chain([(stamp, Depth::Content)]));
     }
     paths.retain(|(path, _)| !state.survey.paths.contains_key(path));
-    Query { paths: paths.into_iter().collect(), ..Query::default() }
+    let users =
+        UNITS.iter().filter_map(|unit| state.drop_in_value(unit, "User")).map(|(_, user)| user.to_owned());
+    let users = users.filter(|user| !state.survey.users.contains_key(user)).collect();
+    Some(Query { paths: paths.into_iter().collect(), users, ..Query::default() })
+        .filter(|next| *next != Query::default())
 }
 
 impl HostState {

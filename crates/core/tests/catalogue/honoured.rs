@@ -39,6 +39,10 @@ const VALUES: &[(&str, &str)] = &[
 const CONTEXTS: &[(&str, &str)] = &[
     ("artifacts_dir", "kubeconfig_localhost: true"),
     ("kubeconfig_localhost_ansible_host", "kubeconfig_localhost: true\nartifacts_dir: /artifacts"),
+    ("no_proxy", "http_proxy: http://proxy.example.com:3128"),
+    ("additional_no_proxy", "http_proxy: http://proxy.example.com:3128"),
+    ("no_proxy_exclude_workers", "http_proxy: http://proxy.example.com:3128"),
+    ("skip_http_proxy_on_os_packages", "http_proxy: http://proxy.example.com:3128"),
     ("kubelet_swap_behavior", "kubelet_fail_swap_on: false"),
 ];
 

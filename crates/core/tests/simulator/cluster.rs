@@ -165,7 +165,7 @@ impl Cluster {
                 survey: host.survey(&query::first(spec, wanted)),
                 ..HostState::default()
             };
-            while let Some(next) = Some(query::next(&state)).filter(|next| !next.paths.is_empty()) {
+            while let Some(next) = query::next(&state) {
                 state.survey.paths.extend(host.survey(&next).paths);
             }
             for (path, issuer) in certificate_paths(spec, wanted) {

@@ -188,7 +188,7 @@ impl Host {
             users: facts(&query.users, |name| {
                 self.users.iter().any(|user| user == name).then(|| self.uid(Some(name)))
             }),
-            listeners: Vec::new(),
+            ..Survey::default()
         }
     }
 

@@ -2,6 +2,7 @@
 //! again, and must then converge, keep its promises on the way, and leave an empty plan.
 
 mod cluster;
+mod faults;
 mod health;
 mod host;
 mod refusals;
@@ -32,7 +33,7 @@ fn errors(findings: kubeplant_core::Findings) -> Vec<Finding> {
 }
 
 fn limit(hosts: &[&str]) -> Limit {
-    Limit(Some(hosts.iter().map(ToString::to_string).collect()))
+    Limit::to(hosts.iter().copied())
 }
 
 fn apply_within(cluster: &mut Cluster, spec: &Spec, limit: &Limit, seed: u64, watch: Watch) {

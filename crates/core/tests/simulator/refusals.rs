@@ -61,7 +61,7 @@ fn another_clusters_host_is_not_taken() {
     cluster.host("node2").write(DATA, "another's", 0o600, None);
     cluster.host("node4").write(KUBELET_CONF, "another's", 0o600, None);
     let found = before_apply(&cluster, &spec, &Limit::default());
-    assert_eq!(found[..2], ["etcd.stale-data node2", "host.leftover-install node4"]);
+    assert_eq!(found, ["host.leftover-install node4", "etcd.stale-data node2"]);
 }
 
 #[test]

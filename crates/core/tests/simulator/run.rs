@@ -102,7 +102,7 @@ impl Run<'_> {
     }
 
     fn object(&mut self, kind: &str, name: &str) -> &mut Value {
-        self.cluster.api.objects.entry((kind.into(), name.into())).or_default()
+        self.cluster.api.objects.entry(format!("{kind}/{name}")).or_default()
     }
 
     /// Returns false when the action has to wait.
@@ -271,7 +271,11 @@ impl Run<'_> {
                     None,
                 );
             }
-            Action::UnmountBelow(_) | Action::Tell(_) | Action::StopPods | Action::RemovePods => {}
+            Action::UnmountBelow(_)
+            | Action::Restart(_)
+            | Action::Tell(_)
+            | Action::StopPods
+            | Action::RemovePods => {}
             other => panic!("not modelled: {other:?}"),
         }
     }
@@ -321,6 +325,7 @@ impl Run<'_> {
                     "etcd takes one learner at a time"
                 );
                 self.cluster.members.push(Member {
+                    id: 0,
                     name: String::new(),
                     peer_url: peer_url.into(),
                     learner: true,

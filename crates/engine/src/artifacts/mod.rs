@@ -81,6 +81,23 @@ impl Cache {
         Ok(store.entry(&digest, flights::source((url, verify_tls)), download).await?.path)
     }
 
+    /// Whether the file is in the cache or its server has it.
+    pub async fn reach_file(&self, url: &str, digest: Option<&str>, verify_tls: bool) -> Result<()> {
+        let Shared { store, http, .. } = &*self.0;
+        if digest.and_then(|digest| digest.parse().ok()).is_some_and(|digest| store.blob(&digest).is_file()) {
+            return Ok(());
+        }
+        let (url, credentials) = http::split_credentials(url)?;
+        http::success(http.get(url, "*/*", &credentials, verify_tls).await?).map(drop)
+    }
+
+    /// Whether a registry has the image.
+    pub async fn reach_image(&self, reference: &str, registries: &Registries) -> Result<()> {
+        let Shared { store, http, .. } = &*self.0;
+        let reference: Reference = reference.parse()?;
+        Pull::new(store, http, &reference, registries)?.resolve().await.map(drop)
+    }
+
     /// The path of an OCI archive that `ctr images import` files under the normalised `reference`.
     pub async fn image(
         &self,

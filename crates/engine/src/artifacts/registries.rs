@@ -7,7 +7,7 @@ use super::{
     Error, Result,
     flights::{self, Source},
     http::{self, Credentials},
-    reference::{DOCKER_HUB, Reference},
+    reference::{DOCKER_HUB, Reference, Version},
 };
 
 const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
@@ -93,6 +93,20 @@ impl Registries {
             }
         }
         Ok(endpoints)
+    }
+
+    /// Where a runtime would ask for the image's manifest, in order. With each: whether TLS is verified.
+    pub fn manifest_urls(&self, image: &str) -> Result<Vec<(String, bool)>> {
+        let reference: Reference = image.parse()?;
+        let resource = match &reference.version {
+            Version::Tag(tag) => format!("manifests/{tag}"),
+            Version::Pinned(digest) => format!("manifests/{digest}"),
+        };
+        Ok(self
+            .endpoints(&reference)?
+            .iter()
+            .map(|endpoint| (endpoint.url(&resource).into(), endpoint.verify_tls))
+            .collect())
     }
 
     pub(super) fn login(&self, url: &Url) -> Option<&Login> {

@@ -46,3 +46,17 @@ pub enum Error {
     #[error("{0}")]
     Other(String),
 }
+
+impl Error {
+    /// Cuts an API server's refusal at /readyz down to the checks that fail.
+    pub fn about_readiness(self) -> Error {
+        match self {
+            Error::Status { message, .. } if message.contains("[-]") => {
+                let failing =
+                    message.split("[-]").skip(1).filter_map(|check| check.split_whitespace().next());
+                Error::Other(format!("the API server waits for {}", failing.collect::<Vec<_>>().join(", ")))
+            }
+            other => other,
+        }
+    }
+}

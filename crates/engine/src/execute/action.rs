@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use kubeplant_core::Finding;
 use kubeplant_core::layout;
 use kubeplant_core::plan::{Action, Verb};
@@ -11,7 +11,7 @@ use kubeplant_protocol::{Command, FileOp};
 
 use super::{Event, Job};
 use crate::failure::Result;
-use crate::gates::signs::excerpt;
+use crate::gates::signs::{excerpt, latest};
 use crate::kubeconfig;
 use crate::remote::command;
 
@@ -41,9 +41,9 @@ impl Job<'_> {
             }
             Action::Sysctl { name, value } => remote.file(FileOp::Sysctl { name, value }).await?,
             Action::Systemctl(verb, unit) => self.systemctl(verb, unit).await?,
-            Action::Run(run) => {
-                drop(remote.run(Command { stdin: run.stdin.into(), ..command(&run.argv) }).await?)
-            }
+            Action::Run(run) => drop(
+                remote.run(Command { stdin: run.stdin.into(), env: run.env, ..command(&run.argv) }).await?,
+            ),
 
             Action::Install(artifact, fetch) => return self.install(&artifact, &fetch).await,
             Action::Pull(image, fetch) => return self.pull(&image, &fetch).await,
@@ -56,6 +56,7 @@ impl Job<'_> {
                     .await?;
             }
             Action::Manifests { kubeadm, inputs } => self.manifests(&kubeadm, inputs).await?,
+            Action::Restart(names) => self.restart(&names).await?,
             Action::StopPods => self.stop_pods().await,
             Action::RemovePods => self.remove_pods().await,
 
@@ -99,6 +100,14 @@ impl Job<'_> {
             }
             result => result.map(drop),
         }
+    }
+
+    async fn restart(&self, names: &[&str]) -> Result {
+        let containers = self.remote.cri.containers().await?;
+        let running =
+            names.iter().filter_map(|name| latest(&containers, name)).filter(|container| container.running);
+        try_join_all(running.map(|container| self.remote.cri.stop_container(&container.id, 10))).await?;
+        Ok(())
     }
 
     /// A database gets the chance to shut down cleanly: its volume outlives the cluster.

@@ -1,6 +1,6 @@
 //! Brings programs and images to a host: straight from their source, or else through the operator's machine.
 
-use kubeplant_core::layout::{self, STAGING_DIR};
+use kubeplant_core::layout;
 use kubeplant_core::plan::{Fetch, public_url};
 use kubeplant_core::spec::{Artifact, Packing};
 use kubeplant_core::world::canonical_image;
@@ -9,25 +9,11 @@ use kubeplant_core::{Finding, Severity, sha256};
 use kubeplant_protocol::{Command, Download, ErrorKind, Install, Installed, Request, Response};
 
 use super::{Event, Job};
-use crate::artifacts::{self, Login, Mirror, Registries};
+use crate::artifacts;
 use crate::failure::{Failure, Result};
 use crate::gates::{Seen, Watch};
 use crate::remote::{checked, command, unexpected};
-
-fn mismatch(artifact: &Artifact, wanted: &str, found: &str) -> Failure {
-    Finding::error(
-        "image.checksum-mismatch",
-        format!("{} {} does not have the digest that it should", artifact.name, artifact.version),
-    )
-    .with("from", public_url(&artifact.url))
-    .with("wanted", wanted)
-    .with("found", found)
-    .fix(format!(
-        "check that the source has this version for this architecture; for another build of it, set {}",
-        artifact.digest_variable
-    ))
-    .into()
-}
+use crate::sources::{architecture, mismatch, registries, staged};
 
 async fn open(path: &std::path::Path) -> Result<tokio::fs::File> {
     tokio::fs::File::open(path)
@@ -38,7 +24,7 @@ async fn open(path: &std::path::Path) -> Result<tokio::fs::File> {
 impl Job<'_> {
     pub(super) async fn install(&self, artifact: &Artifact, fetch: &Fetch) -> Result<bool> {
         let digest = artifact.digest.clone().unwrap_or_default();
-        let from = format!("{STAGING_DIR}/{}", artifact.name);
+        let from = staged(artifact);
         let mut stamp =
             Stamp { digest, directory: artifact.directory.clone(), files: Vec::new(), unavailable: None };
         match self.download(artifact, &stamp.digest, &from, fetch).await {
@@ -100,14 +86,14 @@ impl Job<'_> {
                 url: artifact.url.clone(),
                 path: path.into(),
                 digest: digest.into(),
-                env: Vec::new(),
+                env: fetch.env.clone(),
                 verify_tls: fetch.verify_tls,
             };
             let Err(error) = self.remote.connection.call(Request::Download(download)).await else {
                 return Ok(());
             };
             match error.kind {
-                ErrorKind::DigestMismatch { found } => return Err(mismatch(artifact, digest, &found)),
+                ErrorKind::DigestMismatch { found } => return Err(mismatch(artifact, &found).into()),
                 ErrorKind::Disconnected => return Err(error.into()),
                 // The source was reached, and would tell this machine the same.
                 ErrorKind::Http(404) => return Err(failed.with("saw", error.message).into()),
@@ -117,8 +103,8 @@ impl Job<'_> {
         let file =
             self.run.cache.file(&artifact.url, digest, fetch.verify_tls).await.map_err(
                 |error| match error {
-                    artifacts::Error::DigestMismatch { found } => mismatch(artifact, digest, &found),
-                    other => failed.with("saw", format!("on this machine: {other}")).into(),
+                    artifacts::Error::DigestMismatch { found } => mismatch(artifact, &found),
+                    other => failed.with("saw", format!("on this machine: {other}")),
                 },
             )?;
         self.remote
@@ -140,12 +126,11 @@ impl Job<'_> {
             let Err(error) = cri.pull(image).await else { return Ok(true) };
             failed = failed.with("saw", format!("on the host: {error}"));
         }
-        let architecture =
-            match self.run.world.hosts.get(&self.host.name).map(|state| state.system.architecture.as_str()) {
-                Some("aarch64") => "arm64",
-                _ => "amd64",
-            };
-        let archive = self.run.cache.image(image, architecture, &self.registries()).await;
+        let archive = self
+            .run
+            .cache
+            .image(image, architecture(self.run.world, self.host), &registries(self.host))
+            .await;
         let archive = archive.map_err(|error| failed.with("saw", format!("on this machine: {error}")))?;
         let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
         let import = Command {
@@ -164,28 +149,5 @@ impl Job<'_> {
         let listed = async || Seen::when(cri.images().await?.contains(&reference), "it is not listed");
         self.until("the runtime lists the image", Watch::nothing(), listed).await?;
         Ok(true)
-    }
-
-    fn registries(&self) -> Registries {
-        let settings = &self.host.settings;
-        let mut mirrors = Vec::new();
-        for registry in &settings.containerd_registries_mirrors {
-            let mirror = |host: &str, skip_verify: Option<bool>, override_path: Option<bool>| Mirror {
-                prefix: registry.prefix.0.clone(),
-                host: host.to_owned(),
-                skip_verify: skip_verify.unwrap_or(false),
-                override_path: override_path.unwrap_or(false),
-            };
-            mirrors.extend(
-                registry.mirrors.iter().map(|own| mirror(&own.host, own.skip_verify, own.override_path)),
-            );
-            mirrors.extend(registry.server.as_ref().map(|server| mirror(server, None, None)));
-        }
-        let logins = settings.containerd_registry_auth.iter().map(|login| Login {
-            registry: login.registry.0.clone(),
-            username: login.username.clone(),
-            password: login.password.clone(),
-        });
-        Registries { mirrors, logins: logins.collect() }
     }
 }

@@ -9,7 +9,7 @@ mod proof;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -24,7 +24,11 @@ use crate::clients::Kube;
 use crate::control::Control;
 use crate::failure::{Failure, Result, STEP_FAILED};
 use crate::keyring::Keyring;
+use crate::probe::stall::newly_closed;
 use crate::remote::Remote;
+
+/// How long a wait goes on before the network is tried again.
+const STALL: Duration = Duration::from_secs(3);
 
 /// Steps are named by their position in the plan.
 pub enum Event<'a> {
@@ -57,6 +61,8 @@ pub(crate) struct Run<'a> {
     cache: Cache,
     /// The id of each joining host's bootstrap token.
     tokens: Mutex<HashMap<String, String>>,
+    /// Since when each step that waits has done so.
+    waits: Mutex<HashMap<usize, Instant>>,
 }
 
 /// One step in progress.
@@ -76,36 +82,64 @@ pub async fn execute(
     report: &dyn Fn(Event),
 ) -> Result {
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &plan.supplies));
-    let cache = Cache::new(
-        spec.cluster.download_cache_dir.as_ref().map_or_else(Cache::default_directory, Into::into),
-    );
-    let run = Run { fleet, spec, world, control, plan, report, cache, tokens: Mutex::default() };
+    let cache = crate::sources::cache(spec);
+    let run = Run {
+        fleet,
+        spec,
+        world,
+        control,
+        plan,
+        report,
+        cache,
+        tokens: Mutex::default(),
+        waits: Mutex::default(),
+    };
 
     let mut missing: Vec<usize> = plan.steps.iter().map(|step| step.needs.len()).collect();
     let mut waiters = vec![Vec::new(); plan.steps.len()];
     for (index, step) in plan.steps.iter().enumerate() {
         step.needs.iter().for_each(|need| waiters[*need].push(index));
     }
-    let mut running: FuturesUnordered<_> =
-        (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
-    while let Some(done) = running.next().await {
-        for &waiter in &waiters[done?] {
-            missing[waiter] -= 1;
-            if missing[waiter] == 0 {
-                running.push(run.step(waiter));
+    let steps = async {
+        let mut running: FuturesUnordered<_> =
+            (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
+        while let Some(done) = running.next().await {
+            for &waiter in &waiters[done?] {
+                missing[waiter] -= 1;
+                if missing[waiter] == 0 {
+                    running.push(run.step(waiter));
+                }
             }
         }
+        Ok(())
+    };
+    tokio::select! {
+        done = steps => done,
+        finding = run.watch_network() => Err(finding.into()),
     }
-    Ok(())
 }
 
 impl<'a> Run<'a> {
+    /// Ends when a wait has gone on for a while and a path that it may need has closed.
+    async fn watch_network(&self) -> Finding {
+        loop {
+            tokio::time::sleep(STALL).await;
+            let waits = self.waits.lock().map(|waits| waits.clone()).unwrap_or_default();
+            let stalled = waits.iter().filter(|(_, since)| since.elapsed() > STALL);
+            let hosts = stalled.map(|(step, _)| &*self.plan.steps[*step].host).collect();
+            if let Some(finding) = newly_closed(self.fleet, self.spec, self.world, &hosts).await {
+                return finding;
+            }
+        }
+    }
+
     async fn step(&'a self, index: usize) -> Result<usize> {
         let (step, began) = (&self.plan.steps[index], Instant::now());
         let mut changed = false;
         for action in &step.actions {
             (self.report)(Event::Began { step: index, action });
             let performed = async { self.job(index, &step.host)?.perform(action).await }.await;
+            self.waits.lock().map(|mut waits| waits.remove(&index)).ok();
             changed |= performed.map_err(|failure| self.explain(index, action, failure))?;
         }
         (self.report)(Event::Done { step: index, changed, seconds: began.elapsed().as_secs_f64() });
@@ -126,6 +160,7 @@ impl<'a> Run<'a> {
         }
         let doing = action.describe().filter(|_| finding.id == STEP_FAILED).map(|text| ("tried", text));
         finding.evidence.splice(0..0, [("step", step.name.clone())].into_iter().chain(doing));
+        let mut finding = Box::new(kubeplant_core::rules::name_cause(*finding));
         if finding.fix.is_empty() {
             finding.fix = "mend the cause and run the same command again; it goes on from here".into();
         }
@@ -142,6 +177,9 @@ impl Job<'_> {
     }
 
     pub fn report(&self, event: Event) {
+        if let (Event::Waiting { step, .. }, Ok(mut waits)) = (&event, self.run.waits.lock()) {
+            waits.entry(*step).or_insert_with(Instant::now);
+        }
         (self.run.report)(event);
     }
 }

@@ -18,6 +18,8 @@ use crate::gates::{Seen, Watch};
 /// Enough for several full-size packets, so that a wrong MTU shows.
 const ECHO_BYTES: u32 = 16 << 10;
 const PROBE_MS: u32 = 1000;
+/// After their API server was away, kube-proxy and CoreDNS wait up to 60 s before they watch again, and may need two tries.
+const CATCH_UP_SECONDS: u64 = 150;
 
 struct Pod<'a> {
     job: Job<'a>,
@@ -152,7 +154,14 @@ impl Pod<'_> {
         let finding = Finding::error("service.unreachable", "pods reach each other, but not a Service")
             .with("tried", format!("{} -> {service} tcp 80", self.ip))
             .fix("see kube-proxy's log on this node, and that the controller manager runs");
-        self.expect(echo((service, 80).into()), |_| Ok(()), "a pod reaches a Service", 60, finding).await
+        self.expect(
+            echo((service, 80).into()),
+            |_| Ok(()),
+            "a pod reaches a Service",
+            CATCH_UP_SECONDS,
+            finding,
+        )
+        .await
     }
 
     async fn resolves(&self, dns: Ipv4Addr, name: &str, service: IpAddr) -> Result {
@@ -166,7 +175,7 @@ impl Pod<'_> {
                 "the answer is not the Service's address",
             )
         };
-        self.expect(probe, judge, "a pod resolves a Service's name", 60, finding).await
+        self.expect(probe, judge, "a pod resolves a Service's name", CATCH_UP_SECONDS, finding).await
     }
 }
 

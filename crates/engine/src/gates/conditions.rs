@@ -121,14 +121,7 @@ impl Job<'_> {
                 )?;
             }
         }
-        kube.text("/readyz").await.map_err(|error| match error {
-            clients::Error::Status { message, .. } if message.contains("[-]") => {
-                let failing =
-                    message.split("[-]").skip(1).filter_map(|check| check.split_whitespace().next());
-                Seen::NotYet(format!("the API server waits for {}", failing.collect::<Vec<_>>().join(", ")))
-            }
-            other => other.into(),
-        })?;
+        kube.text("/readyz").await.map_err(clients::Error::about_readiness)?;
         for port in [CONTROLLER_MANAGER_PORT, SCHEDULER_PORT] {
             self.remote.connection.open(Request::Tunnel(loopback(port))).await?;
         }

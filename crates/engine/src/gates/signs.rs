@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use kubeplant_core::Finding;
 use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, KUBELET_UNIT};
+use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
 
 use crate::clients::cri::Container;
 use crate::execute::Job;
-use crate::failure::{Failure, Result, STEP_FAILED};
-use crate::remote::{command, tail};
+use crate::failure::{Result, STEP_FAILED};
+use crate::remote::tail;
 
 /// What to keep an eye on, on the job's host, and for how long.
 pub struct Watch {
@@ -96,11 +97,12 @@ impl Job<'_> {
     async fn judge_exit(&self, container: &Container) -> Result {
         let cri = &self.remote.cri;
         let Ok(status) = cri.container_status(&container.id).await else { return Ok(()) };
-        // The kubelet retries once at once, and one exit may be no more than a lost lease.
-        if status.exit_code == 0 || container.attempt == 0 {
+
+        let (is_first, is_old) = (container.attempt == 0, container.created_ns < self.began_ns());
+        if status.exit_code == 0 || (is_first && is_old) {
             return Ok(());
         }
-        if container.created_ns < self.began_ns() {
+        if is_old {
             // It failed before this run, perhaps of a cause that is mended now, and the kubelet would hold it back
             // for minutes. Without the old sandbox it starts at once.
             for sandbox in
@@ -113,23 +115,18 @@ impl Job<'_> {
             }
             return Ok(());
         }
-        let log =
-            self.remote.run(command(["tail", "-n", "400", "--", &status.log_path])).await.unwrap_or_default();
-        // Each line starts with its time, its stream and a flag.
-        let log: Vec<&str> = log
-            .lines()
-            .map(|line| line.splitn(4, ' ').nth(3).unwrap_or_default())
-            .chain([&*status.message])
-            .collect();
+        let how = if is_first { "exited" } else { "keeps exiting," };
         let finding = Finding::error(
             "container.exited",
-            format!("{} keeps exiting, with status {}", container.name, status.exit_code),
-        );
-        Err(Failure::from(
-            finding
-                .with("pod", format!("{}/{}", container.namespace, container.pod))
-                .with_all("log", excerpt(&log.join("\n"))),
-        ))
+            format!("{} {how} with status {}", container.name, status.exit_code),
+        )
+        .with("pod", format!("{}/{}", container.namespace, container.pod))
+        .with_all("log", excerpt(&self.remote.container_log(&status).await));
+        // The kubelet retries once at once, and one exit may be no more than a lost lease.
+        match is_first && name_cause(finding.clone()).id != "cp.bad-flag" {
+            true => Ok(()),
+            false => Err(finding.into()),
+        }
     }
 }
 

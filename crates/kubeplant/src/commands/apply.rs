@@ -1,37 +1,15 @@
 //! `check`, `plan` and `apply`: each does what the one before it does, and goes one further.
 
-use kubeplant_core::plan::{self, Plan};
-use kubeplant_core::{Finding, rules};
-use kubeplant_engine::probe;
+use kubeplant_core::Finding;
 
+use crate::checks::{Checked, Depth};
 use crate::output::count;
 use crate::project::{Needs, Project};
-use crate::session::{Session, View, with_hosts};
+use crate::session::{Session, with_hosts};
 use crate::{Exit, Outcome};
 
 /// A round brings back what the next one needs to see: first etcd, then the API.
 const ROUNDS: usize = 3;
-
-/// Looks, applies the rules and plans. The network is probed unless there is nothing to do, or when `thorough`.
-async fn checked(session: &Session<'_>, thorough: bool) -> Outcome<(View, Plan)> {
-    let (project, mut view) = (session.project, session.look().await?);
-    let mut findings = std::mem::take(&mut view.findings);
-    let (spec, world, limit) = (&view.spec, &view.world, &project.limit);
-    // What the rules would say about a host that was not reached only repeats that.
-    let unreached = findings.has_errors() && project.args.ignore.is_empty();
-    let ruled = rules::before_apply(spec, world, limit).into_iter();
-    findings.extend(
-        ruled.filter(|finding| !unreached || finding.hosts.iter().any(|host| world.hosts.contains_key(host))),
-    );
-    let plan = project.judge(findings, project.output.failure()).map(|()| plan::apply(spec, world, limit));
-    if thorough || !plan.as_ref().is_ok_and(|plan| plan.steps.is_empty()) {
-        project.output.busy("probing the network between the hosts");
-        let network = probe(&session.fleet, spec, world).await;
-        project.output.idle();
-        project.judge(rules::network(spec, world, limit, &network), project.output.failure())?;
-    }
-    Ok((view, plan?))
-}
 
 pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
     if offline {
@@ -42,10 +20,11 @@ pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
         return Ok(());
     }
     with_hosts(project, Needs::Everything, None, async |session| {
-        let (view, _) = checked(session, true).await?;
+        let checked = session.check(Depth::Thorough).await?;
+        checked.is_whole(project.output)?;
         project.output.conclude(format!(
             "Nothing stands in the way of apply on {}.",
-            count(view.world.hosts.len(), "host")
+            count(checked.view.world.hosts.len(), "host")
         ));
         Ok(())
     })
@@ -54,8 +33,10 @@ pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
 
 pub async fn plan(project: &Project<'_>, exit_code: bool) -> Outcome {
     with_hosts(project, Needs::Everything, None, async |session| {
-        let (_, plan) = checked(session, false).await?;
-        project.output.plan(&plan);
+        let checked = session.check(Depth::Planning).await?;
+        let plan = &checked.plan;
+        project.output.plan(plan);
+        checked.is_whole(project.output)?;
         project.output.conclude(match plan.changes() {
             0 if plan.partial => "etcd or the API did not answer, so there may be more to do.".to_owned(),
             0 if plan.steps.is_empty() => "The cluster matches the inventory.".to_owned(),
@@ -71,10 +52,9 @@ pub async fn apply(project: &Project<'_>, yes: bool) -> Outcome {
     let output = project.output;
     with_hosts(project, Needs::Everything, Some("apply"), async |session| {
         for _ in 0..ROUNDS {
-            let (view, plan) = checked(session, false).await?;
-            session.confirm(&plan, yes, "Apply these changes?").await?;
-            session.run(&view, &plan).await?;
-            if !plan.partial {
+            let checked = round(session, yes).await?;
+            if !checked.plan.partial {
+                checked.is_whole(output)?;
                 output.conclude(match output.changed() {
                     0 => "The cluster matches the inventory. Nothing was changed.".to_owned(),
                     changed => format!(
@@ -87,7 +67,25 @@ pub async fn apply(project: &Project<'_>, yes: bool) -> Outcome {
         }
         let finding =
             Finding::error("run.unsettled", "etcd or the API server does not stay up long enough to finish");
-        Err(output.stop(finding.fix("see `kubeplant status`, and bring back the hosts that are down")))
+        Err(output.stop(finding.fix("see `kubeplant doctor`, and bring back the hosts that are down")))
     })
     .await
+}
+
+async fn round(session: &Session<'_>, yes: bool) -> Outcome<Checked> {
+    let checked = session.check(Depth::Fetching).await?;
+    let work = async {
+        session.confirm(&checked.plan, yes, "Apply these changes?").await?;
+        let opening = checked.plan.until_firewalls_are_open();
+        if opening.steps.is_empty() {
+            return session.run(&checked.view, &checked.plan).await.map(|()| None);
+        }
+        // A closed firewall hides every other fault on its paths, so they are tried again behind it.
+        session.run(&checked.view, &opening).await?;
+        let again = session.check(Depth::Fetching).await?;
+        session.run(&again.view, &again.plan).await.map(|()| Some(again))
+    };
+    let done = work.await;
+    session.tidy(&checked).await;
+    Ok(done?.unwrap_or(checked))
 }

@@ -76,7 +76,7 @@ impl Output {
         self.secrets.borrow_mut().add(secrets);
     }
 
-    fn safe(&self, text: &str) -> String {
+    pub fn safe(&self, text: &str) -> String {
         self.secrets.borrow().mask(text)
     }
 
@@ -176,6 +176,9 @@ impl Output {
         match (exit, self.conclusion.take()) {
             _ if self.json => {
                 self.line(json!({"type": "summary", "ok": exit == Exit::Done, "changed": self.changed(), "seconds": seconds(elapsed)}));
+            }
+            (Exit::Refused | Exit::Failed, Some(conclusion)) => {
+                self.write(std::io::stderr(), &format!("{conclusion} ({elapsed:.1} s)\n"))
             }
             (Exit::Refused, _) => self.write(std::io::stderr(), "No host was changed.\n"),
             (Exit::Failed, _) => {

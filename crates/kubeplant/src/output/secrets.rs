@@ -31,7 +31,8 @@ impl Secrets {
         let masked = self.known.iter().fold(text.to_owned(), |text, secret| {
             if text.contains(secret) { text.replace(secret, MASK) } else { text }
         });
-        mask_logins(&masked).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+        mask_tokens(&mask_logins(&masked))
+            .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
     }
 }
 
@@ -46,6 +47,23 @@ fn mask_logins(text: &str) -> String {
             .map_or(part.to_owned(), |at| format!("{MASK}{}", &part[at..]))
     };
     text.split("://").enumerate().map(mask).collect::<Vec<_>>().join("://")
+}
+
+/// Masks what has the shape of a bootstrap token or a JSON web token. A host's log may quote either.
+fn mask_tokens(text: &str) -> String {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let is_token = |word: &str| {
+        let plain = |part: &str, length: usize| {
+            part.len() == length && part.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+        };
+        let bootstrap = word.split_once('.').is_some_and(|(id, secret)| plain(id, 6) && plain(secret, 16));
+        bootstrap || (word.starts_with("eyJ") && word.matches('.').count() >= 2)
+    };
+    let mask = |piece: &str| {
+        let word = piece.trim_end_matches(|c: char| !in_word(c));
+        if is_token(word) { format!("{MASK}{}", &piece[word.len()..]) } else { piece.to_owned() }
+    };
+    text.split_inclusive(|c: char| !in_word(c)).map(mask).collect()
 }
 
 #[cfg(test)]
@@ -64,6 +82,10 @@ mod tests {
             r#"a ********, "********", +********, ab"#
         );
         assert_eq!(secrets.mask("a@b https://u:p@w@host/x@y"), "a@b https://********@host/x@y");
+        assert_eq!(
+            secrets.mask("token=abcdef.0123456789abcdef, Bearer eyJa.b-c.d é"),
+            "token=********, Bearer ******** é"
+        );
         assert_eq!(secrets.mask("\x1b[2J"), "\u{fffd}[2J");
     }
 }

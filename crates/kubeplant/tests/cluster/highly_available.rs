@@ -101,6 +101,7 @@ fn stock_kubeadm_works(site: &Site) {
     site.kubectl(1, "wait --for=create node/node4 --timeout=120s");
     site.kubectl(1, "wait --for=condition=Ready node/node4 --timeout=120s");
     site.apply();
+    site.assert_no_alarm(&["check", "doctor"]);
     site.sh(4, "grep https://127.0.0.1:6443 /etc/kubernetes/kubelet.conf");
 }
 

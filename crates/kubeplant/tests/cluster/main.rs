@@ -1,13 +1,14 @@
-//! kubeplant as its users run it, against real hosts and real Kubernetes. The tests take turns.
+//! kubeplant as its users run it, against real hosts and real Kubernetes. Those with a cluster take turns.
 //! Those whose names start with `slow_` run only with `scripts/test --all`.
 //! With `KUBEPLANT_TEST_KEEP` set, a test that fails leaves its lab, `cluster`, running until the next one starts.
 
 #![allow(clippy::print_stderr, reason = "a failed test shows the runs that led up to it")]
 
+mod causes;
 mod failures;
 mod highly_available;
 mod interruptions;
-mod network;
+
 mod one_host;
 mod site;
 mod topologies;

@@ -30,6 +30,7 @@ fn install_change_and_reset() {
     site.set("");
     site.lab.heal().unwrap();
     assert!(site.apply().has_proved());
+    site.assert_no_alarm(&["check", "doctor"]);
 }
 
 fn installs_only_when_told_to(site: &Site) {
@@ -99,7 +100,7 @@ fn changes_are_shown_and_made(site: &Site) {
 
 fn a_bad_flag_is_named_and_can_be_taken_back(site: &Site) {
     let run = site.expect(r#"apply --yes -e '{"kube_kubeadm_scheduler_extra_args": {"bogus": "1"}}'"#, 1);
-    let finding = run.finding("container.exited");
+    let finding = run.finding("cp.bad-flag");
     assert!(
         finding["hosts"][0] == "node1" && finding["evidence"].to_string().contains("unknown flag: --bogus"),
         "{finding}"

@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use kubeplant_lab::{Lab, Lock, Roles};
@@ -12,7 +13,7 @@ pub struct Site {
     pub lab: Lab,
     pub inventory: PathBuf,
     /// Last, so that the hosts are gone before the next test begins.
-    _turn: Lock,
+    _turn: Option<Lock>,
 }
 
 /// A finished run with `--output json`.
@@ -51,7 +52,21 @@ impl Drop for Site {
 impl Site {
     pub fn start(hosts: u32, roles: &Roles) -> Site {
         let turn = Lab::exclusive().unwrap();
-        let lab = Lab::start("cluster", hosts).unwrap();
+        Site::on(Lab::start("cluster", hosts).unwrap(), roles, Some(turn))
+    }
+
+    /// Its hosts have firewalls, a proxy, openssl and strace, all turned off.
+    pub fn equipped(hosts: u32, roles: &Roles) -> Site {
+        let turn = Lab::exclusive().unwrap();
+        Site::on(Lab::start_equipped("cluster", hosts).unwrap(), roles, Some(turn))
+    }
+
+    /// Equipped hosts that never get a cluster, and so need not wait for their turn.
+    pub fn bare(name: &str, hosts: u32, roles: &Roles) -> Site {
+        Site::on(Lab::start_equipped(name, hosts).unwrap(), roles, None)
+    }
+
+    fn on(lab: Lab, roles: &Roles, turn: Option<Lock>) -> Site {
         let inventory = lab.write_inventory(&lab.dir().join("inventory"), roles).unwrap();
         Site { lab, inventory, _turn: turn }
     }
@@ -73,11 +88,7 @@ impl Site {
     }
 
     pub fn run(&self, line: &str) -> Run {
-        let output = self.command(line).args(["--output", "json"]).output().unwrap();
-        let (stdout, stderr) =
-            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-        let events: Vec<Value> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let run = Run { code: output.status.code(), events, text: stdout + &stderr };
+        let run = Run::of(self.command(line).args(["--output", "json"]).output().unwrap());
         let summary = run.events.last().unwrap_or_else(|| panic!("{}", run.text));
         eprintln!("kubeplant {line}: {summary}");
         assert!(summary["type"] == "summary" && summary["ok"] == (run.code == Some(0)), "{}", run.text);
@@ -161,6 +172,28 @@ impl Site {
         hosts.into_iter().map(|host| self.sh(host, script)).collect()
     }
 
+    /// Runs each command while other threads keep every core busy. None may find anything.
+    #[track_caller]
+    pub fn assert_no_alarm(&self, commands: &[&str]) {
+        let done = AtomicBool::new(false);
+        let runs: Vec<_> = std::thread::scope(|scope| {
+            for _ in 0..2 * std::thread::available_parallelism().unwrap().get() {
+                scope.spawn(|| {
+                    while !done.load(Ordering::Relaxed) {
+                        std::hint::spin_loop()
+                    }
+                });
+            }
+            let runs =
+                commands.iter().map(|line| self.command(line).args(["--output", "json"]).output()).collect();
+            done.store(true, Ordering::Relaxed);
+            runs
+        });
+        for run in runs.into_iter().map(|output| Run::of(output.unwrap())) {
+            assert!(run.code == Some(0) && run.findings().is_empty(), "{}", run.text);
+        }
+    }
+
     pub fn wait_until_healthy(&self) {
         eventually("the cluster is healthy", || {
             Some(self.run("status"))
@@ -171,17 +204,25 @@ impl Site {
 }
 
 impl Run {
+    pub fn of(output: Output) -> Run {
+        let (stdout, stderr) =
+            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+        let events: Vec<Value> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        Run { code: output.status.code(), events, text: stdout + &stderr }
+    }
+
     pub fn of_type(&self, kind: &str) -> Vec<&Value> {
         self.events.iter().filter(|event| event["type"] == kind).collect()
     }
 
+    /// The hosts share this machine's disk, so the warning that it is slow may be true at any time.
     pub fn findings(&self) -> Vec<&Value> {
-        self.of_type("finding")
+        self.of_type("finding").into_iter().filter(|finding| finding["id"] != "etcd.slow-disk").collect()
     }
 
     #[track_caller]
     pub fn finding(&self, id: &str) -> &Value {
-        self.findings()
+        self.of_type("finding")
             .into_iter()
             .find(|finding| finding["id"] == id)
             .unwrap_or_else(|| panic!("no {id} in:\n{}", self.text))

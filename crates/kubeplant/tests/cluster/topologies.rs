@@ -24,6 +24,7 @@ fn etcd_on_its_own_hosts_and_a_worker_on_another_subnet_behind_a_bastion() {
     site.sh(5, "hostnamectl set-hostname fresh-image");
 
     let run = site.apply();
+    site.assert_no_alarm(&["check", "doctor"]);
     assert!(run.has_proved() && !run.text.contains("s3cret"));
     site.sh(
         6,

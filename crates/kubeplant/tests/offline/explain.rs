@@ -66,9 +66,25 @@ fn the_schema_and_the_reference_have_every_setting() {
 
 #[test]
 fn the_committed_copies_are_current() {
-    for (flag, file) in [("--reference", "settings.md"), ("--schema", "settings.schema.json")] {
+    for (flag, file) in [
+        ("--reference", "settings.md"),
+        ("--schema", "settings.schema.json"),
+        ("--troubleshooting", "troubleshooting.md"),
+    ] {
         let committed = std::fs::read_to_string(format!("{}/../../docs/{file}", env!("CARGO_MANIFEST_DIR")));
         let current = Site::new(&[]).run(&format!("explain {flag}")).stdout;
         assert!(committed.unwrap() == current, "docs/{file} is stale: run scripts/generate");
     }
+}
+
+#[test]
+fn a_findings_id_is_explained() {
+    let site = Site::new(&[]);
+    let run = site.run("explain net.port-dropped");
+    assert!(
+        run.status == 0 && run.stdout.contains("security group") && run.stdout.contains("etcd.no-quorum"),
+        "{run:#?}"
+    );
+    let run = site.run("explain net.port-droped");
+    assert!(run.status == 2 && run.stderr.contains("net.port-dropped"), "{run:#?}");
 }

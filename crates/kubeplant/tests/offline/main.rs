@@ -6,6 +6,7 @@ mod explain;
 mod init;
 mod mistakes;
 mod old;
+mod reports;
 mod secrets;
 mod site;
 mod waivers;

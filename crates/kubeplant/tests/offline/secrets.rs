@@ -25,7 +25,7 @@ fn passwords_are_masked_in_lists_templates_and_snippets() {
     let variables = "registry_password: reg-s3cret
 motd: 'the word is {{ registry_password | upper }}'
 kubelet_max_pods: '{{ registry_password }}'
-http_proxy: http://user:proxy-s3cret@198.51.100.1:3128
+http_proxy: user:proxy-s3cret@198.51.100.1:3128
 containerd_registry_auth: [{registry: a/b, username: u, password: login-s3cret}]
 crio_registry_auth: [{registry: a.example, auth: coded-s3cret}]
 ";

@@ -45,7 +45,7 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
     // The members that stay have quorum of the whole, so each removal is safe, and they go one at a time.
     let mut left = kept.clone();
     for (host, state) in &hosts {
-        let peer_url = host.etcd_peer_url();
+        let peer_url = world.peer_url(host);
         let mut gone = kept.clone();
         if let Some(via) =
             via.filter(|_| world.members.iter().flatten().any(|member| member.peer_url == peer_url))

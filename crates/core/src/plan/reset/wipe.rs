@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{runs_etcd, runs_kubelet};
 use crate::layout::*;
 use crate::plan::draft::Draft;
-use crate::plan::{Action, File, Run, Verb};
+use crate::plan::{Action, File, firewall};
 use crate::render::system;
 use crate::spec::Host;
 use crate::world::HostState;
@@ -26,12 +26,12 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
         draft.actions.extend(state.has(path).then(|| Action::RemoveTree(path.into())))
     };
     if kubelet {
-        retire(&mut draft, state, KUBELET_UNIT);
+        draft.retire(KUBELET_UNIT);
         wipe_node(&mut draft, host, state);
         tree(&mut draft, KUBE_DIR);
     }
     if etcd {
-        retire(&mut draft, state, ETCD_UNIT);
+        draft.retire(ETCD_UNIT);
         draft.remove(ETCD_ENV);
         // The directory may be a disk of its own, or hold more than etcd's. Only `member` is etcd's.
         tree(&mut draft, &host.etcd_member_dir());
@@ -55,7 +55,16 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
     }) {
         state.record::<Stamp>(&stamp).into_iter().flat_map(Stamp::added).for_each(|path| draft.remove(&path));
     }
-    draft.edit(&host.settings.sysctl_file_path, |text| system::sysctl_file(text, &IndexMap::new()));
+    for path in [&host.settings.sysctl_file_path, SYSCTL_CONF] {
+        draft.edit(path, |text| system::sysctl_file(text, &IndexMap::new()));
+    }
+    state
+        .sysctl_files()
+        .iter()
+        .filter(|path| path.ends_with(system::OVERRULE))
+        .for_each(|path| draft.remove(path));
+    firewall::close(&mut draft, state);
+    tree(&mut draft, DOWNLOAD_DIR);
     if !draft.is_empty() {
         draft.actions.insert(0, Action::Write(File::text(RESET_RECORD, encode(Reset { copy }), 0o600)));
         draft.push(Action::run("have systemd forget the units", &["systemctl", "daemon-reload"]));
@@ -72,13 +81,6 @@ fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&s
     entry.link.is_none() && !mounted && entry.children.iter().all(|child| own.contains(&child.as_str()))
 }
 
-fn retire(draft: &mut Draft, state: &HostState, unit: &'static str) {
-    if state.unit(unit).is_some() {
-        draft.actions.extend([Action::Systemctl(Verb::Stop, unit), Action::Systemctl(Verb::Disable, unit)]);
-    }
-    draft.remove(&unit_file(unit));
-}
-
 fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     if state.is_running(CONTAINERD_UNIT) {
         // A volume may be served through the cluster's own network, which must outlast its last write.
@@ -88,28 +90,21 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
             Action::RemovePods,
         ]);
     }
-    let script = |purpose: &str, stdin, argument: &str| {
-        Action::Run(Run {
-            purpose: purpose.into(),
-            argv: ["sh", "-s", argument].map(String::from).into(),
-            stdin,
-        })
-    };
     let ours = !shares_runtime(host, state)
         && (draft.is_ours(&unit_file(CONTAINERD_UNIT)) || state.has(&installed("containerd")));
-    draft.push(script(
+    draft.push(Action::script(
         "end whatever is left of the pods",
         include_str!("end-pods.sh"),
-        if ours { "runtime" } else { "pods" },
+        &[if ours { "runtime" } else { "pods" }],
     ));
     if ours {
         wipe_runtime(draft, host, state);
     }
-    retire(draft, state, ROUTED_UNIT);
-    draft.push(script(
+    draft.retire(ROUTED_UNIT);
+    draft.push(Action::script(
         "take away the pod network and kube-proxy's rules",
         include_str!("clear-network.sh"),
-        "all",
+        &[],
     ));
     // The pods are gone, so nothing mounts a volume again. Removal itself refuses to cross a mount.
     for path in [KUBELET_DIR, "/var/log/pods", "/var/log/containers", "/run/cni/networks/routed"] {
@@ -119,12 +114,17 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         draft.remove(ROOT_KUBECONFIG);
     }
     draft.remove(CNI_CONFIG);
+    for aside in state.children(CNI_CONFIG_DIR).iter().filter_map(|name| name.strip_suffix(ORIGINAL)) {
+        let path = format!("{CNI_CONFIG_DIR}/{aside}");
+        draft.push(Action::Rename { from: original(&path), to: path });
+    }
+    draft.give_back(CONTAINERD_PROXY);
     draft.remove(MODULES_FILE);
     draft.give_back(BALANCER_CONFIG);
 }
 
 fn wipe_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
-    retire(draft, state, CONTAINERD_UNIT);
+    draft.retire(CONTAINERD_UNIT);
     draft.actions.extend([
         Action::UnmountBelow("/run/containerd".into()),
         Action::RemoveTree("/run/containerd".into()),

@@ -91,8 +91,10 @@ fn usable(scope: &mut Scope, host: &Host) {
 
 fn distinct(scope: &mut Scope) {
     let mut holders: IndexMap<Ipv4Addr, Vec<&str>> = IndexMap::new();
+    // An address that only the host gave is judged with its other addresses at hand.
     for host in &scope.spec.hosts {
-        let addresses = [host.ip].into_iter().chain((host.access_ip != host.ip).then_some(host.access_ip));
+        let addresses =
+            host.own.ip.into_iter().chain(host.own.access_ip.filter(|ip| Some(*ip) != host.own.ip));
         addresses
             .filter(|ip| !ip.is_unspecified())
             .for_each(|ip| holders.entry(ip).or_default().push(&host.name));

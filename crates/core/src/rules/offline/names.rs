@@ -33,7 +33,8 @@ fn valid(scope: &mut Scope, host: &Host) {
         return scope.report_on(name, &[], finding.fix(format!("rename the host to {}", proposal(name))));
     }
     let renames = host.settings.override_system_hostname;
-    let chosen = host.own.kube_override_hostname.is_some();
+    // Until the host has given its own name, the inventory's stands in for it.
+    let chosen = host.own.kube_override_hostname.is_some() || *node != name.to_lowercase();
     if host.is_node() && (chosen || renames) && !(is_dns_name(node) && node.len() <= NODE_NAME) {
         let fix = match node == name {
             true => format!("rename the host to {}", proposal(node)),

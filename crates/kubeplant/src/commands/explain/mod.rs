@@ -1,5 +1,6 @@
 //! `explain`: what a name means. The schema and the reference page come from the same catalogue.
 
+mod finding;
 mod reference;
 mod schema;
 mod variable;
@@ -25,8 +26,10 @@ struct Subject {
 
 type Rows = Vec<(&'static str, String)>;
 
-const SUBJECTS: &[Subject] =
-    &[Subject { kind: "variable", describe: variable::describe, suggest: variable::suggest }];
+const SUBJECTS: &[Subject] = &[
+    Subject { kind: "variable", describe: variable::describe, suggest: variable::suggest },
+    Subject { kind: "finding", describe: finding::describe, suggest: finding::suggest },
+];
 
 pub fn explain(topic: &Topic, output: &Output) -> Outcome {
     match &topic.name {
@@ -36,7 +39,7 @@ pub fn explain(topic: &Topic, output: &Output) -> Outcome {
             output.document(&schema::text(&schema), || json!({"type": "schema", "schema": schema}));
         }
         None => {
-            let page = reference::page();
+            let page = if topic.troubleshooting { finding::page() } else { reference::page() };
             output.document(&page, || json!({"type": "reference", "content": page}));
         }
     }

@@ -31,6 +31,9 @@ pub enum Arguments {
         /// `packages` or `upstream` [default: packages where micromamba is installed]
         #[arg(long)]
         source: Option<Source>,
+        /// Give the hosts firewalld, ufw, tinyproxy, strace and openssl, with every service off
+        #[arg(long, conflicts_with = "source")]
+        equipped: bool,
     },
     /// Add a host
     Add {

@@ -33,8 +33,13 @@ fn run(arguments: Arguments) -> Result<()> {
             let removed = if prune { Artifacts::prune()? } else { Vec::new() };
             removed.iter().try_for_each(|dir| say(&format!("removed {}", dir.display())))
         }
-        Arguments::Up { lab, hosts, source } => {
-            let lab = Lab::start_from(&lab, hosts, build(source)?)?;
+        Arguments::Up { lab, hosts, source, equipped } => {
+            let source = build(source)?;
+            let lab = if equipped {
+                Lab::start_equipped(&lab, hosts)?
+            } else {
+                Lab::start_from(&lab, hosts, source)?
+            };
             lab.keep()?;
             lab.hosts().iter().try_for_each(|host| say(&describe(host)))
         }

@@ -1,5 +1,8 @@
 //! Tries the paths that the cluster will use, between the agents and on the real ports.
 
+mod detours;
+pub(crate) mod stall;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
@@ -7,13 +10,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
-use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach, Ruleset};
+use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach};
 use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Request, Response};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::watch;
 
 use crate::Fleet;
-use crate::remote::{Remote, command};
+use crate::remote::Remote;
 use crate::ssh::Stream;
 
 /// TCP tries a second time after one second, so one lost packet is no fault.
@@ -28,6 +31,9 @@ const MTUS: [u32; 19] = [
 /// IP's and TCP's headers, with time stamps.
 const HEADERS: u32 = 52;
 
+/// The agent's words for a greeting that is not a test listener's.
+const DIVERTED: &str = "another program answered";
+
 /// One host for the length of the probes. Its listeners end when this is dropped.
 struct Station<'a> {
     host: &'a Host,
@@ -39,11 +45,11 @@ struct Station<'a> {
     arrivals: Option<watch::Receiver<BTreeSet<SocketAddrV4>>>,
 }
 
-fn on_host(probe: Probe) -> Request {
+pub(crate) fn on_host(probe: Probe) -> Request {
     Request::Probe { place: Place::Host, probe }
 }
 
-pub async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
+pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
     let paths = paths::needed(spec, world);
     let mut inbound: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
     for path in &paths {
@@ -73,25 +79,18 @@ pub async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
     });
     let mut probed: Vec<Probed> = join_all(attempts).await.into_iter().flatten().collect();
 
-    let is_stopped = |probed: &Probed| matches!(probed.reach, Reach::Rejected(_) | Reach::Dropped);
     // A refusal can be quicker than the news that its packet arrived.
-    if probed.iter().any(is_stopped) {
+    if probed.iter().any(Probed::is_stopped) {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    for probed in probed.iter_mut().filter(|probed| is_stopped(probed)) {
+    for probed in
+        probed.iter_mut().filter(|probed| probed.is_stopped() && probed.path.purpose != Purpose::Loopback)
+    {
         probed.arrived =
             stations[&*probed.path.to].has_seen(stations[&*probed.path.from].host, probed.path.port);
     }
-    let suspects: BTreeSet<&String> = probed
-        .iter()
-        .filter(|probed| is_stopped(probed))
-        .flat_map(|probed| [&probed.path.from, &probed.path.to])
-        .collect();
-    let rulesets = join_all(
-        suspects.into_iter().map(async |name| (name.clone(), stations[name.as_str()].ruleset().await)),
-    )
-    .await;
-    Network { probed, rulesets: rulesets.into_iter().collect() }
+    let detours = detours::find(fleet, spec, world, &probed).await;
+    Network { probed, detours }
 }
 
 impl<'a> Station<'a> {
@@ -146,7 +145,8 @@ impl<'a> Station<'a> {
             Purpose::Tunnel => self.call(Probe::EchoUdp { to: address, timeout_ms: TIMEOUT_MS }).await,
             _ => self.call(Probe::Connect { to: address, timeout_ms: TIMEOUT_MS }).await,
         };
-        let answers = listening || world.hosts.get(&path.to).is_some_and(|state| state.listens(path.port));
+        let answers =
+            listening || world.hosts.get(&path.to).is_some_and(|state| state.accepts(to.host, path.port));
         match attempt {
             Ok(_) if listening && path.purpose != Purpose::Tunnel => Some(self.exchange(address, size).await),
             Ok(_) => Some(Reach::Open(None)),
@@ -166,7 +166,14 @@ impl<'a> Station<'a> {
             Ok(Response::Echoed { seen_as }) => Some(seen_as),
             _ => None,
         };
-        let seen_as = echo(if size { FULL_BYTES } else { 0 }).await;
+        let seen_as = match self
+            .call(Probe::Echo { to, bytes: if size { FULL_BYTES } else { 0 }, timeout_ms: TIMEOUT_MS })
+            .await
+        {
+            Ok(Response::Echoed { seen_as }) => Some(seen_as),
+            Err(error) if error.message.ends_with(DIVERTED) => return Reach::Rejected(DIVERTED.into()),
+            _ => None,
+        };
         if seen_as.is_some() || !size {
             return Reach::Open(seen_as);
         }
@@ -219,15 +226,6 @@ impl<'a> Station<'a> {
                 _ => Some(Reach::Dropped),
             },
         }
-    }
-
-    async fn ruleset(&self) -> Ruleset {
-        // nft says on standard error which of its tables are iptables'.
-        let read =
-            async |script: &str| self.remote.run(command(["sh", "-c", script])).await.unwrap_or_default();
-        let (iptables, nftables) =
-            tokio::join!(read("iptables-save"), read("nft --stateless list ruleset 2>&1"));
-        Ruleset { iptables, nftables }
     }
 }
 

@@ -1,0 +1,210 @@
+//! The script behind `manage_firewall`. It may run at any time, and interrupts no traffic.
+
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+
+use super::{chain, peer};
+use crate::layout::{ETCD_UNIT, FIREWALL_SCRIPT, KUBELET_UNIT};
+use crate::render::HEADER;
+use crate::spec::{Host, Spec};
+use crate::world::firewall::{Direction, Firewall, Ruleset};
+use crate::world::paths::{Opening, openings};
+use crate::world::{HostState, World};
+
+/// Takes out whatever any version of the script has put in.
+pub const CLOSE: &str = include_str!("close.sh");
+const POLICIES: &str = "/etc/firewalld/policies";
+const ZONE: &str = "/etc/firewalld/zones/kubeplant-net.xml";
+
+/// One firewall's commands, and a test of whether their effect is in force.
+type Part = (String, String);
+
+/// `None` for a host whose firewall stops nothing.
+pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<String> {
+    let (ruleset, pods) = (state.ruleset(), spec.cluster.kube_pods_subnet);
+    let mut firewalls: BTreeMap<&Firewall, Vec<Direction>> = BTreeMap::new();
+    for direction in
+        [Direction::In, Direction::Out].into_iter().chain(host.is_node().then_some(Direction::Forward))
+    {
+        // The pod network looks after forwarding in iptables, and so in ufw.
+        let ours = |firewall: &&Firewall| {
+            direction != Direction::Forward || !matches!(firewall, Firewall::Iptables | Firewall::Ufw)
+        };
+        for firewall in ruleset.firewalls(direction).into_iter().filter(ours) {
+            firewalls.entry(firewall).or_default().push(direction);
+        }
+    }
+    let wanted = |direction: Direction| match direction {
+        Direction::Forward => Vec::new(),
+        _ => openings(spec, world, host, direction),
+    };
+    let mut parts: Vec<Part> = Vec::new();
+    for (firewall, directions) in firewalls {
+        let plain = |direction: Direction| Plain {
+            ruleset: &ruleset,
+            firewall,
+            direction,
+            openings: wanted(direction),
+        };
+        match firewall {
+            Firewall::Firewalld => {
+                parts.push(firewalld(&wanted(Direction::In), host.is_node().then_some(pods)))
+            }
+            Firewall::Aside(..) => {}
+            Firewall::Ufw => parts.push(ufw(&directions.into_iter().flat_map(wanted).collect::<Vec<_>>())),
+            Firewall::Iptables => parts.extend(directions.into_iter().map(|way| plain(way).iptables())),
+            Firewall::Nftables(place) => {
+                parts.extend(directions.into_iter().map(|way| plain(way).nftables(place, pods)))
+            }
+        }
+    }
+    let (open, checks): (String, Vec<String>) = parts.into_iter().unzip();
+    let check = checks.join(" &&\n    ");
+    (!open.is_empty()).then(|| {
+        format!(
+            "#!/bin/sh\n{HEADER}set -eu\nif [ \"${{1:-}}\" = check ]; then\n  {check}\n  exit\nfi\n{open}"
+        )
+    })
+}
+
+/// Policies apply whatever zone a link is in. Only a new one makes firewalld reload.
+fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>) -> Part {
+    let rule = |matches: String| format!("  <rule family=\"ipv4\">{matches}<accept/></rule>\n");
+    let ports = openings.iter().flat_map(|Opening { protocol, port, peers, .. }| {
+        peers.iter().map(move |from| {
+            rule(format!(
+                "<source address=\"{}\"/><port port=\"{port}\" protocol=\"{protocol}\"/>",
+                peer(from)
+            ))
+        })
+    });
+    let forwarded = pods
+        .iter()
+        .flat_map(|pods| ["source", "destination"].map(|side| rule(format!("<{side} address=\"{pods}\"/>"))));
+    let policy = |name: &str, egress: &str, rules: String| {
+        format!(
+            "cat >/run/{name}.xml <<'END'\n<policy priority=\"-1000\" target=\"CONTINUE\">\n  <ingress-zone name=\"ANY\"/>\n  \
+             <egress-zone name=\"{egress}\"/>\n{rules}</policy>\nEND\n\
+             [ \"$(cat /run/{name}.xml)\" = \"$(cat {POLICIES}/{name}.xml 2>/dev/null)\" ] || changed=yes\n\
+             install -D -m 644 /run/{name}.xml {POLICIES}/{name}.xml\nrm /run/{name}.xml\n"
+        )
+    };
+    let check = "nft list table inet firewalld | grep -q policy_kubeplant";
+    // firewalld applies no policy to what it forwards within its default zone, so the pods get a zone.
+    let zone = pods.map(|pods| {
+        format!(
+            "if [ ! -e {ZONE} ] && systemctl is-active --quiet firewalld &&\n  \
+             ! firewall-cmd --quiet --permanent --get-zone-of-source={pods}; then\n  \
+             mkdir -p /etc/firewalld/zones\n  echo '<zone><source address=\"{pods}\"/></zone>' >{ZONE}\n  changed=yes\nfi\n"
+        )
+    });
+    let open = format!(
+        "changed=\n{}{}{}if [ -n \"$changed\" ] || ! {check}; then\n  ! systemctl is-active --quiet firewalld || firewall-cmd --reload\nfi\n",
+        policy("kubeplant", "HOST", ports.collect()),
+        policy("kubeplant-pods", "ANY", forwarded.collect()),
+        zone.unwrap_or_default(),
+    );
+    (open, check.into())
+}
+
+/// A rule that the user has already is left as theirs.
+fn ufw(openings: &[Opening]) -> Part {
+    let rules = openings.iter().flat_map(|opening| opening.peers.iter().map(|from| opening.ufw(&peer(from))));
+    let rules: Vec<String> = rules.collect();
+    let open = format!(
+        r#"wanted='{}'
+added=$(ufw show added)
+echo "$wanted" | while read -r rule; do
+  echo "$added" | grep -Eq "^ufw $rule( comment .*)?$" || ufw prepend $rule comment kubeplant </dev/null
+done
+echo "$added" | sed -n "s/^ufw \(.*\) comment 'kubeplant'$/\1/p" | while read -r rule; do
+  echo "$wanted" | grep -qxF "$rule" || ufw delete $rule </dev/null
+done
+"#,
+        rules.join("\n")
+    );
+    (open, format!("[ \"$(iptables -w -S | grep -c '^-A ufw-user-.*put .*ACCEPT')\" -ge {} ]", rules.len()))
+}
+
+/// One direction of a firewall that the user has written by hand.
+struct Plain<'a> {
+    ruleset: &'a Ruleset,
+    firewall: &'a Firewall,
+    direction: Direction,
+    openings: Vec<Opening>,
+}
+
+impl Plain<'_> {
+    /// Whether it stops everything by default, and has no rule with this word. The cluster needs loopback, and the
+    /// answers to what it sends.
+    fn lacks(&self, word: &str) -> bool {
+        let mentions = |word: &str| self.ruleset.mentions(self.firewall, self.direction, word);
+        self.ruleset.stops_all(self.firewall, self.direction) && !mentions(word)
+    }
+
+    fn iptables(&self) -> Part {
+        let (chain, side) = (chain(self.direction), if self.direction == Direction::In { 'i' } else { 'o' });
+        let ports = self
+            .openings
+            .iter()
+            .flat_map(|opening| opening.peers.iter().map(|from| opening.iptables(&peer(from))));
+        let rules = ports.chain(self.lacks("lo").then(|| format!("-{side} lo -j ACCEPT"))).chain(
+            self.lacks("established").then(|| "-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT".into()),
+        );
+        let rules: String = rules.map(|rule| format!("-A KUBEPLANT-{chain} {rule}\n")).collect();
+        let check = format!(
+            "iptables -w -S {chain} | grep -Em 1 -e '-j (KUBEPLANT-|DROP|REJECT)' | grep -q KUBEPLANT"
+        );
+        let open = format!(
+            "iptables-restore -w --noflush <<'END'\n*filter\n:KUBEPLANT-{chain} - [0:0]\n{rules}COMMIT\nEND\n\
+             {check} || iptables -w -I {chain} -j KUBEPLANT-{chain}\n"
+        );
+        (open, check)
+    }
+
+    fn nftables(&self, place: &str, pods: Ipv4Net) -> Part {
+        let rules: Vec<String> = match self.direction {
+            Direction::Forward => ["saddr", "daddr"].map(|side| format!("ip {side} {pods} accept")).into(),
+            way => (self.openings.iter().map(Opening::nft))
+                .chain(
+                    self.lacks("lo")
+                        .then(|| format!("{} lo accept", if way == Direction::In { "iif" } else { "oif" })),
+                )
+                .chain(self.lacks("established").then(|| "ct state established,related accept".into()))
+                .collect(),
+        };
+        let rules: String =
+            rules.iter().map(|rule| format!("insert rule {place} {rule} comment \"kubeplant\"\n")).collect();
+        let open = format!(
+            "if live=$(nft -a list chain {place}); then\n  {{\n    \
+             echo \"$live\" | sed -n 's/.* comment \"kubeplant\" # handle /delete rule {place} handle /p'\n    \
+             cat <<'END'\n{rules}END\n  }} | nft -f -\nfi\n"
+        );
+        (open, format!("nft list chain {place} | grep -q '\"kubeplant\"'"))
+    }
+}
+
+pub fn unit() -> String {
+    let loaders = "nftables.service iptables.service netfilter-persistent.service";
+    format!(
+        "{HEADER}[Unit]
+Description=Openings for the cluster in this host's firewall
+After=firewalld.service ufw.service {loaders}
+Before={ETCD_UNIT} {KUBELET_UNIT}
+# These drop foreign rules when they load their own.
+PartOf={loaders}
+ReloadPropagatedFrom={loaders}
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh {FIREWALL_SCRIPT}
+ExecReload=/bin/sh {FIREWALL_SCRIPT}
+
+[Install]
+WantedBy=multi-user.target
+"
+    )
+}

@@ -1,0 +1,178 @@
+//! Whether the hosts have the addresses and routes that the cluster counts on.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+
+use crate::finding::list;
+use crate::layout::{ETCD_ENV, KUBELET_ENV};
+use crate::render::routed;
+use crate::spec::{Host, Spec};
+use crate::world::{HostState, World, readings};
+use crate::{Finding, Findings};
+
+pub(super) fn check(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
+    let own = changed(host, state).or_else(|| address(spec, world, host, state));
+    let route = own.is_none().then(|| service_route(spec, host, state)).flatten();
+    own.into_iter().chain(route).chain(overlap(spec, host, state)).collect()
+}
+
+fn held(state: &HostState) -> impl Iterator<Item = String> {
+    state
+        .addresses()
+        .filter(|(_, link)| !routed::is_pod_link(link))
+        .map(|(ip, link)| format!("{ip} on {link}"))
+}
+
+/// The address that the host's components were set up with, if it is no longer the host's.
+pub(super) fn lost_address(host: &Host, state: &HostState) -> Option<Ipv4Addr> {
+    let after = |path: &str, marker: &str| -> Option<Ipv4Addr> {
+        let rest =
+            state.text(path)?.split_once(marker)?.1.trim_start_matches('"').trim_start_matches("https://");
+        rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.parse().ok()
+    };
+    let etcd = after(ETCD_ENV, "ETCD_LISTEN_PEER_URLS=").filter(|_| host.etcd.is_some());
+    let kubelet = after(KUBELET_ENV, "--node-ip=").filter(|_| host.is_node());
+    etcd.or(kubelet)
+        .filter(|ip| state.is_installed(host) && !ip.is_unspecified() && state.link_of(*ip).is_none())
+}
+
+fn changed(host: &Host, state: &HostState) -> Option<Finding> {
+    let was = lost_address(host, state)?;
+    let finding = Finding::error(
+        "node.address-changed",
+        format!("the host was installed at {was}, and no longer has that address"),
+    );
+    Some(
+        finding
+            .with_all("has", held(state))
+            .fix(format!("give the host {was} again, and reserve it in DHCP or make it static")),
+    )
+}
+
+fn address(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<Finding> {
+    let finding = if state.addresses().next().is_none() {
+        Finding::error(
+            "inventory.ipv6-only",
+            "the host has no IPv4 address but loopback, and IPv6 is not supported yet",
+        )
+        .fix("give the host an IPv4 address")
+    } else if !host.has_address() {
+        Finding::error("net.no-default-route", "the host has no default route to take its address from")
+            .fix("add a default route, and set ip for the host")
+    } else if state.link_of(host.ip).is_some() {
+        return None;
+    } else if let Some((other, _)) =
+        world.reached(&spec.hosts).find(|(_, state)| state.link_of(host.ip).is_some())
+    {
+        Finding::error(
+            "inventory.stale-facts",
+            format!("ip is {}, but that address is now {}'s", host.ip, other.name),
+        )
+        .fix("correct ip, or leave it out: kubeplant asks each host for its address on every run")
+    } else {
+        Finding::error("inventory.address-not-local", format!("ip is {}, but the host has no such address", host.ip))
+            .fix("set ip to one of the host's own addresses; a floating address belongs in access_ip or ansible_host")
+    };
+    Some(finding.with_all("has", held(state)))
+}
+
+/// kube-proxy rewrites a packet only after the kernel has found a route for it.
+fn service_route(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
+    let said = state.reading(readings::SERVICE_ROUTE).filter(|said| said.starts_with("RTNETLINK"))?;
+    let services = spec.cluster.kube_service_addresses;
+    let link = state.link_of(host.ip).map_or("LINK", |link| &link.name);
+    let finding = Finding::error(
+        "net.no-default-route",
+        format!("no route covers {services}, so the host could reach no Service"),
+    );
+    Some(finding.with("saw", said).fix(format!(
+        "add a default route, or run this and add the same to the host's network configuration:\nip route replace {services} dev {link}"
+    )))
+}
+
+/// A route that is no wider than a range would take the cluster's traffic, or lose its own to it.
+fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
+    let cluster = &spec.cluster;
+    let ranges = [
+        ("kube_pods_subnet", cluster.kube_pods_subnet),
+        ("kube_service_addresses", cluster.kube_service_addresses),
+    ];
+    let own = state
+        .system
+        .routes
+        .iter()
+        .filter(|route| host.is_node() && !route.link.is_empty() && !routed::is_pod_link(&route.link));
+    let networks: Vec<(Ipv4Net, &kubeplant_protocol::Route)> = own
+        .filter_map(|route| match route.to.ip {
+            IpAddr::V4(ip) => Some((Ipv4Net::new(ip, route.to.prefix).ok()?, route)),
+            IpAddr::V6(_) => None,
+        })
+        .collect();
+    let is_free = |range: &Ipv4Net| {
+        let taken = networks.iter().map(|(network, _)| network).filter(|network| network.prefix_len() >= 8);
+        !taken
+            .chain(ranges.iter().map(|(_, range)| range))
+            .any(|other| other.contains(range) || range.contains(other))
+    };
+    let finding = |(name, range): &(&str, Ipv4Net)| {
+        // A pod network's routes to the other nodes' pods go through a gateway.
+        let clashes = |(network, route): &&(Ipv4Net, &kubeplant_protocol::Route)| {
+            let for_cluster = network == range
+                || (route.via.is_some() && (state.has_kubelet() || route.protocol == routed::PROTOCOL));
+            range.contains(network) && (!for_cluster || network.contains(&host.ip))
+        };
+        let (network, route) = networks.iter().find(clashes)?;
+        let starts = [
+            [10, 233, 64, 0],
+            [10, 233, 0, 0],
+            [10, 244, 0, 0],
+            [10, 96, 0, 0],
+            [172, 20, 0, 0],
+            [100, 64, 0, 0],
+        ];
+        let free = starts
+            .into_iter()
+            .filter_map(|start| Ipv4Net::new(start.into(), range.prefix_len().min(18)).ok())
+            .map(|free| free.trunc())
+            .find(is_free);
+        let example = free.map(|free| format!(", such as {free}")).unwrap_or_default();
+        let message = format!(
+            "{name} is {range}, which holds the network {network} that the host has on {}",
+            route.link
+        );
+        Some(
+            Finding::error("inventory.cidr-overlap", message)
+                .fix(format!("set {name} to a range that the hosts' networks do not use{example}")),
+        )
+    };
+    ranges.iter().filter_map(finding).collect()
+}
+
+/// The hosts that took the same address from their default routes, as behind a hypervisor's NAT.
+pub(super) fn shared(spec: &Spec, world: &World, findings: &mut Findings) {
+    let mut holders: BTreeMap<Ipv4Addr, Vec<&Host>> = BTreeMap::new();
+    for (host, _) in world.reached(&spec.hosts).filter(|(host, state)| state.link_of(host.ip).is_some()) {
+        holders.entry(host.ip).or_default().push(host);
+    }
+    for (ip, hosts) in holders.into_iter().filter(|(_, hosts)| hosts.len() > 1) {
+        let names = || hosts.iter().map(|host| &host.name);
+        let message =
+            format!("{} have the same address, {ip}, on the links of their default routes", list(names()));
+        findings.push(
+            elsewhere(world, Finding::error("inventory.wrong-interface", message), &hosts).on_all(names()),
+        );
+    }
+}
+
+/// Adds the addresses at which the hosts' peers do reach them.
+pub(super) fn elsewhere(world: &World, finding: Finding, hosts: &[&Host]) -> Finding {
+    let reached =
+        hosts.iter().filter_map(|host| Some((&host.name, *world.network.detours.get(&host.name)?.first()?)));
+    let lines: String = reached.map(|(name, ip)| format!("\n{name} ip={ip}")).collect();
+    match lines.is_empty() {
+        true => finding.fix("set ip for each host to its address on the network that the hosts share"),
+        false => finding.fix(format!("set ip to the address at which the others do reach the host:{lines}")),
+    }
+}

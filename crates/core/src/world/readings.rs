@@ -1,0 +1,105 @@
+//! What is learnt from a host's own programs. Each reading is a script that changes nothing.
+
+use super::HostState;
+use crate::layout::{FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, ROUTED_SCRIPT};
+use crate::render::{routed, system};
+use crate::spec::{Host, Spec};
+
+/// Each prints `missing` when the rules that kubeplant made are no longer in force.
+pub const ROUTED_RULES: &str = "routed-rules";
+pub const FIREWALL_RULES: &str = "firewall-rules";
+pub const IPTABLES: &str = "iptables";
+/// The line in that reading after which the rules are those of iptables-legacy.
+pub const LEGACY: &str = "# legacy";
+pub const NFTABLES: &str = "nftables";
+/// What the kernel lacks, a line each.
+pub const KERNEL: &str = "kernel-lacks";
+pub const SERVICE_ROUTE: &str = "service-route";
+/// The process that holds the package manager's lock.
+pub const PACKAGE_LOCK: &str = "package-lock";
+/// The client certificates that lie in one file with their keys, each after a line `= PATH`.
+pub const CLIENT_CERTIFICATES: &str = "client-certificates";
+pub const SELINUX: &str = "selinux";
+
+/// A large cluster's Services make megabytes of rules, none of which is a firewall's.
+const RULESETS: [(&str, &str); 2] = [
+    (
+        IPTABLES,
+        r#"{
+  iptables-save
+  if iptables --version | grep -q nf_tables && grep -q . /proc/net/ip_tables_names; then echo '# legacy'; iptables-legacy-save; fi
+} | grep -Ev '^(:|-A )(KUBE-(SVC-|SEP-|EXT-|SERVICES)|cali-)'"#,
+    ),
+    (
+        NFTABLES,
+        r#"nft list tables | while read -r _ family name; do
+  case "$family $name" in "ip nat" | ip6\ * | *kube-proxy | *calico*) ;; *) nft -s list table "$family" "$name" 2>&1 ;; esac
+done"#,
+    ),
+];
+
+/// Hardening guides disable a module with `install NAME /bin/false`, which modprobe then obeys.
+const KERNEL_SCRIPT: &str = r#"loads() {
+  [ "$(cat /proc/sys/kernel/modules_disabled)" != 1 ] && plan=$(modprobe -n -v "$1") &&
+    ! echo "$plan" | grep -Eq '^install .*/(true|false)'
+}
+grep -qw overlay /proc/filesystems || loads overlay || echo module overlay
+[ -d /proc/sys/net/bridge ] || loads br_netfilter || echo module br_netfilter
+for name in cpu cpuset memory pids; do
+  if [ -f /sys/fs/cgroup/cgroup.controllers ]; then grep -qw $name /sys/fs/cgroup/cgroup.controllers
+  else grep -Eq "[:,]$name[:,]" /proc/1/cgroup; fi || echo controller $name
+done"#;
+
+const LOCK_SCRIPT: &str = r#"for file in /var/lib/dpkg/lock-frontend /var/lib/dpkg/lock /var/lib/apt/lists/lock /var/lib/rpm/.rpm.lock; do
+  inode=$(stat -c %i "$file") || continue
+  for pid in $(sed -n "s/^[0-9]*: [A-Z]* *ADVISORY *WRITE \([0-9]*\) [^ ]*:$inode .*/\1/p" /proc/locks); do
+    echo "$(cat "/proc/$pid/comm") (pid $pid) holds $file"
+  done
+done"#;
+
+const CERTIFICATE_SCRIPT: &str = r#"for file; do
+  echo "= $file"
+  { sed -n 's/^ *client-certificate-data: //p' "$file" | base64 -d; cat "$file"; } | sed -n '/^-----BEGIN CERTIFICATE/,/^-----END CERTIFICATE/p'
+done"#;
+
+type Scripts = Vec<(&'static str, String)>;
+
+fn rulesets() -> impl Iterator<Item = (&'static str, String)> {
+    RULESETS.into_iter().map(|(name, script)| (name, script.to_owned()))
+}
+
+/// Those that the planner needs.
+pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
+    let mut scripts = Scripts::new();
+    if state.has(ROUTED_SCRIPT) {
+        scripts.push((
+            ROUTED_RULES,
+            format!("{} || echo missing", routed::check(spec.cluster.kube_pods_subnet)),
+        ));
+    }
+    if state.has(FIREWALL_SCRIPT) {
+        scripts.push((FIREWALL_RULES, format!("sh {FIREWALL_SCRIPT} check >/dev/null || echo missing")));
+    }
+    let holders: Vec<&str> =
+        KUBECONFIGS.into_iter().chain([KUBELET_CLIENT_CERT]).filter(|path| state.has(path)).collect();
+    if !holders.is_empty() {
+        scripts.push((CLIENT_CERTIFICATES, format!("set -- {}\n{CERTIFICATE_SCRIPT}", holders.join(" "))));
+    }
+    scripts.extend(rulesets().filter(|_| host.settings.manage_firewall));
+    scripts
+}
+
+/// Those that only the rules need.
+pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
+    let mut scripts: Scripts = rulesets().filter(|_| !host.settings.manage_firewall).collect();
+    if host.is_node() {
+        scripts.extend([
+            (KERNEL, KERNEL_SCRIPT.to_owned()),
+            (SERVICE_ROUTE, format!("ip route get {} 2>&1", spec.cluster.skydns_server)),
+            (SELINUX, "cat /sys/fs/selinux/enforce".to_owned()),
+        ]);
+        let installs = !system::missing_packages(spec, state).is_empty();
+        scripts.extend(installs.then(|| (PACKAGE_LOCK, LOCK_SCRIPT.to_owned())));
+    }
+    scripts
+}

@@ -63,8 +63,11 @@ pub enum Action {
     },
     /// Stops these containers of static pods, which the kubelet then starts again.
     Restart(Vec<&'static str>),
-    /// Gives the user's containers time to end cleanly, as far as the runtime still answers.
-    StopPods,
+    /// Stops a static pod's container, while the kubelet is stopped.
+    StopContainer(&'static str),
+    /// Gives the user's containers time to end cleanly, as far as the runtime still answers: all, or those of the
+    /// pods with these ids.
+    StopPods(Option<Vec<String>>),
     /// Stops and removes every pod, as far as the runtime still answers.
     RemovePods,
 

@@ -43,7 +43,9 @@ impl Action {
                 "run kubeadm init phase control-plane all; a pod whose manifest changes restarts".into()
             }
             Action::Restart(names) => format!("restart {}", names.join(", ")),
-            Action::StopPods => "give the pods 30 s to stop".into(),
+            Action::StopContainer(name) => format!("stop the container {name}"),
+            Action::StopPods(None) => "give the pods 30 s to stop".into(),
+            Action::StopPods(Some(_)) => "give the pods with network volumes 30 s to stop".into(),
             Action::RemovePods => "stop and remove every pod".into(),
             Action::Member { change: MemberChange::AddLearner, peer_url, .. } => {
                 format!("add {peer_url} to etcd as a learner")

@@ -48,6 +48,8 @@ impl<'a> Draft<'a> {
         if entry.is_some_and(|entry| entry.link.is_some()) {
             self.push(Action::Remove(path.into()));
         }
+        // Another program's file is not shown in a plan: it may hold anything.
+        let before = before.filter(|_| !(foreign && layout::is_shared(path)));
         self.push(Action::Write(File { before: before.map(String::from), ..File::text(path, text, mode) }));
     }
 

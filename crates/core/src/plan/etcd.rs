@@ -40,13 +40,16 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: 
 
     // Members that are down start together, since each may be needed for quorum. Then the others take turns.
     let (healthy, down): (Vec<_>, Vec<_>) = members.into_iter().partition(|(_, state, _)| state.etcd_healthy);
-    let started: Vec<After> = down
-        .iter()
-        .map(|(host, state, membership)| {
-            let draft = member(host, state, membership, programs.at(host, "etcd").acted).0;
-            planner.add(host, "start etcd", &[&ready(host)], draft)
-        })
-        .collect();
+    let (mut started, mut turn) = (Vec::new(), After::default());
+    for (host, state, membership) in &down {
+        let (draft, interrupts) = member(host, state, membership, programs.at(host, "etcd").acted);
+        // While there is quorum, one that runs may only have been slow to answer, and may be part of it.
+        let takes_turn = interrupts && !healthy.is_empty();
+        let before = if takes_turn { turn.clone() } else { After::default() };
+        let running = planner.add(host, "start etcd", &[&ready(host), &before], draft);
+        turn = if takes_turn { running.clone() } else { turn };
+        started.push(running);
+    }
     let mut last = After::all(&started);
     for (host, state, membership) in &healthy {
         let (mut draft, interrupts) = member(host, state, membership, programs.at(host, "etcd").acted);

@@ -5,6 +5,7 @@ use crate::plan::{Limit, runs_etcd};
 use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
 use crate::world::World;
+use crate::world::credentials::Credential;
 use crate::{Finding, Findings, Severity};
 
 pub(super) fn too_narrow() -> Finding {
@@ -119,6 +120,11 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
     if staying.is_empty() {
         return;
     }
+    let holds_keys = |hosts: &[&Host]| {
+        world
+            .reached(hosts.iter().copied())
+            .any(|(host, state)| host.control_plane && Credential::ClusterCa.is_whole_on(state))
+    };
     let everything = "drop --limit to reset the whole cluster";
     let is_member = |host: &Host| match &world.members {
         Some(members) => {
@@ -153,11 +159,10 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
                 .on_all(members)
                 .fix(format!("reset fewer etcd hosts, mend the others first, or {everything}")),
         );
-    } else if leaving.iter().any(|host| host.control_plane) && !staying.iter().any(|host| host.control_plane)
-    {
+    } else if holds_keys(&leaving) && !holds_keys(&staying) {
         let finding = Finding::error(
             "reset.last-control-plane",
-            "no control plane would be left, and with it no key of the cluster",
+            "no control plane that can be reached would be left, and with it no key of the cluster",
         );
         findings.push(
             finding

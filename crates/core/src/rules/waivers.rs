@@ -21,7 +21,7 @@ const UNSOUND: [&str; 14] = [
 ];
 
 /// Findings that stand between a run and a cluster's data or keys, or without which there can be no plan.
-const GUARDS: [&str; 14] = [
+const GUARDS: [&str; 17] = [
     "cert.ca-lost",
     "cert.ca-split",
     "cert.ca-unknown",
@@ -33,7 +33,10 @@ const GUARDS: [&str; 14] = [
     "host.unreadable",
     "inventory.address-unknown",
     "limit.too-narrow",
+    "reset.last-control-plane",
+    "reset.quorum-at-risk",
     "run.locked",
+    "setting.fixed",
     "setting.digest-missing",
     crate::settings::VERSION_UNSUPPORTED,
 ];

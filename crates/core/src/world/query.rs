@@ -4,7 +4,7 @@ use kubeplant_protocol::{Depth, Query};
 
 use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, ROOTS, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
-use super::records::Stamp;
+use super::records::{COPY_NAMES, Reset, Stamp};
 use crate::layout::*;
 use crate::render::system;
 use crate::spec::{Host, Spec};
@@ -160,6 +160,9 @@ pub fn next(state: &HostState) -> Option<Query> {
     for stamp in state.stamp_paths() {
         let files = state.record::<Stamp>(&stamp).into_iter().flat_map(|stamp| stamp.files);
         paths.extend(files.map(|file| (file.path, Depth::Stat)).chain([(stamp, Depth::Content)]));
+    }
+    if let Some(copy) = state.record::<Reset>(RESET_RECORD).and_then(|reset| reset.copy) {
+        paths.extend(COPY_NAMES.map(|name| (format!("{copy}/{name}"), Depth::Stat)));
     }
     paths.retain(|(path, _)| !state.survey.paths.contains_key(path));
     let users =

@@ -111,3 +111,6 @@ impl HostState {
         serde_json::from_str::<Versioned<Mark>>(self.text(path)?).ok().map(|versioned| versioned.version)
     }
 }
+
+/// What a reset's copy may hold, below its directory.
+pub const COPY_NAMES: [&str; 4] = ["etcd/member", "etcd.env", "etcd-ssl", "kubernetes"];

@@ -1,7 +1,7 @@
 //! States in which going on would cost a cluster its data or its keys.
 
 use kubeplant_core::layout::*;
-use kubeplant_core::plan::Limit;
+use kubeplant_core::plan::{self, Action, Limit};
 use kubeplant_core::rules;
 use kubeplant_core::spec::Spec;
 
@@ -99,4 +99,67 @@ fn a_reset_may_not_cost_quorum() {
     cluster.host("node3").service(ETCD_UNIT).life = Life::Stopped;
     assert_eq!(before_reset(&cluster, &["node1"]), ["reset.quorum-at-risk node1"]);
     assert_eq!(before_reset(&cluster, &["node3"]), [""; 0]);
+}
+
+fn reset_actions(cluster: &Cluster, spec: &Spec, host: &str) -> Vec<Action> {
+    let steps = plan::reset(spec, &cluster.observe(spec), &Limit::default(), "now").steps;
+    steps.into_iter().filter(|step| step.host == host).flat_map(|step| step.actions).collect()
+}
+
+#[test]
+fn a_resumed_reset_copies_again_what_its_copy_has_lost() {
+    let mut cluster = installed(ONE);
+    cluster.host("node1").write(RESET_RECORD, r#"{"version": 1, "copy": "/var/backups/old"}"#, 0o600, None);
+    cluster.host("node1").write("/var/backups/old/kubernetes/admin.conf", "kept", 0o600, None);
+    let actions = reset_actions(&cluster, &ONE.spec(""), "node1");
+    let copies: Vec<_> = actions
+        .iter()
+        .filter_map(|action| {
+            if let Action::Copy { to, .. } = action { to.strip_prefix("/var/backups/") } else { None }
+        })
+        .collect();
+    assert_eq!(copies, ["old/etcd/member", "old/etcd.env", "old/etcd-ssl"]);
+}
+
+#[test]
+fn reset_lets_go_of_volumes_and_a_static_etcd_before_it_copies() {
+    let mut cluster = installed(ONE);
+    let mount = |path: &str| kubeplant_protocol::Mount {
+        path: path.into(),
+        source: String::new(),
+        fs_type: "ext4".into(),
+        options: Vec::new(),
+    };
+    let mounts = [
+        "/var/lib/kubelet",
+        "/var/lib/kubelet/pods/db/volumes/kubernetes.io~csi/data/mount",
+        "/var/lib/kubelet/pods/web/volumes/kubernetes.io~secret/key",
+    ];
+    cluster.host("node1").system.mounts.extend(mounts.map(mount));
+    cluster.host("node1").write(&manifest("etcd"), "kubeadm's", 0o600, None);
+    let actions = reset_actions(&cluster, &ONE.spec(""), "node1");
+    let before_copy: Vec<_> =
+        actions.iter().take_while(|action| !matches!(action, Action::Copy { .. })).collect();
+    for action in [
+        Action::StopPods(Some(vec!["db".into()])),
+        Action::UnmountBelow("/var/lib/kubelet/pods/db".into()),
+        Action::StopContainer("etcd"),
+    ] {
+        assert!(before_copy.contains(&&action), "{action:?}");
+    }
+    assert!(
+        actions.contains(&Action::RemoveTree("/var/lib/kubelet/pods".into()))
+            && !actions.contains(&Action::RemoveTree(KUBELET_DIR.into()))
+    );
+}
+
+#[test]
+fn the_last_keys_that_can_be_reached_are_not_wiped() {
+    let roles = support::Roles { control_plane: &[1, 5], etcd: &[2], nodes: &[] };
+    let (spec, mut cluster) = (roles.spec(""), installed(roles));
+    cluster.host("node5").reachable = false;
+    let refusal = rules::before_reset(&spec, &cluster.observe(&spec), &limit(&["node1"]));
+    let waived =
+        refusal.into_iter().map(|finding| rules::waive(finding, &["reset.last-control-plane".into()]));
+    assert_eq!(ids(waived.collect()), ["reset.last-control-plane node1"]);
 }

@@ -274,7 +274,8 @@ impl Run<'_> {
             Action::UnmountBelow(_)
             | Action::Restart(_)
             | Action::Tell(_)
-            | Action::StopPods
+            | Action::StopContainer(_)
+            | Action::StopPods(_)
             | Action::RemovePods => {}
             other => panic!("not modelled: {other:?}"),
         }

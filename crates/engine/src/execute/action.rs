@@ -56,8 +56,9 @@ impl Job<'_> {
                     .await?;
             }
             Action::Manifests { kubeadm, inputs } => self.manifests(&kubeadm, inputs).await?,
-            Action::Restart(names) => self.restart(&names).await?,
-            Action::StopPods => self.stop_pods().await,
+            Action::Restart(names) => self.stop_containers(&names).await?,
+            Action::StopContainer(name) => self.stop_containers(&[name]).await?,
+            Action::StopPods(only) => self.stop_pods(only).await,
             Action::RemovePods => self.remove_pods().await,
 
             Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
@@ -102,7 +103,7 @@ impl Job<'_> {
         }
     }
 
-    async fn restart(&self, names: &[&str]) -> Result {
+    async fn stop_containers(&self, names: &[&str]) -> Result {
         let containers = self.remote.cri.containers().await?;
         let running =
             names.iter().filter_map(|name| latest(&containers, name)).filter(|container| container.running);
@@ -111,11 +112,15 @@ impl Job<'_> {
     }
 
     /// A database gets the chance to shut down cleanly: its volume outlives the cluster.
-    async fn stop_pods(&self) {
+    async fn stop_pods(&self, only: Option<Vec<String>>) {
         let cri = &self.remote.cri.with_timeout(Duration::from_secs(60));
         let containers = cri.containers().await.unwrap_or_default();
-        let users =
-            containers.iter().filter(|container| container.running && container.namespace != "kube-system");
+        let users = containers.iter().filter(|container| {
+            container.running
+                && only
+                    .as_ref()
+                    .map_or(container.namespace != "kube-system", |pods| pods.contains(&container.pod_uid))
+        });
         join_all(users.map(|container| cri.stop_container(&container.id, 30))).await;
     }
 

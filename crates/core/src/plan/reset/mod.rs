@@ -12,7 +12,7 @@ use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::Credential;
-use crate::world::records::Reset;
+use crate::world::records::{COPY_NAMES, Reset};
 use crate::world::{HostState, World};
 
 /// Whether the etcd on this host, if any, is the cluster's.
@@ -91,16 +91,34 @@ fn valuables(host: &Host, state: &HostState) -> Vec<(String, &'static str)> {
         .iter()
         .chain(state.children(KUBE_PKI_LINK))
         .any(|name| name.ends_with(".key"));
+    let [member, environment, certificates, kubernetes] = COPY_NAMES;
     let all = [
-        (host.etcd_member_dir(), "etcd/member", etcd),
-        (ETCD_ENV.to_owned(), "etcd.env", etcd),
-        (ETCD_CERT_DIR.to_owned(), "etcd-ssl", etcd || host.control_plane),
-        (KUBE_DIR.to_owned(), "kubernetes", runs_kubelet(host, state) && holds_keys),
+        (host.etcd_member_dir(), member, etcd),
+        (ETCD_ENV.to_owned(), environment, etcd),
+        (ETCD_CERT_DIR.to_owned(), certificates, etcd || host.control_plane),
+        (KUBE_DIR.to_owned(), kubernetes, runs_kubelet(host, state) && holds_keys),
     ];
     all.into_iter()
         .filter(|(path, _, ours)| *ours && state.has(path))
         .map(|(path, name, _)| (path, name))
         .collect()
+}
+
+/// Other pods may serve these volumes, from any host. So their users end, and flush, before any host is wiped.
+fn release_volumes(state: &HostState) -> Vec<Action> {
+    const SERVED: [&str; 6] = ["csi", "nfs", "iscsi", "rbd", "cephfs", "fc"];
+    let user = |mount: &kubeplant_protocol::Mount| {
+        let (pod, volume) = mount.path.split_once("/volumes/kubernetes.io~")?;
+        let (_, uid) = pod.rsplit_once("/pods/")?;
+        SERVED.contains(&volume.split('/').next()?).then(|| uid.to_owned())
+    };
+    let users: std::collections::BTreeSet<String> = state.system.mounts.iter().filter_map(user).collect();
+    if users.is_empty() {
+        return Vec::new();
+    }
+    let mounts = users.iter().map(|uid| format!("pods/{uid}")).chain(["plugins".into()]);
+    let unmounts = mounts.map(|path| Action::UnmountBelow(format!("{KUBELET_DIR}/{path}")));
+    [Action::StopPods(Some(users.iter().cloned().collect()))].into_iter().chain(unmounts).collect()
 }
 
 /// Stops what would go on writing, copies, and says where to. Returns that point, and each host's directory.
@@ -109,10 +127,11 @@ fn keep<'a>(
     hosts: &[(&'a Host, &HostState)],
     directory: &str,
 ) -> (After, BTreeMap<&'a str, String>) {
-    // A host that is half wiped has its copy from before. Another would only be mistaken for it.
-    let earlier = |state: &HostState| state.record::<Reset>(RESET_RECORD);
+    // A host that is half wiped has its copy from before, and only what is missing there is added.
+    let earlier = |state: &HostState| state.record::<Reset>(RESET_RECORD).and_then(|earlier| earlier.copy);
     let to_copy = |host: &Host, state: &HostState| {
-        if earlier(state).is_some() { Vec::new() } else { valuables(host, state) }
+        let is_kept = |name: &str| earlier(state).is_some_and(|copy| state.has(&format!("{copy}/{name}")));
+        valuables(host, state).into_iter().filter(|(_, name)| !is_kept(name)).collect::<Vec<_>>()
     };
 
     // Nothing is stopped for a copy that cannot be made.
@@ -127,24 +146,29 @@ fn keep<'a>(
     let (mut kept, mut copies) = (Vec::new(), BTreeMap::new());
     for (host, state) in hosts {
         let mut draft = Draft::new(state);
-        for (unit, ours) in [(KUBELET_UNIT, runs_kubelet(host, state)), (ETCD_UNIT, runs_etcd(host, state))] {
-            draft
-                .actions
-                .extend((ours && state.unit(unit).is_some()).then_some(Action::Systemctl(Verb::Stop, unit)));
+        let stop = |unit: &'static str, ours: bool| {
+            (ours && state.unit(unit).is_some()).then_some(Action::Systemctl(Verb::Stop, unit))
+        };
+        draft.actions.extend(stop(KUBELET_UNIT, runs_kubelet(host, state)));
+        if runs_kubelet(host, state) && state.is_running(CONTAINERD_UNIT) {
+            draft.actions.extend(release_volumes(state));
+            draft.actions.extend(state.has(&manifest("etcd")).then_some(Action::StopContainer("etcd")));
         }
+        draft.actions.extend(stop(ETCD_UNIT, runs_etcd(host, state)));
         let paths = to_copy(host, state);
         let name = if paths.is_empty() {
             "stop the cluster's services"
         } else {
             "keep a copy of the cluster's data and keys"
         };
-        let copy = earlier(state)
-            .and_then(|earlier| earlier.copy)
-            .or((!paths.is_empty()).then(|| directory.to_owned()));
-        copies.extend(copy.map(|copy| (host.name.as_str(), copy)));
-        draft.actions.extend(
-            paths.into_iter().map(|(from, name)| Action::Copy { from, to: format!("{directory}/{name}") }),
-        );
+        let still_there = |copy: &String| COPY_NAMES.iter().any(|name| state.has(&format!("{copy}/{name}")));
+        let copy = earlier(state).filter(still_there).or((!paths.is_empty()).then(|| directory.to_owned()));
+        if let Some(copy) = copy {
+            draft.actions.extend(
+                paths.into_iter().map(|(from, name)| Action::Copy { from, to: format!("{copy}/{name}") }),
+            );
+            copies.insert(host.name.as_str(), copy);
+        }
         kept.push(planner.add(host, name, &[&roomy], draft));
     }
 

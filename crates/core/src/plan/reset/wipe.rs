@@ -75,20 +75,47 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
     draft
 }
 
-/// Whether a directory is a plain one that will be empty once `own` is gone from it.
-fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&str]) -> bool {
-    let mounted = state.system.mounts.iter().any(|mount| mount.path == entry.real_path);
-    entry.link.is_none() && !mounted && entry.children.iter().all(|child| own.contains(&child.as_str()))
+/// Whether a directory is a link or a mount point.
+fn is_own_place(state: &HostState, entry: &kubeplant_protocol::Entry) -> bool {
+    entry.link.is_some() || state.system.mounts.iter().any(|mount| mount.path == entry.real_path)
 }
 
+/// Whether a directory is a plain one that will be empty once `own` is gone from it.
+fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&str]) -> bool {
+    !is_own_place(state, entry) && entry.children.iter().all(|child| own.contains(&child.as_str()))
+}
+
+/// What the kubelet keeps in its directory. Where that is a link or a disk, anything else in it is the user's.
+const KUBELET_TREES: [&str; 8] = [
+    "pods",
+    "plugins",
+    "plugins_registry",
+    "pki",
+    "pod-resources",
+    "device-plugins",
+    "checkpoints",
+    "image_manager",
+];
+const KUBELET_FILES: [&str; 8] = [
+    "config.yaml",
+    "instance-config.yaml",
+    "kubeadm-flags.env",
+    "cpu_manager_state",
+    "memory_manager_state",
+    "dra_manager_state",
+    "allocated_pods_state",
+    "actuated_pods_state",
+];
+
 fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
+    let is_shared = state.entry(KUBELET_DIR).is_some_and(|entry| is_own_place(state, entry));
+    let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
+    let trees = if is_shared { within(KUBELET_TREES).into() } else { vec![KUBELET_DIR.to_owned()] };
     if state.is_running(CONTAINERD_UNIT) {
         // A volume may be served through the cluster's own network, which must outlast its last write.
-        draft.actions.extend([
-            Action::StopPods,
-            Action::UnmountBelow(KUBELET_DIR.into()),
-            Action::RemovePods,
-        ]);
+        draft.push(Action::StopPods(None));
+        draft.actions.extend(trees.iter().cloned().map(Action::UnmountBelow));
+        draft.push(Action::RemovePods);
     }
     let ours = !shares_runtime(host, state)
         && (draft.is_ours(&unit_file(CONTAINERD_UNIT)) || state.has(&installed("containerd")));
@@ -107,9 +134,14 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         &[],
     ));
     // The pods are gone, so nothing mounts a volume again. Removal itself refuses to cross a mount.
-    for path in [KUBELET_DIR, "/var/log/pods", "/var/log/containers", "/run/cni/networks/routed"] {
+    for path in trees.iter().map(String::as_str).chain([
+        "/var/log/pods",
+        "/var/log/containers",
+        "/run/cni/networks/routed",
+    ]) {
         draft.actions.extend([Action::UnmountBelow(path.into()), Action::RemoveTree(path.into())]);
     }
+    draft.actions.extend(within(KUBELET_FILES).into_iter().filter(|_| is_shared).map(Action::Remove));
     if state.digest(ROOT_KUBECONFIG).is_some_and(|digest| state.digest(ADMIN_CONF) == Some(digest)) {
         draft.remove(ROOT_KUBECONFIG);
     }

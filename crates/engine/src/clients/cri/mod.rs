@@ -23,8 +23,9 @@ pub struct Cri {
 pub struct Container {
     pub id: String,
     pub name: String,
-    /// This and `namespace` are empty unless a kubelet made the container.
+    /// This, `pod_uid` and `namespace` are empty unless a kubelet made the container.
     pub pod: String,
+    pub pod_uid: String,
     pub namespace: String,
     pub running: bool,
     pub exited: bool,
@@ -81,6 +82,7 @@ impl Cri {
             id: container.id,
             name: container.metadata.name,
             pod: container.labels.remove("io.kubernetes.pod.name").unwrap_or_default(),
+            pod_uid: container.labels.remove("io.kubernetes.pod.uid").unwrap_or_default(),
             namespace: container.labels.remove("io.kubernetes.pod.namespace").unwrap_or_default(),
             running: container.state == wire::CONTAINER_RUNNING,
             exited: container.state == wire::CONTAINER_EXITED,

@@ -43,6 +43,7 @@ fn a_source_that_fails_is_found_before_any_change() {
 fn slow_a_host_behind_a_proxy_is_installed_through_it() {
     let site = Site::equipped(2, &roles(&[1], &[1], &[1]));
     site.sh(2, "printf 'Port 3128\\nLogFile \"/tmp/proxy.log\"\\nBasicAuth ops hunter2\\n' > /etc/tinyproxy/lab.conf && systemd-run tinyproxy -d -c /etc/tinyproxy/lab.conf");
+    site.sh(1, "mkdir -p /var/data/volumes && echo mine > /var/data/volumes/file && ln -s /var/data /var/lib/kubelet");
     site.sh(1, "iptables -A OUTPUT -d 192.0.2.1 -p tcp -m multiport --dports 5000,8080 -j REJECT");
     site.sh(1, "for p in http https; do echo ${p}_proxy=http://ops:hunter2@192.0.2.12:3128; done >> /etc/environment");
     let run = site.apply();
@@ -61,5 +62,6 @@ fn slow_a_host_behind_a_proxy_is_installed_through_it() {
     site.apply();
     assert!(site.sh(1, "systemctl show -P Environment containerd").contains("no_proxy=192.0.2.11,node1"));
     site.expect("reset --yes", 0);
+    assert_eq!(site.sh(1, "ls /var/lib/kubelet/; cat /var/data/volumes/file"), "volumes\nmine");
     assert!(site.fails(1, "ls /etc/systemd/system/containerd.service.d/http-proxy.conf"));
 }

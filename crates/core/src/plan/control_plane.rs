@@ -55,17 +55,15 @@ pub(super) fn run<'a>(
             draft,
         );
 
-        let (mut draft, restarts) = kubelet::draft(
-            spec,
-            host,
-            state,
-            programs,
-            kubelet::is_unregistered(world, host) || state.is_expired(KUBELET_CLIENT_CERT, world.now),
-        );
+        let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
+        let (mut draft, restarts) =
+            kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host) || rejoins);
+        draft.actions.extend(rejoins.then(|| Action::ClearPending(restart_of(KUBELET_UNIT))));
         let interrupts = restarts || renewed || late.is_some();
         let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
         if renewed {
-            let restart = Action::Restart(CONTROL_PLANE.into());
+            // kube-proxy has been turned away for long, and would wait minutes before it tried again.
+            let restart = Action::Restart([&CONTROL_PLANE[..], &["kube-proxy"]].concat());
             draft.actions.extend([
                 Action::MarkPending(PENDING.into()),
                 restart,

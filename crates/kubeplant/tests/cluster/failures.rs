@@ -28,8 +28,13 @@ fn a_failed_step_gives_the_host_the_command_and_the_log() {
     );
 
     site.lab.inject(&Fault::SourceCheck).unwrap();
-    site.expect("apply --yes -e coredns_replicas=1 --ignore cni.source-filtered", 1)
-        .finding("cni.pods-unreachable");
+    let run = site.expect("apply --yes -e coredns_replicas=1 --ignore cni.source-filtered", 1);
+    let finding = *run.findings().last().unwrap();
+    assert!(
+        finding["id"] == "cni.source-filtered"
+            && finding["evidence"].to_string().contains("so: cni.pods-unreachable"),
+        "{finding}"
+    );
     site.set("routed_always_vxlan: true");
     assert!(site.apply().has_proved());
 }

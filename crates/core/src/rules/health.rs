@@ -197,7 +197,7 @@ fn no_quorum(spec: &Spec, world: &World) -> Vec<Finding> {
 
 fn dns(deployment: Option<&serde_json::Value>) -> Option<Finding> {
     match deployment {
-        Some(dns) if coredns::is_rolled_out(dns) => None,
+        Some(dns) if dns["spec"]["replicas"] != 0 && coredns::is_rolled_out(dns) => None,
         Some(dns) if dns["status"]["availableReplicas"].as_i64() > Some(0) => {
             Some(Finding::warning("dns.degraded", "some of CoreDNS's pods are not available"))
         }

@@ -291,7 +291,12 @@ fn slow_doctor_on_the_control_plane() {
 
     site.set("supplementary_addresses_in_ssl_keys: [api.example.com]");
     repaired(&site, "true", "cert.san-missing", &["node1", "node2"], &["api.example.com"]);
+}
 
+#[test]
+fn slow_doctor_on_dns() {
+    let site = Site::start(1, &roles(&[1], &[1], &[1]));
+    site.apply();
     site.kubectl(1, "-n kube-system scale deployment coredns --replicas=0");
     assert_says(&diagnosis(&site, "dns.down", &[]), &["which repairs this"]);
     site.apply();

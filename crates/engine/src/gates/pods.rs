@@ -42,6 +42,13 @@ impl Job<'_> {
             let (name, waiting) =
                 (text(&pod["metadata"]["name"]), &pod["status"]["containerStatuses"][0]["state"]["waiting"]);
             if STUCK.contains(&text(&waiting["reason"])) {
+                // It got stuck before this run, perhaps of a cause that is mended now. Its successor will tell.
+                if text(&pod["metadata"]["creationTimestamp"])
+                    < &*crate::timestamp(self.began_ns() / 1_000_000_000)
+                {
+                    kube.delete(&format!("{PODS}/{name}"), None).await?;
+                    return Err(Seen::NotYet(format!("{name} is being replaced")));
+                }
                 let log = kube.text(&format!("{PODS}/{name}/log?tailLines=400")).await.unwrap_or_default();
                 let finding = Finding::error(
                     "container.exited",

@@ -1,6 +1,7 @@
 //! Observes hosts and carries out plans. It reports through return values and [`Event`]s, and never prints.
 
 pub mod artifacts;
+mod backup;
 mod causes;
 pub mod clients;
 mod control;

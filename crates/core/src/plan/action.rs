@@ -77,6 +77,11 @@ pub enum Action {
         change: MemberChange,
         peer_url: String,
     },
+    /// Saves a verified snapshot of the host's own etcd member, in one step and with mode 0600, over any file at
+    /// `path`. Missing parents are made 0700.
+    Snapshot {
+        path: String,
+    },
     Apply(Value),
     /// Sets the digest annotation of a ConfigMap in kube-system.
     Witness {

@@ -56,6 +56,7 @@ impl Action {
             Action::Member { change: MemberChange::Remove, peer_url, .. } => {
                 format!("take the member at {peer_url} out of etcd")
             }
+            Action::Snapshot { path } => format!("save a snapshot of etcd to {path}"),
             Action::Apply(object) => {
                 let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
                 format!("apply the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))

@@ -1,5 +1,6 @@
 //! The files and API objects of a cluster, rendered from the spec.
 
+pub mod backup;
 pub mod balancer;
 pub mod containerd;
 pub mod coredns;

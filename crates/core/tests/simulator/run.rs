@@ -133,6 +133,14 @@ impl Run<'_> {
             Action::Member { via, change, peer_url } => {
                 return self.cluster.etcd_serves(via) && self.change_member(*change, peer_url);
             }
+            Action::Snapshot { path } => {
+                if self.cluster.hosts[name].life(ETCD_UNIT) != Life::Running {
+                    return false;
+                }
+                let host = self.cluster.host(name);
+                let data = host.text(DATA).unwrap().to_owned();
+                host.write(path, &data, 0o600, None);
+            }
             Action::Write(file) => {
                 let text = match &file.content {
                     Content::Text(text) => text.clone(),

@@ -62,6 +62,7 @@ impl Job<'_> {
             Action::RemovePods => self.remove_pods().await,
 
             Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
+            Action::Snapshot { path } => drop(remote.snapshot(self.host, &path).await?),
             Action::Apply(object) => self.apply(&object).await?,
             Action::Witness { config_map, digest } => self.witness(config_map, &digest).await?,
             Action::RollProxy { digest } => self.roll_proxy(&digest).await?,

@@ -1,0 +1,3 @@
+//! Backups of etcd.
+
+mod member;

@@ -18,7 +18,7 @@ const NAMES: &str = "abs attr b64decode basename batch bool center cidr_merge co
     ipsubnet ipv6 ipwrap items2dict join json_query log map max network_in_usable next_nth_usable normpath nthhost path_join permutations \
     product random regex_findall regex_replace regex_search rekey_on_member relpath replace round selectattr shuffle slice sort split \
     splitext strftime subelements sum ternary title to_json to_nice_yaml to_uuid to_yaml truncate union unique urldecode urlencode urlsplit \
-    version version_sort zip_longest append count divisibleby extend find get index insert ljust match pop rpartition rsplit setdefault update zfill";
+    hwaddr slaac to_datetime usable_range version version_sort zip_longest append count divisibleby extend find get index insert ljust match pop rpartition rsplit setdefault update zfill";
 const VALUES: &str = "0;1;-1;3;128;2**126;-2**126*2;0.5;1e308*10;none;true;missing;'';'é';'a';' é\n';'%5.2s%';'{0:é^5}{';'{:,.3g}';'%c%#x';'\\é\\1';'(a)|[';'1é';\
     '::/0';'0.0.0.0/0';'ffff::/1';'::1';subnet;ip;'-1';'size';'int';'revdns';'[::-0]';'a[?b>`1`]';'[-9:9:-2]';'>';names;nested;users;labels;deep;[];{};(1,2);hostvars.w1";
 

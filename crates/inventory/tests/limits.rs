@@ -37,6 +37,17 @@ fn alias_bombs() {
 }
 
 #[test]
+fn costly_filters() {
+    for call in [
+        "'::/0' | usable_range",
+        "'a' | password_hash(rounds=999999999)",
+        "'a' | password_hash('bcrypt', rounds=31)",
+    ] {
+        assert_eq!(refusal(&format!("a: \"{{{{ {call} }}}}\""), "a"), LIMIT, "{call}");
+    }
+}
+
+#[test]
 fn huge_ranges() {
     for range in [
         "n[0:100000]",

@@ -4,6 +4,7 @@ mod collections;
 mod convert;
 mod literal;
 mod repr;
+mod time;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub use collections::{Dict, Entries, List, ListMerge, merge};
 pub use literal::{literal, unescape};
 pub use repr::{float_repr, json_float};
+pub use time::{Time, zone};
 
 use crate::jinja::{Fault, Macro, Template, View};
 use crate::vault::Sealed;
@@ -27,6 +29,7 @@ pub enum Val {
     List(List),
     Tuple(List),
     Dict(Dict),
+    Time(Time),
 
     // As read from a file. Rendering replaces these three.
     Template(Arc<Template>),
@@ -113,6 +116,7 @@ impl Val {
             Val::Float(f) => *f != 0.0,
             Val::List(list) | Val::Tuple(list) => !list.read().is_empty(),
             Val::Dict(dict) => !dict.read().is_empty(),
+            Val::Time(Time::Span(span)) => !span.is_zero(),
             other => other.as_str() != Some(""),
         }
     }
@@ -128,6 +132,8 @@ impl Val {
             Val::List(_) => "list",
             Val::Tuple(_) => "tuple",
             Val::Dict(_) => "dict",
+            Val::Time(Time::At(..)) => "datetime",
+            Val::Time(Time::Span(_)) => "timedelta",
             Val::Undefined(_) => "AnsibleUndefined",
             Val::HostVars => "HostVars",
             Val::Host(_) => "HostVarsVars",
@@ -145,6 +151,8 @@ impl Val {
             "str" => "a string",
             "list" | "tuple" => "a list",
             "dict" | "HostVars" | "HostVarsVars" => "a mapping",
+            "datetime" => "a date",
+            "timedelta" => "a span of time",
             "AnsibleUndefined" => "an undefined value",
             _ => "a template object",
         }
@@ -191,6 +199,7 @@ impl PartialEq for Val {
             (Val::None, Val::None) | (Val::HostVars, Val::HostVars) => true,
             (Val::List(a), Val::List(b)) | (Val::Tuple(a), Val::Tuple(b)) => **a.read() == **b.read(),
             (Val::Dict(a), Val::Dict(b)) => **a.read() == **b.read(),
+            (Val::Time(a), Val::Time(b)) => a.order(*b).is_some_and(std::cmp::Ordering::is_eq),
             (Val::Host(a), Val::Host(b)) => a == b,
             (Val::Float(f), n) | (n, Val::Float(f)) => n.as_float() == Some(*f),
             _ => self.as_int().is_some() && self.as_int() == other.as_int(),

@@ -22,6 +22,7 @@ fn write(value: &Val, out: &mut String) {
         Val::Bool(b) => out.push_str(if *b { "True" } else { "False" }),
         Val::Int(i) => out.push_str(&i.to_string()),
         Val::Float(f) => out.push_str(&float_repr(*f)),
+        Val::Time(time) => out.push_str(&time.to_string()),
         Val::List(list) | Val::Tuple(list) => {
             let (items, tuple) = (list.read(), matches!(value, Val::Tuple(_)));
             out.push(if tuple { '(' } else { '[' });

@@ -116,6 +116,7 @@ impl Render<'_> {
             (Val::Host(view), _) => {
                 Some(self.context.host_variable(*view, &key.text()).map(|value| self.own(value))?)
             }
+            (Val::Time(time), _) => time.attribute(&key.text()).map(Val::Int),
             (Val::Loop(items, index), _) => loop_field(items, *index as usize, &key.text()),
             _ => key.as_int().and_then(|index| operators::index(base, index)),
         })

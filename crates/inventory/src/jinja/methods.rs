@@ -2,7 +2,7 @@
 
 use super::args::{Arg, room};
 use super::render::Render;
-use super::{Args, Fault, Res, fail, format, operators};
+use super::{Args, Fault, Res, fail, filters, format, operators};
 use crate::data::{Dict, Entries, List, Val};
 
 pub const MUTATING: [&str; 11] = [
@@ -40,6 +40,7 @@ fn dispatch(render: &mut Render, name: &str, receiver: &Val, args: &Args) -> Res
             })
         }
         (Val::Loop(_, index), "cycle") => args.positional.iter().cycle().nth(*index as usize).cloned(),
+        (Val::Time(time), _) => filters::time_method(*time, name, &render.solid_args(args)?)?,
         (Val::Dict(dict), _) => {
             let args = render.solid_args(args)?;
             let added = if name == "update" { render.gathered(&args)? } else { Entries::new() };

@@ -18,6 +18,10 @@ pub fn arithmetic(operator: &str, left: &Val, right: &Val) -> Res<Val> {
         ("+", Val::Tuple(a), Val::Tuple(b)) => {
             return Ok(Val::tuple([&a.read()[..], &b.read()[..]].concat()));
         }
+        (_, Val::Time(a), Val::Time(b)) => {
+            let unfit = || Fault::invalid(format!("`{operator}` cannot combine these two times"));
+            return a.combine(operator, *b).map(Val::Time).ok_or_else(unfit);
+        }
         ("*", Val::Int(count), other) | ("*", other, Val::Int(count)) if other.as_float().is_none() => {
             return repeat(other, *count);
         }
@@ -121,7 +125,8 @@ pub fn order(left: &Val, right: &Val) -> Res<Ordering> {
     let texts = left.as_str().zip(right.as_str()).map(|(a, b)| a.cmp(b));
     let whole = || left.as_int().zip(right.as_int()).map(|(a, b)| a.cmp(&b));
     let real = || left.as_float()?.partial_cmp(&right.as_float()?);
-    texts.or_else(whole).or_else(real).ok_or_else(|| match (left, right) {
+    let times = || if let (Val::Time(a), Val::Time(b)) = (left, right) { a.order(*b) } else { None };
+    texts.or_else(whole).or_else(real).or_else(times).ok_or_else(|| match (left, right) {
         (Val::Undefined(fault), _) | (_, Val::Undefined(fault)) => fault.clone(),
         _ => Fault::invalid(format!("{} and {} cannot be put in order", left.kind(), right.kind())),
     })

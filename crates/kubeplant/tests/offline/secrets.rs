@@ -28,6 +28,7 @@ kubelet_max_pods: '{{ registry_password }}'
 http_proxy: user:proxy-s3cret@198.51.100.1:3128
 containerd_registry_auth: [{registry: a/b, username: u, password: login-s3cret}]
 crio_registry_auth: [{registry: a.example, auth: coded-s3cret}]
+hashed: \"{{ registry_password | password_hash(rounds=1000) }}\"
 ";
     let site = Site::new(&[("hosts.ini", &hosts), (VARS, variables)]);
     for command in COMMANDS {
@@ -43,6 +44,9 @@ crio_registry_auth: [{registry: a.example, auth: coded-s3cret}]
 
     let shown = site.run("inventory --list --render --show-secrets -i hosts.ini").json();
     assert_eq!(shown["_meta"]["hostvars"]["node2"]["motd"], "the word is REG-S3CRET");
+    assert!(text(&shown["_meta"]["hostvars"]["node2"]["hashed"]).starts_with("$6$rounds=1000$"));
+    let masked = site.run("inventory --list --render -i hosts.ini").json();
+    assert_eq!(masked["_meta"]["hostvars"]["node2"]["hashed"], "********");
 }
 
 #[test]

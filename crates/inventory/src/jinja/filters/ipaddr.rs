@@ -3,6 +3,7 @@
 
 use super::network::{LINK_LOCAL, LOOPBACK, MULTICAST, Net};
 use crate::data::Val;
+use crate::jinja::args::room;
 use crate::jinja::{Args, Fault, Res, fail};
 
 const NO: Val = Val::Bool(false);
@@ -67,6 +68,7 @@ pub fn apply(name: &str, value: &Val, args: &Args) -> Res<Option<Val>> {
                     .filter(|item| read(item, 0).is_some_and(|(net, _)| outer.contains(net))),
             )
         }
+        "usable_range" => args.bind([]).and_then(|[]| every_address(required(value)?))?,
         "cidr_merge" => merge(value.items()?.iter().map(required).collect::<Res<_>>()?, args)?,
         _ => return Ok(None),
     }))
@@ -94,6 +96,16 @@ fn read(value: &Val, version: i128) -> Option<(Net, bool)> {
         Some(Net { bits, ip, prefix: prefix.unwrap_or(bits) }).filter(|net| net.prefix <= bits)
     };
     Net::parse(&text).or_else(numeric).map(|net| (net, text.contains('/')))
+}
+
+/// Despite the filter's name, the network's first and last addresses are among them.
+fn every_address(net: Net) -> Res<Val> {
+    if net.ip != net.first() {
+        return fail("the network has host bits set");
+    }
+    let count = room(net.hostmask().saturating_add(1), 48)?;
+    let addresses = Val::strings((net.first()..=net.last()).map(|ip| net.show(ip)));
+    Ok(Val::dict([("usable_ips".into(), addresses), ("number_of_ips".into(), count.into())]))
 }
 
 fn step(net: Net, offset: i128) -> Val {

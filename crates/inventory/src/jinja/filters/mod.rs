@@ -1,7 +1,9 @@
 //! What can follow `|`.
 
 mod collections;
+mod crypt;
 mod encode;
+mod hwaddr;
 mod ipaddr;
 mod lazy;
 mod network;
@@ -9,6 +11,7 @@ mod numbers;
 mod paths;
 mod serialize;
 mod strings;
+mod strptime;
 mod time;
 
 pub use collections::flatten;
@@ -16,7 +19,7 @@ pub use encode::base64_decode;
 pub use ipaddr::test as network_test;
 pub use numbers::range;
 pub use paths::files_matching;
-pub use time::now;
+pub use time::{method as time_method, now};
 
 use super::render::Render;
 use super::{Args, Res, fail, regex};
@@ -25,11 +28,12 @@ use crate::data::Val;
 /// A set of filters on plain data. It gives `None` for a name that is not its own.
 type Family = fn(&str, &Val, &Args) -> Res<Option<Val>>;
 
-const FAMILIES: [Family; 8] = [
+const FAMILIES: [Family; 9] = [
     strings::apply,
     numbers::apply,
     collections::apply,
     ipaddr::apply,
+    hwaddr::apply,
     serialize::apply,
     encode::apply,
     paths::apply,
@@ -59,6 +63,7 @@ fn run(render: &mut Render, name: &str, value: Val, args: &Args) -> Res<Val> {
         "regex_findall" => regexes.find_all(&value.text(), args),
         "regex_search" => regexes.search(&value.text(), args),
         "regex_escape" => regex::escape(&value.text(), args),
+        "password_hash" => crypt::password_hash(&value, args, render.context.budget()),
         _ => {
             let result = FAMILIES.iter().find_map(|family| family(name, &value, args).transpose());
             result.unwrap_or_else(|| fail("it is unknown or not supported"))

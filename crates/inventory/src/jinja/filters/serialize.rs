@@ -2,7 +2,7 @@
 
 use libyaml_safer::{Emitter, Encoding, Event, MappingStyle, ScalarStyle, SequenceStyle};
 
-use crate::data::{Dict, Val, float_repr, json_float};
+use crate::data::{Dict, Time, Val, float_repr, json_float};
 use crate::jinja::args::room;
 use crate::jinja::{Args, Fault, Res, fail, operators};
 use crate::parse::{json, scalar, yaml};
@@ -126,6 +126,7 @@ impl Json {
                 match scalar {
                     Val::Float(f) => self.out.push_str(&json_float(*f)),
                     Val::None | Val::Bool(_) | Val::Int(_) => self.out.push_str(&scalar.json_key()),
+                    Val::Time(at @ Time::At(..)) => self.string(&at.to_string().replace(' ', "T")),
                     text => self.string(&text.text()),
                 }
                 return Ok(());

@@ -9,6 +9,7 @@ pub(crate) const LIMIT: &str = "inventory.limit-exceeded";
 pub(crate) const VAULT: &str = "inventory.vault";
 pub(crate) const PLUGIN: &str = "inventory.plugin-unsupported";
 pub(crate) const UNSET: &str = "inventory.unset-variable";
+pub(crate) const DEFAULT_MISSING: &str = "inventory.default-missing";
 pub(crate) const FACT_MISSING: &str = "inventory.fact-missing";
 pub(crate) const TEMPLATE: &str = "inventory.template";
 pub(crate) const DUPLICATE: &str = "inventory.duplicate-key";

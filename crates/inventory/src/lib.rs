@@ -32,7 +32,7 @@ pub use indexmap::IndexMap;
 pub use inventory::Inventory;
 pub use listing::Listing;
 pub use load::Options;
-pub use resolve::{Resolved, Resolver};
+pub use resolve::{Implied, Resolved, Resolver};
 pub use secret::{MASK, is_secret_name};
 pub use value::Value;
 pub use vars::{Definition, Owner};

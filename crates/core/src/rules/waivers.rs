@@ -3,8 +3,9 @@
 use crate::{Finding, Severity};
 
 /// Findings that mean the inventory was not understood: what is read in its place is a guess.
-const UNSOUND: [&str; 14] = [
+const UNSOUND: [&str; 15] = [
     "access.unsupported",
+    "inventory.default-missing",
     "inventory.fact-missing",
     "inventory.group-empty",
     "inventory.limit-exceeded",

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::Entry;
+use super::implied::UNDEFINED;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Class {
@@ -153,11 +154,15 @@ pub fn names() -> BTreeSet<&'static str> {
     RELEASES.keys().chain(INDEX.names.keys()).copied().collect()
 }
 
+/// The variables that Kubespray has today.
+pub(super) fn current() -> impl Iterator<Item = &'static str> {
+    RELEASES.iter().filter(|(_, release)| **release == "main").map(|(name, _)| *name)
+}
+
 /// The variable in use today that `name` is most likely a slip for.
 pub fn near_miss(name: &str) -> Option<&'static str> {
-    let current = RELEASES.iter().filter(|(_, release)| **release == "main").map(|(name, _)| *name);
     // A plain word such as `node` is one slip away from too many others.
-    let current = current.filter(|other| other.contains('_'));
+    let current = current().filter(|other| other.contains('_'));
     let honoured = super::honoured().chain(super::CONNECTION).map(|entry| entry.name);
     nearest(name, honoured).or_else(|| nearest(name, current))
 }
@@ -199,7 +204,8 @@ pub(super) static DEFAULTS: LazyLock<Vec<(String, &str)>> = LazyLock::new(|| {
     // A template must find Ansible's variables, and those that Kubespray leaves undefined, unset.
     let switches = DATA.rules.iter().flat_map(|rule| rule.off.split_whitespace());
     let switches = switches.filter(|name| name.ends_with("_enabled") || *name == "ipv6_stack");
-    let seen = only().filter(|(name, _)| !name.starts_with("ansible_")).chain(&DATA.defaults);
+    let unset = |name: &str| name.starts_with("ansible_") || UNDEFINED.contains(name);
+    let seen = only().filter(|(name, _)| !unset(name)).chain(&DATA.defaults);
     let defaults = switches
         .map(|name| (name.to_owned(), "false"))
         .chain(seen.map(|(name, text)| (name.clone(), &**text)));

@@ -2,6 +2,7 @@
 
 mod compound;
 mod connection;
+mod implied;
 mod meant;
 mod reader;
 mod types;
@@ -16,6 +17,7 @@ pub use cluster::ClusterSettings;
 pub use compound::*;
 pub use connection::CONNECTION;
 pub use host::HostSettings;
+pub use implied::IMPLIED;
 pub use node::NodeSettings;
 pub use reader::Reader;
 pub use types::*;

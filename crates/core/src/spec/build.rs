@@ -29,8 +29,12 @@ impl<'a> Variables<'a> {
         let mut defaults = settings::defaults();
         // kube_version is mostly set for k8s_cluster. etcd's own hosts are outside it, and must follow it too.
         let first = inventory.members(CONTROL_PLANE).first().copied();
-        let version =
-            first.and_then(|host| Resolver::new(inventory, &defaults).get(host, "kube_version").ok()?);
+        let version = first.and_then(|host| {
+            Resolver::new(inventory, &defaults)
+                .with_implied(&settings::IMPLIED)
+                .get(host, "kube_version")
+                .ok()?
+        });
         let version = version.and_then(|version| scalar(&version.value)).map(|text| format!("{text:?}"));
         if let Some(version) = &version {
             defaults.retain(|(name, _)| *name != "kube_version");
@@ -38,6 +42,7 @@ impl<'a> Variables<'a> {
         }
         let known = systems.iter().map(|(host, system)| (host.clone(), facts::ansible_facts(system)));
         let resolver = Resolver::new(inventory, &defaults)
+            .with_implied(&settings::IMPLIED)
             .with_facts(known.collect())
             .with_fallback_facts(facts::assumed_facts());
         Variables { inventory, resolver, systems, observed: systems.keys().cloned().collect() }

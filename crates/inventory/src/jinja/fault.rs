@@ -13,6 +13,8 @@ pub enum Kind {
     Fact,
     /// The value of `a if b` when `b` is false: undefined, but it prints as nothing.
     Blank,
+    /// A default whose value is not known. It is not undefined, so no fallback replaces it.
+    Withheld,
     Invalid,
     /// A lookup failed, which `errors='ignore'` forgives.
     Lookup,
@@ -121,6 +123,9 @@ impl Fault {
             }
             Kind::Undefined | Kind::Blank => {
                 (diagnostic::UNSET, "set it, correct its name, or give it a fallback with `| default(...)`")
+            }
+            Kind::Withheld => {
+                (diagnostic::DEFAULT_MISSING, "set that variable yourself, or write its value here")
             }
             Kind::Limit => (diagnostic::LIMIT, "simplify the template"),
             Kind::Invalid | Kind::Lookup | Kind::Final => (

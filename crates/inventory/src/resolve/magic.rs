@@ -167,6 +167,8 @@ pub fn names(resolver: &Resolver, view: View, taint: &mut Taint) -> Vec<Val> {
     taint.per_host |= view.in_task;
     let mut names: IndexSet<Arc<str>> =
         resolver.layers(view).flat_map(|layer| layer.keys().cloned()).collect();
+    names
+        .extend(resolver.implied(view).into_iter().flat_map(|all| all.keys().map(|name| Arc::from(&**name))));
     names.extend(facts(resolver, view).read().keys().map(|name| format!("ansible_{}", name.text()).into()));
     let present =
         |name: &&str| own(resolver, View { in_task: false, ..view }, name, &mut Taint::default()).is_some();

@@ -7,7 +7,7 @@ mod session;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 
@@ -52,8 +52,11 @@ impl std::fmt::Debug for Resolved {
     }
 }
 
-/// Outcomes by name: those seen through `hostvars`, and those seen by a task.
-type Memo = Mutex<[HashMap<Arc<str>, Arc<Outcome>>; 2]>;
+/// Defaults that only templates see, by name. `None` stands for one whose value is not known.
+pub type Implied = IndexMap<String, Option<String>>;
+
+/// Outcomes by name: those seen through `hostvars`, those seen by a task, and those of implied defaults.
+type Memo = Mutex<[HashMap<Arc<str>, Arc<Outcome>>; 3]>;
 
 struct Class<'a> {
     lineage: &'a [usize],
@@ -65,6 +68,7 @@ struct Class<'a> {
 pub struct Resolver<'a> {
     inventory: &'a Inventory,
     defaults: Vars,
+    implied: Option<&'a LazyLock<Implied>>,
     classes: Vec<Class<'a>>,
     /// Each host's class and own memo. The last entry is the implicit localhost.
     hosts: Vec<(usize, Memo)>,
@@ -113,6 +117,7 @@ impl<'a> Resolver<'a> {
         Resolver {
             inventory,
             defaults: defaults.iter().map(|(name, text)| ((*name).into(), default(name, text))).collect(),
+            implied: None,
             classes,
             hosts,
             facts: HashMap::new(),
@@ -126,6 +131,13 @@ impl<'a> Resolver<'a> {
             passwords: Mutex::default(),
             commands: Mutex::default(),
         }
+    }
+
+    /// Adds defaults below all others, written as those of [`Resolver::new`]. To [`Resolver::get`] they are not
+    /// set. A template that refers to one without a value fails, even with `default` or `is defined`.
+    pub fn with_implied(mut self, implied: &'a LazyLock<Implied>) -> Self {
+        self.implied = Some(implied);
+        self.forget()
     }
 
     /// Facts by host, named as variables: `ansible_hostname`, `ansible_default_ipv4` and so on.
@@ -232,6 +244,10 @@ impl<'a> Resolver<'a> {
         let groups = self.class_of(view.host).layers.iter().copied();
         let defaults = view.in_task.then_some(&self.defaults).into_iter();
         defaults.chain(groups).chain(self.host_vars(view.host)).chain([&self.inventory.extra])
+    }
+
+    fn implied(&self, view: View) -> Option<&'a Implied> {
+        self.implied.filter(|_| view.in_task).map(|implied| &**implied)
     }
 
     fn definition(&self, view: View, name: &str) -> Option<Var> {

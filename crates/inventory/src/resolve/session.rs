@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Resolved, Resolver, lock, magic};
+use super::{Resolved, Resolver, default, lock, magic};
 use crate::data::Val;
 use crate::diagnostic::{Diagnostic, Origin, TEMPLATE};
 use crate::jinja::{Args, Budget, Context, Fault, Kind, Mode, Regexes, Res, Template, View};
@@ -81,7 +81,43 @@ impl<'r, 'a> Session<'r, 'a> {
     }
 
     pub fn outcome(&mut self, view: View, name: &str) -> Arc<Outcome> {
-        let (resolver, side) = (self.resolver, usize::from(view.in_task));
+        self.remembered(view, usize::from(view.in_task), name, Self::compute)
+    }
+
+    /// A variable as a template sees it, which is with the implied defaults.
+    fn seen(&mut self, view: View, name: &str) -> Arc<Outcome> {
+        let outcome = self.outcome(view, name);
+        let implied = || self.resolver.implied(view).is_some_and(|implied| implied.contains_key(name));
+        match outcome.result {
+            Ok(None) if implied() => self.remembered(view, 2, name, Self::imply),
+            _ => outcome,
+        }
+    }
+
+    fn imply(&mut self, view: View, name: &Arc<str>) -> Outcome {
+        match self.resolver.implied(view).and_then(|implied| implied.get(&**name)?.as_ref()) {
+            Some(text) => self.evaluate(
+                view,
+                name,
+                Var { named_secret: false, ..default(name, text) },
+                Taint::default(),
+            ),
+            None => {
+                let message = format!("`{name}` has a default in Kubespray that kubeplant does not provide");
+                Outcome::new(Err(Fault::new(Kind::Withheld, message)), Taint::default())
+            }
+        }
+    }
+
+    /// `side` is the part of a [`Memo`](super::Memo) that keeps the outcome.
+    fn remembered(
+        &mut self,
+        view: View,
+        side: usize,
+        name: &str,
+        compute: fn(&mut Self, View, &Arc<str>) -> Outcome,
+    ) -> Arc<Outcome> {
+        let resolver = self.resolver;
         let memos = [&resolver.class_of(view.host).memo, &resolver.hosts[view.host].1];
         if let Some(known) = memos.iter().find_map(|memo| lock(memo)[side].get(name).cloned()) {
             return known;
@@ -92,7 +128,7 @@ impl<'r, 'a> Session<'r, 'a> {
             return Arc::new(Outcome::new(Err(cycle(&self.stack[start..]).into()), taint));
         }
         let name = Arc::from(name);
-        let outcome = Arc::new(self.compute(view, &name));
+        let outcome = Arc::new(compute(self, view, &name));
         // A limit may have been reached only because of what led here.
         if !self.stack.is_empty() && outcome.result.as_ref().is_err_and(|fault| fault.kind() == Kind::Limit) {
             return outcome;
@@ -130,7 +166,7 @@ impl<'r, 'a> Session<'r, 'a> {
         let result = self.render(view, &var.value);
         let written = match &var.value {
             Val::Template(template) if result.is_ok() => {
-                template.lone_name().and_then(|other| self.outcome(view, other).written.clone())
+                template.lone_name().and_then(|other| self.seen(view, other).written.clone())
             }
             _ => var.written,
         };
@@ -216,7 +252,7 @@ impl<'r, 'a> Session<'r, 'a> {
 
     /// `{{ name }}` keeps a number or a null that was written out. Anything else goes through text.
     fn lone(&mut self, view: View, template: &Template) -> Option<Res<Val>> {
-        let other = self.outcome(view, template.lone_name()?);
+        let other = self.seen(view, template.lone_name()?);
         self.absorb(&other, true);
         match &other.result {
             Ok(Some(value @ (Val::None | Val::Int(_) | Val::Float(_)))) if other.literal => {
@@ -237,7 +273,7 @@ impl<'r, 'a> Session<'r, 'a> {
 
     /// `None` when the variable is not set. A variable that needs an undefined one is undefined.
     fn read(&mut self, view: View, name: &str, own_host: bool) -> Res<Option<Val>> {
-        let outcome = self.outcome(view, name);
+        let outcome = self.seen(view, name);
         self.absorb(&outcome, own_host);
         match &outcome.result {
             Err(fault) if fault.is_undefined() => Ok(Some(Val::Undefined(fault.clone()))),

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod corpus;
+mod defaults;
 mod explain;
 mod init;
 mod mistakes;

@@ -3,10 +3,13 @@
 pub const KUBE_DIR: &str = "/etc/kubernetes";
 pub const KUBE_CERT_DIR: &str = "/etc/kubernetes/ssl";
 pub const KUBE_PKI_LINK: &str = "/etc/kubernetes/pki";
+pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/ssl/secrets_encryption.yaml";
 pub const MANIFEST_DIR: &str = "/etc/kubernetes/manifests";
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-config.yaml";
 pub const SCHEDULER_CONFIG: &str = "/etc/kubernetes/kubescheduler-config.yaml";
 pub const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
+/// The same keys for reading only, while a live cluster begins to encrypt.
+pub const DECRYPTION_CONFIG: &str = "/etc/kubernetes/ssl/secrets_decryption.yaml";
 pub const ROOT_KUBECONFIG: &str = "/root/.kube/config";
 
 pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
@@ -70,14 +73,35 @@ pub const STAGING_DIR: &str = "/var/lib/kubeplant/staging";
 pub const MANIFESTS_RECORD: &str = "/var/lib/kubeplant/manifests.json";
 pub const ETCD_RECORD: &str = "/var/lib/kubeplant/etcd.json";
 pub const NODE_RECORD: &str = "/var/lib/kubeplant/node.json";
+pub const SETTINGS_RECORD: &str = "/var/lib/kubeplant/settings.json";
 pub const RESET_RECORD: &str = "/var/lib/kubeplant/reset.json";
+pub const RESTORE_RECORD: &str = "/var/lib/kubeplant/restore.json";
 /// Says that the host had a containerd before kubeplant came.
 pub const FOUND_RUNTIME: &str = "/var/lib/kubeplant/found-containerd.json";
 pub const FIREWALL_SCRIPT: &str = "/var/lib/kubeplant/firewall.sh";
 /// Outside `STATE_DIR`, since the checks fetch into it before a host is changed.
 pub const DOWNLOAD_DIR: &str = "/var/cache/kubeplant";
+/// Outside `STATE_DIR`, since a cluster that kubeplant has not taken over can rotate its authorities too.
+pub const ROTATION_DIR: &str = "/var/lib/kubeplant-rotation";
+pub const ROTATION_RECORD: &str = "/var/lib/kubeplant-rotation/rotation.json";
+/// The cluster's authority, signed by the one before it. The API server shows it to clients that know only that one.
+pub const CROSS_CERTIFICATE: &str = "/etc/kubernetes/ssl/ca-cross.crt";
+/// The controller manager signs with this while ca.crt holds two authorities, which it cannot read.
+pub const SIGNER_CERTIFICATE: &str = "/etc/kubernetes/ssl/ca-signer.crt";
+/// Says that the host has yet to reboot. The reboot takes it away.
+pub const REBOOT_DUE: &str = "/run/kubeplant-reboot-due";
 pub const LOCK: &str = "/run/kubeplant.lock";
 pub const BACKUP_DIR: &str = "/var/backups";
+
+pub const BACKUP_UNIT: &str = "kubeplant-etcd-backup.service";
+pub const BACKUP_TIMER: &str = "kubeplant-etcd-backup.timer";
+pub const BACKUP_SCRIPT: &str = "/var/lib/kubeplant/backup.sh";
+pub const SNAPSHOT_SCRIPT: &str = "/var/lib/kubeplant/snapshot.sh";
+
+pub const RENEWAL_UNIT: &str = "k8s-certs-renew.service";
+pub const RENEWAL_TIMER: &str = "k8s-certs-renew.timer";
+/// In `bin_dir`.
+pub const RENEWAL_SCRIPT: &str = "k8s-certs-renew.sh";
 
 /// The static pods of a control plane, by container name.
 pub const CONTROL_PLANE: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -120,6 +144,11 @@ pub fn unit_file(unit: &str) -> String {
 
 pub fn manifest(component: &str) -> String {
     format!("{MANIFEST_DIR}/{component}.yaml")
+}
+
+/// Where a manifest waits while its pod must not run, even after a reboot.
+pub fn parked(component: &str) -> String {
+    format!("{KUBE_DIR}/{component}.yaml.stopped")
 }
 
 pub fn pending(subject: &str) -> String {

@@ -1,20 +1,24 @@
 //! The connections of one run, and its locks.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use futures_util::future::join_all;
-use kubeplant_core::spec::Access;
+use kubeplant_core::spec::{Access, Past, Pasts, Spec};
 use kubeplant_core::world::vitals::Clock;
 use kubeplant_core::{Finding, Findings, layout};
-use kubeplant_protocol::{ErrorKind, Request, Response, System};
+use kubeplant_protocol::{Command, ErrorKind, Request, Response, System};
 
 use crate::failure::{Failure, Result};
-use crate::remote::{Remote, unexpected};
-use crate::ssh::{Connector, Target};
+use crate::now_ms;
+use crate::remote::{Remote, command, unexpected};
+use crate::ssh::{AccessError, Connector, Target};
 
-#[derive(Default)]
 pub struct Fleet {
-    remotes: BTreeMap<String, Remote>,
+    connector: Connector,
+    hosts: BTreeMap<String, (Target, Remote)>,
+    /// In whose name the hosts are locked.
+    owner: OnceLock<String>,
 }
 
 fn target(access: &Access, bastion: Option<&Access>) -> Target {
@@ -34,61 +38,101 @@ fn target(access: &Access, bastion: Option<&Access>) -> Target {
     }
 }
 
-fn now_ms() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+fn unreached(error: AccessError, host: &str) -> Finding {
+    Finding::error(error.id, error.message).with_all("saw", error.evidence).fix(error.fix).on(host)
+}
+
+async fn lock(name: &str, remote: &Remote, owner: &str) -> Option<Finding> {
+    let error = remote
+        .connection
+        .call(Request::Lock { path: layout::LOCK.into(), owner: owner.into() })
+        .await
+        .err()?;
+    let finding = match &error.kind {
+        ErrorKind::Locked { owner } if owner.trim().is_empty() => {
+            Finding::error("run.locked", "another run holds the host")
+        }
+        ErrorKind::Locked { owner } => {
+            Finding::error("run.locked", format!("another run holds the host: {}", owner.trim()))
+        }
+        _ => return Some(Failure::from(error).0.on(name)),
+    };
+    Some(finding.on(name).fix("wait for that run to end; its lock goes with it"))
 }
 
 impl Fleet {
     /// Connects to all hosts at once. There is one finding for each that was not reached.
     pub async fn connect(
-        connector: &Connector,
+        connector: Connector,
         hosts: &[Access],
         bastion: Option<&Access>,
     ) -> (Fleet, Vec<Finding>) {
-        let results =
-            join_all(hosts.iter().map(async |host| connector.connect(&target(host, bastion)).await)).await;
-        let (mut fleet, mut findings) = (Fleet::default(), Vec::new());
-        for (host, result) in hosts.iter().zip(results) {
+        let targets: Vec<Target> = hosts.iter().map(|host| target(host, bastion)).collect();
+        let results = join_all(targets.iter().map(|target| connector.connect(target))).await;
+        let (mut hosts, mut findings) = (BTreeMap::new(), Vec::new());
+        for (target, result) in targets.into_iter().zip(results) {
             match result {
-                Ok(connection) => drop(fleet.remotes.insert(host.name.clone(), Remote::new(connection))),
-                Err(error) => findings.push(
-                    Finding::error(error.id, error.message)
-                        .with_all("saw", error.evidence)
-                        .fix(error.fix)
-                        .on(&host.name),
-                ),
+                Ok(connection) => drop(hosts.insert(target.name.clone(), (target, Remote::new(connection)))),
+                Err(error) => findings.push(unreached(error, &target.name)),
             }
         }
-        (fleet, findings)
+        (Fleet { connector, hosts, owner: OnceLock::new() }, findings)
+    }
+
+    /// Connects to a host again after its reboot, and takes its lock again.
+    pub(crate) async fn reconnect(&self, name: &str) -> Result {
+        let (target, remote) = self.host(name)?;
+        remote.succeed_with(self.connector.connect(target).await.map_err(|error| unreached(error, name))?);
+        let Some(owner) = self.owner.get() else { return Ok(()) };
+        lock(name, remote.current(), owner).await.map_or(Ok(()), |finding| Err(finding.into()))
+    }
+
+    fn remotes(&self) -> impl Iterator<Item = (&String, &Remote)> {
+        self.hosts.iter().map(|(name, (_, remote))| (name, remote.current()))
     }
 
     /// Locks the hosts in `first` one by one in sorted order, so that of two runs one gets all; then the rest.
     pub async fn lock(&self, first: &[&str], owner: &str) -> Findings {
-        let lock = async |(name, remote): (&String, &Remote)| {
-            let error = remote
-                .connection
-                .call(Request::Lock { path: layout::LOCK.into(), owner: owner.into() })
-                .await
-                .err()?;
-            let finding = match &error.kind {
-                ErrorKind::Locked { owner } if owner.trim().is_empty() => {
-                    Finding::error("run.locked", "another run holds the host")
-                }
-                ErrorKind::Locked { owner } => {
-                    Finding::error("run.locked", format!("another run holds the host: {}", owner.trim()))
-                }
-                _ => return Some(Failure::from(error).0.on(name)),
-            };
-            Some(finding.on(name).fix("wait for that run to end; its lock goes with it"))
-        };
+        let owner = self.owner.get_or_init(|| owner.to_owned());
         let (ordered, rest): (Vec<_>, Vec<_>) =
-            self.remotes.iter().partition(|(name, _)| first.contains(&name.as_str()));
-        for host in ordered {
-            if let Some(finding) = lock(host).await {
+            self.remotes().partition(|(name, _)| first.contains(&name.as_str()));
+        for (name, remote) in ordered {
+            if let Some(finding) = lock(name, remote, owner).await {
                 return [finding].into_iter().collect();
             }
         }
-        join_all(rest.into_iter().map(lock)).await.into_iter().flatten().collect()
+        join_all(rest.into_iter().map(|(name, remote)| lock(name, remote, owner)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// What each host was last brought to. Without an answer its defaults could change it, so that is a finding.
+    pub async fn pasts(&self, spec: &Spec) -> (Pasts, Vec<Finding>) {
+        let read = spec.hosts.iter().filter_map(|host| Some((host, self.remote(&host.name).ok()?))).map(
+            async |(host, remote)| {
+                let script = format!("({}); true", Past::script(&host.settings.bin_dir));
+                (
+                    &host.name,
+                    remote
+                        .run(Command {
+                            timeout_seconds: 30,
+                            interruptible: true,
+                            ..command(["sh", "-c", &script])
+                        })
+                        .await,
+                )
+            },
+        );
+        let (mut pasts, mut findings) = (Pasts::new(), Vec::new());
+        for (name, result) in join_all(read).await {
+            match result {
+                Ok(output) => pasts.extend(Past::read(&output).map(|past| (name.clone(), past))),
+                Err(failure) => findings.push(failure.0.on(name)),
+            }
+        }
+        (pasts, findings)
     }
 
     pub async fn systems(&self) -> (BTreeMap<String, System>, Vec<Finding>) {
@@ -103,9 +147,9 @@ impl Fleet {
             }
             Ok(*system)
         };
-        let results: Vec<Result<System>> = join_all(self.remotes.values().map(gather)).await;
+        let results: Vec<Result<System>> = join_all(self.remotes().map(|(_, remote)| gather(remote))).await;
         let (mut systems, mut findings) = (BTreeMap::new(), Vec::new());
-        for (name, result) in self.remotes.keys().zip(results) {
+        for (name, result) in self.hosts.keys().zip(results) {
             match result {
                 Ok(system) => drop(systems.insert(name.clone(), system)),
                 Err(failure) => findings.push(failure.0.on(name)),
@@ -114,12 +158,16 @@ impl Fleet {
         (systems, findings)
     }
 
+    fn host(&self, name: &str) -> Result<&(Target, Remote)> {
+        self.hosts.get(name).ok_or_else(|| Failure::new(format!("{name} was not reached")))
+    }
+
     pub(crate) fn remote(&self, name: &str) -> Result<&Remote> {
-        self.remotes.get(name).ok_or_else(|| Failure::new(format!("{name} was not reached")))
+        Ok(self.host(name)?.1.current())
     }
 
     /// Ends the agents, which frees the locks.
     pub async fn close(&self) {
-        join_all(self.remotes.values().map(|remote| remote.connection.close())).await;
+        join_all(self.remotes().map(|(_, remote)| remote.connection.close())).await;
     }
 }

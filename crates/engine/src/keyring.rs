@@ -18,7 +18,7 @@ pub(crate) struct Keyring<'a> {
 }
 
 /// Making an RSA key takes long enough to hold up every other step.
-async fn aside(make: impl FnOnce() -> Result<Pair, pki::Error> + Send + 'static) -> Result<Pair> {
+pub(crate) async fn aside(make: impl FnOnce() -> Result<Pair, pki::Error> + Send + 'static) -> Result<Pair> {
     Ok(tokio::task::spawn_blocking(make).await.map_err(|error| Failure::new(error.to_string()))??)
 }
 
@@ -56,8 +56,9 @@ impl<'a> Keyring<'a> {
                 Ok(Pair { cert, key: key.into() })
             }
             Supply::NewAuthority { common_name, valid_seconds } => {
-                aside(move || pki::authority(common_name, now(), valid_seconds)).await
+                aside(move || pki::authority(&common_name, now(), valid_seconds)).await
             }
+            Supply::Given(root) => Ok(Pair { cert: root.public, key: root.key.expose().into() }),
             Supply::NewKey => {
                 aside(|| {
                     pki::service_account_key().and_then(|key| Ok(Pair { cert: pki::public_key(&key)?, key }))

@@ -1,7 +1,7 @@
 //! Observes hosts and carries out plans. It reports through return values and [`Event`]s, and never prints.
 
 pub mod artifacts;
-mod backup;
+pub mod backup;
 mod causes;
 pub mod clients;
 mod control;
@@ -12,8 +12,10 @@ mod fleet;
 mod gates;
 mod keyring;
 pub mod kubeconfig;
+mod kubectl;
 mod observe;
 pub mod pki;
+mod pods;
 mod probe;
 mod remote;
 pub mod sources;
@@ -25,11 +27,16 @@ pub use execute::{Event, execute};
 pub use failure::Failure;
 pub use fleet::Fleet;
 pub use observe::observe;
+pub use pods::disruption;
 pub use vitals::vitals;
 
 /// The time, in seconds since 1970.
 pub fn now() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as i64)
+    now_ms() / 1000
+}
+
+fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
 /// A time in seconds since 1970, as RFC 3339 writes it.

@@ -6,10 +6,13 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{CONTAINERD_UNIT, ETCD_CLIENT_PORT};
+use kubeplant_core::layout::{CONTAINERD_UNIT, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT};
+use kubeplant_core::render::encryption::overruled;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
-use kubeplant_core::world::{Api, Certificate, HostState, Member, World, query, readings};
+use kubeplant_core::world::{
+    Api, Certificate, HostState, Member, World, encryption, features, kubespray, query, readings,
+};
 use kubeplant_protocol::System;
 use serde_json::{Value, json};
 
@@ -30,8 +33,12 @@ pub async fn observe(
     systems: &BTreeMap<String, System>,
     listing: Duration,
 ) -> (World, Vec<Finding>) {
-    let mut world =
-        World { now: now(), local_kubeconfig: kubeconfig::observe_local(spec), ..World::default() };
+    let mut world = World {
+        now: now(),
+        local_kubeconfig: kubeconfig::observe_local(spec),
+        has_local_kubectl: crate::kubectl::is_current(spec),
+        ..World::default()
+    };
     let mut findings = Vec::new();
     let reached = spec.hosts.iter().filter_map(|host| Some((host, systems.get(&host.name)?)));
     let surveys = reached.map(async |(host, system)| {
@@ -47,10 +54,19 @@ pub async fn observe(
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, &world, &BTreeMap::new()));
     let ((healthy, members), (ready, api)) =
         tokio::join!(etcd(&control, spec, &world), api(&control, spec, &world, listing));
+    let cluster = async |host: &String| {
+        let status = control.etcd(host).await.ok()?.with_timeout(PATIENCE).status().await.ok()?;
+        Some((host.clone(), status.cluster_id))
+    };
+    let clusters: BTreeMap<String, u64> =
+        join_all(healthy.iter().map(cluster)).await.into_iter().flatten().collect();
     for (name, state) in &mut world.hosts {
+        state.etcd_cluster = clusters.get(name).copied();
         (state.etcd_healthy, state.api_ready) = (healthy.contains(name), ready.contains(name));
     }
-    (World { members, api, ..world }, findings)
+    let mut world = World { members, api, ..world };
+    kubespray::recognise(spec, &mut world);
+    (world, findings)
 }
 
 async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> Result<HostState> {
@@ -75,6 +91,11 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
     deeper?;
     state.images = images.map(|images| images.into_iter().collect());
     state.readings = read.into_iter().collect();
+    if state.has(ENCRYPTION_CONFIG)
+        && let Ok(config) = remote.read(ENCRYPTION_CONFIG).await
+    {
+        state.readings.insert(encryption::OVERRULED.into(), overruled(spec, &config).join(" "));
+    }
     state.clock = remote.clock.lock().map(|clock| *clock).unwrap_or_default();
 
     let clients = state.readings.remove(readings::CLIENT_CERTIFICATES).unwrap_or_default();
@@ -147,14 +168,14 @@ async fn api(
     // One may hang on an etcd member that has just died, so the next is asked a little later.
     let ask = async |(index, host): (u32, &String)| {
         tokio::time::sleep(Duration::from_millis(700) * index).await;
-        objects(control, host, listing).await.ok()
+        objects(control, spec, host, listing).await.ok()
     };
     let answers: FuturesUnordered<_> = (0..).zip(&ready).map(ask).collect();
     let api = answers.filter_map(std::future::ready).next().await;
     (ready, api)
 }
 
-async fn objects(control: &Control<'_>, host: &str, listing: Duration) -> Result<Api> {
+async fn objects(control: &Control<'_>, spec: &Spec, host: &str, listing: Duration) -> Result<Api> {
     let kube = &control.kube(host).await?.with_timeout(listing);
     let objects = try_join_all(query::OBJECTS.map(async |(version, kind, namespace, name)| {
         let namespace = (!namespace.is_empty()).then_some(namespace);
@@ -163,10 +184,16 @@ async fn objects(control: &Control<'_>, host: &str, listing: Duration) -> Result
         )?;
         Ok(kube.get(&path).await?.map(|object| (format!("{kind}/{name}"), object)))
     }));
-    let (nodes, objects) = tokio::try_join!(kube.list("/api/v1/nodes"), objects)?;
+    let listings = features::asked(spec).filter_map(|feature| Some((feature.setting, feature.listing()?)));
+    let features =
+        try_join_all(listings.map(async |(setting, path)| {
+            Ok((!kube.list(&path).await?.is_empty()).then(|| setting.to_owned()))
+        }));
+    let (nodes, objects, features) = tokio::try_join!(kube.list("/api/v1/nodes"), objects, features)?;
     let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));
     Ok(Api {
         nodes: nodes.into_iter().filter_map(named).collect(),
         objects: objects.into_iter().flatten().collect(),
+        features: features.into_iter().flatten().collect(),
     })
 }

@@ -1,7 +1,7 @@
 //! One host, through its agent.
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kubeplant_core::Finding;
 use kubeplant_core::layout::CONTAINERD_SOCKET;
@@ -24,6 +24,9 @@ pub(crate) struct Remote {
     pub cri: Cri,
     /// As it was when the host last gave its facts.
     pub clock: Mutex<Clock>,
+    /// The host's latest connection, through which clients dial that outlast a reboot.
+    latest: Arc<Mutex<Connection>>,
+    successor: OnceLock<Box<Remote>>,
 }
 
 pub(crate) fn unexpected() -> Failure {
@@ -34,10 +37,11 @@ pub(crate) fn loopback(port: u16) -> Endpoint {
     Endpoint::Tcp((Ipv4Addr::LOCALHOST, port).into())
 }
 
-fn dial(connection: &Connection, endpoint: Endpoint) -> Dial {
-    let connection = connection.clone();
+fn dial(latest: &Arc<Mutex<Connection>>, endpoint: Endpoint) -> Dial {
+    let latest = latest.clone();
     Arc::new(move || {
-        let (connection, endpoint) = (connection.clone(), endpoint.clone());
+        let (connection, endpoint) =
+            (latest.lock().unwrap_or_else(PoisonError::into_inner).clone(), endpoint.clone());
         Box::pin(async move {
             let stream = connection.open(Request::Tunnel(endpoint)).await.map_err(std::io::Error::other)?;
             Ok(Box::new(stream) as Box<dyn Io>)
@@ -88,15 +92,26 @@ pub(crate) fn checked(argv: &[String], response: Response) -> Result<String> {
 
 impl Remote {
     pub fn new(connection: Connection) -> Remote {
-        Remote {
-            cri: Cri::new(dial(&connection, Endpoint::Unix(CONTAINERD_SOCKET.into()))),
-            connection,
-            clock: Mutex::default(),
-        }
+        Remote::sharing(Arc::new(Mutex::new(connection.clone())), connection)
+    }
+
+    fn sharing(latest: Arc<Mutex<Connection>>, connection: Connection) -> Remote {
+        let cri = Cri::new(dial(&latest, Endpoint::Unix(CONTAINERD_SOCKET.into())));
+        Remote { cri, connection, clock: Mutex::default(), latest, successor: OnceLock::new() }
+    }
+
+    /// The same host with its latest connection.
+    pub fn current(&self) -> &Remote {
+        self.successor.get().map_or(self, |next| next.current())
+    }
+
+    pub fn succeed_with(&self, connection: Connection) {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = connection.clone();
+        self.current().successor.get_or_init(|| Box::new(Remote::sharing(self.latest.clone(), connection)));
     }
 
     pub fn dial(&self, port: u16) -> Dial {
-        dial(&self.connection, loopback(port))
+        dial(&self.latest, loopback(port))
     }
 
     pub async fn file(&self, operation: FileOp) -> Result {

@@ -38,3 +38,9 @@ pub use value::Value;
 pub use vars::{Definition, Owner};
 pub use vault::read_password;
 pub use written::Written;
+
+/// The documents in a YAML text as plain data, with no template evaluated. A malformed text has none.
+pub fn read_yaml(text: &str) -> Vec<serde_json::Value> {
+    let documents = parse::yaml::parse_all(text, &"the text".into(), &mut Vec::new()).unwrap_or_default();
+    documents.into_iter().map(|(_, node)| node.value.export().to_json()).collect()
+}

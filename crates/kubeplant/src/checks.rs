@@ -5,7 +5,7 @@ use kubeplant_core::rules::{self, Verdict};
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::{Finding, Findings};
-use kubeplant_engine::{examine, sources};
+use kubeplant_engine::{disruption, examine, sources};
 
 use crate::output::{Output, count};
 use crate::session::{Session, View};
@@ -24,10 +24,17 @@ pub enum Depth {
 pub struct Checked {
     pub view: View,
     pub plan: Plan,
+    /// Whether tags have left changes out.
+    pub is_narrowed: bool,
     limit: Limit,
 }
 
 impl Checked {
+    /// What matches the inventory once the plan has run.
+    pub fn subject(&self) -> &'static str {
+        if self.is_narrowed { "What the tags select" } else { "The cluster" }
+    }
+
     /// Fails if errors keep a host out of the plan.
     pub fn is_whole(&self, output: &Output) -> Outcome {
         if self.limit.held.is_empty() {
@@ -51,6 +58,10 @@ impl Session<'_> {
         let (project, fleet) = (self.project, &self.fleet);
         let View { spec, mut world, findings } = self.look().await?;
         let mut outside: Vec<Finding> = findings.into_iter().collect();
+        if let Err(exit) = project.judge(rules::unless_running(&spec, &world), Exit::Usage) {
+            outside.into_iter().for_each(|finding| project.output.finding(finding));
+            return Err(exit);
+        }
         let judge = |world: &World, outside: &[Finding]| {
             rules::verdict(&spec, world, &project.limit, outside, &project.args.ignore)
         };
@@ -60,11 +71,13 @@ impl Session<'_> {
         };
         if depth == Depth::Thorough || !is_idle(&verdict) {
             project.output.busy("probing the network and the sources");
-            let (examined, located) = tokio::join!(
+            let drained = plan::drained(&spec, &world, &project.limit);
+            let (examined, disruption, located) = tokio::join!(
                 examine(fleet, &spec, &world),
+                disruption(fleet, &spec, &world, &drained),
                 sources::locate(fleet, &spec, &world, &project.limit)
             );
-            world = examined;
+            world = World { disruption, ..examined };
             for (name, routes) in located.routes {
                 world.hosts.entry(name).and_modify(|state| state.routes = routes);
             }
@@ -83,8 +96,16 @@ impl Session<'_> {
         if refused {
             return Err(project.output.failure());
         }
-        let plan = plan::apply(&spec, &world, &limit);
-        Ok(Checked { view: View { spec, world, findings: Findings::default() }, plan, limit })
+        let (plan, findings) = project.course.narrow(plan::apply(&spec, &world, &limit), &spec, &world);
+        let (is_narrowed, refused) = (!findings.is_empty(), findings.has_errors());
+        findings.into_iter().for_each(|finding| project.output.finding(finding));
+        let view = View { spec, world, findings: Findings::default() };
+        let checked = Checked { view, plan, is_narrowed, limit };
+        if refused {
+            self.tidy(&checked).await;
+            return Err(project.output.failure());
+        }
+        Ok(checked)
     }
 
     async fn digests(&self, spec: &Spec, world: &World, limit: &Limit, keep: bool) -> Vec<Finding> {

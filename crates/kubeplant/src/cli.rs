@@ -85,10 +85,38 @@ pub enum Command {
     },
     /// Print an admin kubeconfig that works from this machine
     Kubeconfig(Common),
+    /// Drain hosts, take them out of etcd and the API, and wipe them
+    RemoveNode {
+        /// A host or a pattern of the inventory's, or a Node or an etcd member's address that has left it
+        #[arg(required = true, value_name = "HOST", conflicts_with = "limit")]
+        hosts: Vec<String>,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// List or renew the cluster's certificates, or replace its authorities
+    #[command(subcommand)]
+    Certs(Certs),
     /// Keep a copy of etcd's data and the certificate authorities, then wipe the hosts
     Reset(Changing),
+    /// Back up, restore, repair or defragment etcd
+    #[command(subcommand)]
+    Etcd(crate::commands::etcd::Command),
+    /// Take the command line of ansible-playbook, for one of Kubespray's playbooks
+    #[command(args_override_self = true)]
+    Playbook(crate::commands::playbook::PlaybookArgs),
     /// Describe a variable, or the id of a finding
     Explain(Topic),
+}
+
+#[derive(Subcommand)]
+pub enum Certs {
+    /// Show each certificate, and when it runs out
+    List(Common),
+    /// Issue the certificates anew, also when they have run out and the API is down
+    Renew(Changing),
+    /// Replace the certificate authorities and all certificates, while the cluster serves
+    #[command(mut_arg("limit", |limit| limit.hide(true)))]
+    RotateCa(Changing),
 }
 
 #[derive(Args)]
@@ -114,6 +142,9 @@ pub struct Changing {
     /// Do not ask before changing hosts
     #[arg(short, long)]
     pub yes: bool,
+    /// Show the plan, with diffs, and change nothing
+    #[arg(short = 'C', long)]
+    pub check: bool,
 }
 
 #[derive(Args)]
@@ -146,6 +177,9 @@ pub struct Common {
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
+    /// With local, a host is this machine
+    #[arg(short = 'c', long = "connection", value_parser = ["ssh", "smart", "local"], value_name = "TYPE")]
+    pub kind: Option<String>,
     /// Log in as this user
     #[arg(short, long)]
     pub user: Option<String>,

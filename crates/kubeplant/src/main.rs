@@ -3,10 +3,13 @@
 mod checks;
 mod cli;
 mod commands;
+mod course;
 mod output;
 mod project;
 mod session;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::output::Output;
 
-/// The exit status. Any but `Done` may end a command early, as its error.
+/// The exit status. Any may end a command early, as its error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
@@ -34,7 +37,7 @@ fn main() -> ExitCode {
     if let Some(code) = kubeplant_engine::ssh::askpass() {
         return code;
     }
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::parse_from(arguments());
     let output = Output::new(cli.output, cli.verbose > 0);
     let exit = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {
@@ -49,6 +52,16 @@ fn main() -> ExitCode {
     };
     output.summary(exit);
     ExitCode::from(exit as u8)
+}
+
+/// Under the name of Ansible's program, kubeplant is its own `playbook`: Vagrant can be given only a program to run.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let name = arguments.first().and_then(|program| Path::new(program).file_name()?.to_str());
+    if matches!(name, Some("ansible-playbook" | "kubeplant-playbook")) {
+        arguments.insert(1, "playbook".into());
+    }
+    arguments
 }
 
 async fn run(command: cli::Command, output: &Output) -> Exit {

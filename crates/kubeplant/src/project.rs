@@ -1,15 +1,17 @@
 //! The inventory as a command has it, and what of its faults stops that command.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use kubeplant_core::plan::Limit;
-use kubeplant_core::spec::{self, Access, AccessDefaults, Spec, Variables};
-use kubeplant_core::{Finding, Findings, rules, settings};
+use kubeplant_core::spec::{self, Access, AccessDefaults, Pasts, Spec, Variables};
+use kubeplant_core::{Finding, Findings, Severity, rules, settings};
 use kubeplant_inventory::{Config, Inventory, Options, read_password};
 use kubeplant_protocol::System;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::cli::{Common, Connection};
+use crate::cli::{Changing, Common, Connection};
+use crate::course::Course;
 use crate::output::Output;
 use crate::{Exit, Outcome};
 
@@ -18,13 +20,25 @@ use crate::{Exit, Outcome};
 pub enum Needs {
     /// It would build the cluster, so every setting must be one that can be honoured.
     Everything,
+    /// The same, with no host to tell what the cluster runs already.
+    Offline,
     /// It only finds the hosts and their files.
     Layout,
+}
+
+/// What is known of the hosts.
+#[derive(Clone, Copy)]
+pub enum Seen<'a> {
+    /// They will not be asked.
+    Nothing,
+    NothingYet,
+    Hosts(&'a BTreeMap<String, System>, &'a Pasts),
 }
 
 pub struct Project<'a> {
     pub inventory: Inventory,
     pub limit: Limit,
+    pub course: Course,
     pub config: Config,
     pub args: &'a Common,
     pub output: &'a Output,
@@ -54,7 +68,8 @@ impl<'a> Project<'a> {
             ..Options::default()
         };
         let (inventory, diagnostics) = Inventory::load(&options);
-        let project = Project { inventory, limit: Limit::default(), config, args, output };
+        let project =
+            Project { inventory, limit: Limit::default(), course: Course::default(), config, args, output };
         Ok((project, diagnostics.into_iter().collect()))
     }
 
@@ -79,6 +94,11 @@ impl<'a> Project<'a> {
             project.limit = Limit::to(selected);
         }
         Ok(project)
+    }
+
+    pub fn to_change(args: &'a Changing, output: &'a Output) -> Outcome<Project<'a>> {
+        let course = Course { dry: args.check, ..Course::default() };
+        Ok(Project { course, ..Project::load(&args.common, output)? })
     }
 
     /// What is wrong in the files that did load, whatever the others would have said.
@@ -142,9 +162,23 @@ impl<'a> Project<'a> {
         if failed { Err(exit) } else { Ok(()) }
     }
 
-    pub fn spec(&self, systems: &BTreeMap<String, System>, needs: Needs) -> Outcome<Spec> {
-        let variables = Variables::new(&self.inventory, systems);
+    pub fn spec(&self, seen: Seen, needs: Needs) -> Outcome<Spec> {
+        let (no_systems, no_pasts) = Default::default();
+        let (systems, pasts) =
+            if let Seen::Hosts(systems, pasts) = seen { (systems, pasts) } else { (&no_systems, &no_pasts) };
+        let variables = Variables::live(&self.inventory, systems, pasts);
         let (spec, mut findings) = variables.spec();
+        // A live cluster passes through an even number of members as it grows and shrinks.
+        let is_even = |finding: &Finding| finding.id == "inventory.etcd-even";
+        let is_sound = findings.clone().into_iter().all(|finding| !finding.is_error() || is_even(&finding));
+        if matches!(seen, Seen::NothingYet) && is_sound {
+            findings.retain(|finding| !is_even(finding));
+        } else if !pasts.is_empty() {
+            let soften = |finding: Finding| {
+                if is_even(&finding) { finding.at_most(Severity::Warning) } else { finding }
+            };
+            findings = findings.into_iter().map(soften).collect();
+        }
         if systems.is_empty() {
             findings.extend(variables.access(&AccessDefaults::default()).2);
             findings.extend(self.unsupported_escalation());
@@ -154,8 +188,24 @@ impl<'a> Project<'a> {
         if needs == Needs::Layout {
             findings.retain(rules::unsettles_layout);
         }
+        // Only the hosts can tell whether these stand, so they are shown early only beside other errors.
+        let stands = |finding: Finding| {
+            !rules::may_be_running(&finding) && rules::waive(finding, &self.args.ignore).is_error()
+        };
+        if needs != Needs::Offline && !findings.clone().into_iter().any(stands) {
+            findings.retain(|finding| !rules::may_be_running(finding));
+        }
+        let explain = |finding: Finding| match rules::may_be_running(&finding) {
+            true => finding.with("note", "`check` and `apply` accept this on a cluster that runs it already"),
+            false => finding,
+        };
+        let findings = findings.into_iter().map(explain).collect();
         self.judge(findings, Exit::Usage)?;
-        spec.ok_or(Exit::Usage)
+        let mut spec = spec.ok_or(Exit::Usage)?;
+        if let Some(overrule) = self.course.overrule {
+            spec.hosts.iter_mut().for_each(|host| overrule(Arc::make_mut(&mut host.settings)));
+        }
+        Ok(spec)
     }
 
     /// How to reach the hosts, and the bastion if there is one. It may ask for passwords.
@@ -218,6 +268,7 @@ impl<'a> Project<'a> {
                 .timeout
                 .or(config.timeout.and_then(|seconds| seconds.try_into().ok()))
                 .unwrap_or(10),
+            local: flags.kind.as_deref() == Some("local"),
         })
     }
 }

@@ -1,25 +1,31 @@
 //! A command's time with the hosts: connect, lock, observe, ask, run.
 
+use std::cell::RefCell;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use kubeplant_core::plan::Plan;
+use kubeplant_core::plan::{Action, Plan};
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::{Finding, Findings, Severity, rules};
 use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
 use kubeplant_engine::{Fleet, examine, execute, now, observe, timestamp};
 
-use crate::project::{Needs, Project};
+use crate::output::count;
+use crate::project::{Needs, Project, Seen};
 use crate::{Exit, Outcome};
 
 pub struct Session<'a> {
     pub project: &'a Project<'a>,
     pub fleet: Fleet,
+    /// The spec without the hosts' facts.
+    outline: Spec,
     needs: Needs,
     changes: bool,
     /// Why each host that is missing from the fleet is.
     unreached: Vec<Finding>,
+    /// The hosts that every look treats as if the inventory did not have them.
+    pub left_out: RefCell<Vec<String>>,
 }
 
 /// What one look at the hosts gave.
@@ -38,18 +44,31 @@ pub async fn with_hosts(
     lock: Option<&str>,
     work: impl AsyncFnOnce(&Session) -> Outcome,
 ) -> Outcome {
-    let spec = project.spec(&Default::default(), needs)?;
+    let spec = project.spec(Seen::NothingYet, needs)?;
     let (hosts, bastion) = project.access()?;
     let flags = &project.args.connection;
     let forks = flags.forks.or(project.config.forks).unwrap_or(64);
     let connector = Connector::new(Agents::new(flags.agent_dir.clone(), EMBEDDED), forks as usize);
     project.output.busy(&format!("connecting to {} hosts", hosts.len()));
-    let (fleet, unreached) = Fleet::connect(&connector, &hosts, bastion.as_ref()).await;
-    let session = Session { project, fleet, needs, changes: lock.is_some(), unreached };
+    let (fleet, unreached) = Fleet::connect(connector, &hosts, bastion.as_ref()).await;
+    let session = Session {
+        project,
+        fleet,
+        outline: spec,
+        needs,
+        changes: lock.is_some(),
+        unreached,
+        left_out: RefCell::default(),
+    };
     let outcome = async {
         if let Some(command) = lock {
-            let first: Vec<&str> =
-                spec.hosts.iter().filter(|host| host.is_core()).map(|host| host.name.as_str()).collect();
+            let first: Vec<&str> = session
+                .outline
+                .hosts
+                .iter()
+                .filter(|host| host.is_core())
+                .map(|host| host.name.as_str())
+                .collect();
             project.judge(session.fleet.lock(&first, &owner(command)).await, Exit::Refused)?;
         }
         work(&session).await
@@ -67,12 +86,27 @@ fn owner(command: &str) -> String {
     format!("kubeplant {command} by {who}, pid {}, since {}", std::process::id(), timestamp(now()))
 }
 
+impl View {
+    /// A name for this run's copies on the hosts.
+    pub fn stamp(&self) -> String {
+        format!("{}-{}", timestamp(self.world.now).replace(':', ""), std::process::id())
+    }
+}
+
 impl Session<'_> {
     pub async fn look(&self) -> Outcome<View> {
         let project = self.project;
         project.output.busy("looking at the hosts");
-        let (systems, lost) = self.fleet.systems().await;
-        let mut spec = project.spec(&systems, self.needs)?;
+        let ((mut systems, mut lost), (pasts, unread)) =
+            tokio::join!(self.fleet.systems(), self.fleet.pasts(&self.outline));
+        lost.extend(
+            unread
+                .into_iter()
+                .filter(|finding| finding.hosts.iter().any(|name| systems.remove(name).is_some())),
+        );
+        let mut spec = project.spec(Seen::Hosts(&systems, &pasts), self.needs)?;
+        let counts = |name: &String| !self.left_out.borrow().contains(name);
+        spec.hosts.retain(|host| counts(&host.name));
         // A run that only looks would rather say that the API is silent than wait for it.
         let listing = Duration::from_secs(if self.changes || self.needs == Needs::Everything {
             30
@@ -87,25 +121,42 @@ impl Session<'_> {
                 finding.hosts.iter().filter_map(|name| spec.host(name)).any(|host| project.limit.has(host));
             Finding { severity: if matters { Severity::Error } else { Severity::Warning }, ..finding }
         };
-        let findings = self.unreached.iter().cloned().chain(lost).chain(lost_later).map(weigh).collect();
-        Ok(View { spec, world, findings })
+        let unseen = self.unreached.iter().cloned().chain(lost).chain(lost_later);
+        let findings = unseen.filter(|finding| finding.hosts.iter().all(counts)).map(weigh).collect();
+        Ok(View { spec: spec.inheriting(&world), world, findings })
     }
 
-    /// Shows the plan and asks, unless `yes`.
+    /// Shows the plan and asks, unless `yes`. A dry run ends here.
     pub async fn confirm(&self, plan: &Plan, yes: bool, question: &str) -> Outcome {
         let output = self.project.output;
-        if yes || plan.changes() == 0 {
+        if self.project.course.dry && !plan.steps.is_empty() {
+            output.plan(plan);
+            output.conclude(format!("That would make changes in {}.", count(plan.changes(), "step")));
+            return Err(Exit::Done);
+        }
+        let asks_later = plan.actions().any(|action| matches!(action, Action::Ask(_)));
+        if asks_later && !std::io::stdin().is_terminal() {
+            let finding = Finding::error(
+                "run.unconfirmed",
+                "upgrade_node_confirm or its like is set, and there is no terminal to ask on",
+            );
+            return Err(output.stop(finding.fix("run in a terminal, or pass -e upgrade_node_confirm=false -e upgrade_node_post_upgrade_confirm=false")));
+        }
+        let asks = !yes && plan.changes() > 0;
+        if asks || self.project.course.shows_plan {
+            output.preview(plan);
+        }
+        if !asks {
             return Ok(());
         }
-        output.preview(plan);
         if !std::io::stdin().is_terminal() {
             let finding = Finding::error("run.unconfirmed", "there is no terminal to ask on");
             return Err(output.stop(finding.fix("pass --yes to go ahead without being asked")));
         }
-        output.ask(&format!("{question} Type yes to go on: "));
-        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
-        match answer {
-            Ok(Some(Ok(answer))) if ["yes", "y"].contains(&answer.trim().to_lowercase().as_str()) => Ok(()),
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        output.ask(question, answer);
+        match answered.await {
+            Ok(true) => Ok(()),
             _ => Err(output.stop(Finding::error("run.unconfirmed", "the answer was not yes"))),
         }
     }

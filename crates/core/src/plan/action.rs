@@ -1,12 +1,16 @@
 //! The smallest things that a step does.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::{Drain, Reissue, Stage};
 use crate::Finding;
 use crate::render::node::NodeWish;
+use crate::settings::{Cipher, EncryptionKey, Resources, Version};
 use crate::spec::Artifact;
+use crate::world::backup::Secret;
 use crate::world::credentials::Credential;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +33,11 @@ pub enum Action {
         from: String,
         to: String,
     },
+    /// Writes these files' texts, one after the other, over `to`, which keeps its owner and mode.
+    Join {
+        from: Vec<String>,
+        to: String,
+    },
     /// Removes a file, or a directory if it is empty.
     Remove(String),
     /// Never crosses a mount. A mount point is emptied and stays.
@@ -37,6 +46,9 @@ pub enum Action {
     /// Notes that something is still to do, such as a restart, before doing what makes it necessary.
     MarkPending(String),
     ClearPending(String),
+    /// Writes the record of the host's settings.
+    Remember(Arc<str>),
+    Guard(Undo),
     Sysctl {
         name: String,
         value: String,
@@ -44,6 +56,13 @@ pub enum Action {
     Systemctl(Verb, &'static str),
     Run(Run),
 
+    /// Upgrades all of the host's packages, and says whether a reboot is due.
+    UpgradePackages(Run),
+    /// Reboots the host if that is due, and takes it up again.
+    Reboot,
+
+    /// Fetches a file for a later [`Action::Install`].
+    Download(Artifact, Fetch),
     Install(Artifact, Fetch),
     Pull(String, Fetch),
     /// Writes containerd's base spec, from the default that this `ctr` prints.
@@ -61,10 +80,11 @@ pub enum Action {
         kubeadm: String,
         inputs: String,
     },
-    /// Stops these containers of static pods, which the kubelet then starts again.
+    Reissue(Reissue),
+    /// Stops these containers of the cluster's own pods. A kubelet that runs starts them again.
     Restart(Vec<&'static str>),
-    /// Stops a static pod's container, while the kubelet is stopped.
-    StopContainer(&'static str),
+    /// Has the local balancer read its configuration again, without closing its port.
+    ReloadBalancer,
     /// Gives the user's containers time to end cleanly, as far as the runtime still answers: all, or those of the
     /// pods with these ids.
     StopPods(Option<Vec<String>>),
@@ -82,6 +102,9 @@ pub enum Action {
     Snapshot {
         path: String,
     },
+    /// Gives back the free space in the database of the host's member.
+    Defragment,
+    Stage(Stage),
     Apply(Value),
     /// Sets the digest annotation of a ConfigMap in kube-system.
     Witness {
@@ -92,12 +115,25 @@ pub enum Action {
     RollProxy {
         digest: String,
     },
+    /// Replaces CoreDNS's pods, unless they carry this stamp.
+    RollDns {
+        stamp: String,
+    },
+    /// In kube-system.
+    DeleteConfigMap(&'static str),
     ShapeNode(NodeWish),
+    /// Keeps new pods off a Node, and notes there that kubeplant did.
+    Cordon(String),
+    Drain(Drain),
+    Uncordon(String),
     DeleteNode(String),
     /// Deletes the token of this host's [`Content::Bootstrap`].
     RevokeToken,
 
     Wait(Gate),
+    Pause(u64),
+    /// Goes on only when the user says yes.
+    Ask(String),
     /// Tells the user something that must not be lost if the run ends early.
     Tell(Finding),
     Prove(Proof),
@@ -106,6 +142,22 @@ pub enum Action {
         path: String,
         server: String,
     },
+    /// Copies the host's kubectl into a directory on the operator's machine, with kubectl.sh if `wrapper`.
+    LocalKubectl {
+        directory: String,
+        wrapper: bool,
+    },
+}
+
+/// What to do if the step fails before it clears the pending `subject`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Undo {
+    /// `None` for a change in the API, which is guarded to the step's end.
+    pub subject: Option<String>,
+    /// They are put back as they were.
+    pub files: Vec<String>,
+    /// What then brings the component back.
+    pub revive: Vec<Action>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,6 +169,8 @@ pub struct File {
     pub owner: Option<String>,
     /// What is there now, for the diff.
     pub before: Option<String>,
+    /// Whether it takes the place of another installer's file. That may hold keys, so no diff is shown.
+    pub replaces: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,6 +178,20 @@ pub enum Content {
     Text(String),
     Public(Credential),
     Key(Credential),
+    /// The certificate of this authority's successor, signed by this authority.
+    CrossSigned(Credential),
+    Secret(Secret),
+    /// A configuration for encryption at rest, with a random key unless one is given.
+    NewEncryption {
+        cipher: Cipher,
+        resources: Resources,
+        key: Option<EncryptionKey>,
+    },
+    /// The one that `host` has; with `reading`, changed so that nothing is encrypted with it.
+    HeldEncryption {
+        host: String,
+        reading: bool,
+    },
     /// A kubeconfig with a token that is made as the file is written.
     Bootstrap {
         server: String,
@@ -200,11 +268,24 @@ pub enum Gate {
     },
     /// Its three static pods run as their manifests now are, and its API server is ready.
     ControlPlane,
+    /// Nothing listens on the API server's port.
+    ApiStopped,
     Kubelet,
+    /// Its kubelet, which has just started, does not exit again.
+    KubeletStays,
+    /// Its local balancer runs as its manifest now is.
+    Balancer,
     Registered,
     /// Its kubelet has the certificate that it renews by itself.
     KubeletCertificate,
     NodeReady,
+    /// Its Node is ready, and reports this version.
+    NodeRuns(Version),
+    /// No volume is attached to this Node.
+    Detached {
+        node: String,
+        seconds: u64,
+    },
     /// Its kube-proxy has written its rules.
     Proxy,
     Dns,
@@ -227,6 +308,10 @@ impl Action {
                 | Action::Prove(_)
                 | Action::MarkPending(_)
                 | Action::ClearPending(_)
+                | Action::Remember(_)
+                | Action::Guard(_)
+                | Action::Pause(_)
+                | Action::Ask(_)
         )
     }
 
@@ -252,7 +337,7 @@ impl Run {
 
 impl File {
     pub fn new(path: impl Into<String>, content: Content, mode: u32) -> File {
-        File { path: path.into(), content, mode, owner: None, before: None }
+        File { path: path.into(), content, mode, owner: None, before: None, replaces: false }
     }
 
     pub fn text(path: impl Into<String>, text: impl Into<String>, mode: u32) -> File {

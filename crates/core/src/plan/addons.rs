@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::apply::{PerHost, at};
 use super::control_plane::phase;
 use super::graph::{After, Planner};
-use super::{Action, File, Gate, Phase};
+use super::{Action, File, Gate, Phase, Undo};
 use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
 use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
 use crate::spec::Host;
@@ -69,19 +69,24 @@ pub(super) fn services(
         ));
     }
     proxied.truncate(DNS_QUORUM);
+    if spec.inherited.dns {
+        return;
+    }
 
-    let mut actions = Vec::new();
+    let (mut actions, mut revive) = (Vec::new(), Vec::new());
     for mut object in coredns::objects(spec, world).into_iter().filter(|_| planner.limit.has(anchor)) {
         let digest = digest(&[&object]);
         object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        if !api
-            .object(&text(&object["kind"]), &text(&object["metadata"]["name"]))
-            .is_some_and(|live| holds(live, &object))
-        {
+        let live = api.object(&text(&object["kind"]), &text(&object["metadata"]["name"]));
+        if !live.is_some_and(|live| holds(live, &object)) {
+            revive.extend(
+                live.filter(|live| live["kind"] == "ConfigMap" || live["kind"] == "Deployment").map(as_it_is),
+            );
             actions.push(Action::Apply(object));
         }
     }
+    actions.splice(0..0, guard(revive));
     if !actions.is_empty()
         || api
             .object("Deployment", "coredns")
@@ -101,9 +106,19 @@ fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> Afte
     ]);
     let deployed = api.object("DaemonSet", "kube-proxy").is_some();
     let mut actions = Vec::new();
+    // It runs everywhere, and may be newer than no API server. So it waits for the last part of an upgrade.
+    let (world, limit) = (planner.world, planner.limit);
+    let lags = |host: &Host| {
+        let is_reached = world.hosts.contains_key(&host.name);
+        let is_left = if is_reached { !limit.has(host) && !limit.holds(host) } else { host.control_plane };
+        is_left && world.is_outdated(spec, host)
+    };
     if planner.limit.has(anchor)
+        && !(deployed && spec.nodes().any(lags))
         && !(deployed && is_witnessed(api.object("ConfigMap", "kube-proxy"), &digest))
     {
+        let live = ["ConfigMap", "DaemonSet"].map(|kind| api.object(kind, "kube-proxy").filter(|_| deployed));
+        actions.extend(guard(live.into_iter().flatten().map(as_it_is).collect()));
         let config = format!("{STAGING_DIR}/kube-proxy.yaml");
         actions.push(Action::Write(File::text(
             &config,
@@ -115,6 +130,20 @@ fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> Afte
         actions.push(Action::Witness { config_map: "kube-proxy", digest });
     }
     planner.add(anchor, "start kube-proxy", &[after], actions)
+}
+
+/// The action that puts an object back as it is now.
+fn as_it_is(live: &Value) -> Action {
+    let mut object = live.clone();
+    object.as_object_mut().map(|object| object.remove("status"));
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&key.as_str()));
+    }
+    Action::Apply(object)
+}
+
+fn guard(revive: Vec<Action>) -> Option<Action> {
+    (!revive.is_empty()).then(|| Action::Guard(Undo { subject: None, files: Vec::new(), revive }))
 }
 
 /// Whether `live` has all that `wanted` says. The API server respells quantities, so those are left to the digest.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::graph::{After, Planner};
+use super::turns::Turns;
 use super::{
-    Action, Limit, Plan, Proof, addons, control_plane, downloads, etcd, firewall, kubelet, network, pki,
-    runtime, system,
+    Action, Limit, Part, Plan, Proof, addons, backup_timer, client, control_plane, downloads, encryption,
+    etcd, firewall, kubelet, network, pki, remove, renewal_timer, restore, runtime, system, takeover,
 };
+use crate::layout::SETTINGS_RECORD;
 use crate::spec::{Host, Spec};
-use crate::world::credentials::Credential;
 use crate::world::{Api, World, is_ready};
 
 const PROOF: &str = "proof";
@@ -25,6 +26,7 @@ pub(super) fn at(points: &PerHost, host: &Host) -> After {
 
 /// The steps that make the cluster match `spec`. The rules must have found no error.
 pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
+    let spec = &spec.clone().inheriting(world);
     let planner = &mut Planner::new(spec, world, limit);
     let ready = world.reached(spec.control_planes()).find(|(_, state)| state.api_ready);
     let anchor = ready.or(planner.selected(spec.control_planes()).first().copied()).map(|(host, _)| host);
@@ -34,29 +36,78 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     let api = world.api.as_ref().or(world.api_is_empty(spec).then_some(&empty));
     planner.plan.partial = api.is_none();
 
-    let prepared = system::prepare(planner);
-    let prepared = firewall::open(planner, &prepared);
-    let programs = downloads::programs(planner, &prepared);
-    let keys = pki::distribute(planner, &prepared);
-    let etcd = etcd::run(planner, &programs, &keys);
+    let turns = Turns::new(planner);
+    let adopted = takeover::adopt(planner);
+    let prepared = planner.of(Part::System, |planner| {
+        let prepared = system::prepare(planner, &adopted);
+        firewall::open(planner, &prepared)
+    });
+    let ready = turns.prepare(planner, &prepared);
+    let programs =
+        downloads::programs(planner, &ready, |host, artifact| artifact.name != "etcd" && !turns.has(host));
+    let keys = planner.of(Part::Keys, |planner| {
+        let keys = pki::distribute(planner, &prepared);
+        encryption::distribute(planner, keys)
+    });
+    let etcd = planner.of(Part::Etcd, |planner| etcd::run(planner, &ready, &keys));
     let subnets = api.map(|api| network::subnets(planner, api)).unwrap_or_default();
-    let network = network::connect(planner, api, &subnets, &prepared);
-    let runtime = runtime::run(planner, &programs, &network);
-    let images = downloads::images(planner, &runtime);
-    let control_planes = control_plane::run(planner, &programs, &keys, &etcd, &images.static_pods);
+    let network = planner.of(Part::Network, |planner| network::connect(planner, api, &subnets, &prepared));
+    let others = || spec.hosts.iter().filter(|host| !turns.has(host));
+    let (images, control_planes) = planner.only(others(), |planner| {
+        let runtime = planner.of(Part::Runtime, |planner| runtime::run(planner, &programs, &network));
+        let images = planner.of(Part::Download, |planner| downloads::images(planner, &runtime));
+        let control_planes = planner.of(Part::ControlPlane, |planner| {
+            control_plane::run(planner, &programs, &keys, &etcd, &images.static_pods)
+        });
+        (images, control_planes)
+    });
+    let api_up = turns.take(planner, Host::is_core, &subnets);
+    planner.of(Part::ControlPlane, encryption::tidy);
     if let (Some(api), Some(anchor)) = (api, anchor) {
-        let api_up = at(&control_planes, anchor);
-        let joinable = addons::kubeadm_objects(planner, api, anchor, &api_up);
-        let kubelets =
-            kubelet::workers(planner, &programs, &keys, &images.static_pods, &joinable, &control_planes);
-        let nodes = kubelet::settle(planner, api, &subnets, &kubelets, &api_up);
-        addons::services(planner, api, anchor, &api_up, &nodes, &images.addons);
-        prove(planner);
-        local_kubeconfig(planner, anchor);
+        let api_up = api_up.unwrap_or_else(|| at(&control_planes, anchor));
+        let joinable =
+            planner.of(Part::ControlPlane, |planner| addons::kubeadm_objects(planner, api, anchor, &api_up));
+        let nodes = planner.only(others(), |planner| {
+            planner.of(Part::Node, |planner| {
+                let kubelets = kubelet::workers(
+                    planner,
+                    &programs,
+                    &keys,
+                    &images.static_pods,
+                    &joinable,
+                    &control_planes,
+                );
+                kubelet::settle(planner, api, &subnets, &kubelets, &api_up)
+            })
+        });
+        let api_up = turns.take(planner, |host| !host.is_core(), &subnets).unwrap_or(api_up);
+        planner.of(Part::Apps, |planner| {
+            addons::services(planner, api, anchor, &api_up, &nodes, &images.addons)
+        });
+        planner.of(Part::Etcd, |planner| backup_timer::run(planner, &etcd));
+        planner.of(Part::ControlPlane, |planner| renewal_timer::run(planner, &api_up));
+        planner.of(Part::Closing, |planner| {
+            remove::welcome_back(planner, api, anchor);
+            restore::await_nodes(planner);
+            prove(planner);
+            restore::close(planner);
+            planner.of(Part::Client, |planner| client::run(planner, anchor));
+            remember(planner);
+        });
     } else if planner.plan.changes() > 0 {
         owe_proof(planner);
     }
     std::mem::take(&mut planner.plan)
+}
+
+/// Records the settings only once they have worked.
+fn remember(planner: &mut Planner) {
+    let done = planner.everything();
+    for (host, state) in planner.selected(&planner.spec.hosts) {
+        if state.digest(SETTINGS_RECORD) != Some(&crate::sha256(&*host.record)) {
+            planner.add(host, "note the settings", &[&done], [Action::Remember(host.record.clone())]);
+        }
+    }
 }
 
 /// Notes that the proof is due, before anything changes. Returns the host that keeps the note.
@@ -101,29 +152,5 @@ fn prove(planner: &mut Planner) {
     );
     for host in &debtors[1..] {
         planner.add(host, "note the proof", &[&proven], [Action::ClearPending(PROOF.into())]);
-    }
-}
-
-fn local_kubeconfig(planner: &mut Planner, anchor: &Host) {
-    let (spec, world) = (planner.spec, planner.world);
-    let Some(path) = spec.local_kubeconfig_path() else { return };
-    let first = &spec.hosts[0];
-    let address = if spec.cluster.kubeconfig_localhost_ansible_host {
-        first.ssh_address.clone()
-    } else {
-        first.access_ip.to_string()
-    };
-    let server = spec.api_url(&address);
-    let authority = world.hosts.get(&anchor.name).and_then(|state| Credential::ClusterCa.identity(state));
-    let current = world.local_kubeconfig.as_ref().is_some_and(|local| {
-        local.server == server && Some(local.authority.as_str()) == authority && local.not_after > world.now
-    });
-    if !current {
-        planner.add(
-            anchor,
-            "write the admin kubeconfig",
-            &[&planner.everything()],
-            [Action::LocalKubeconfig { path, server }],
-        );
     }
 }

@@ -4,19 +4,21 @@ use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
-use super::{Action, Gate, Phase, kubelet};
+use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet};
 use crate::layout::*;
-use crate::render::kubeadm;
+use crate::render::{HEADER, kubeadm};
 use crate::spec::{Host, Spec};
-use crate::world::HostState;
-use crate::world::credentials::{KUBEADM_LEAVES, kubeadm_leaf_paths};
+use crate::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
 use crate::world::records::Manifests;
+use crate::world::{HostState, World};
 
-const PENDING: &str = "control-plane";
+pub(crate) const PENDING: &str = "control-plane";
 /// The components have yet to take up certificates that replace expired ones.
-const RENEWED: &str = "control-plane-certificates";
+pub(super) const RENEWED: &str = "control-plane-certificates";
+/// The API server's certificate has names that it is to lose.
+const NAMES: &str = "api-names";
 
-/// Returns the point at which each has a ready API server.
+/// Returns the point at which each has a ready API server, and at which each worker's balancer leads to them.
 pub(super) fn run<'a>(
     planner: &mut Planner<'a>,
     programs: &Programs<'a>,
@@ -29,16 +31,22 @@ pub(super) fn run<'a>(
     let (mut rollout, mut mended) = (Rollout::of(KUBELET_UNIT), Vec::new());
     // One that is down, or was left in mid-change, is mended before a healthy one is touched.
     hosts.sort_by_key(|(_, state)| {
-        state.api_ready && !state.is_pending(PENDING) && !rollout.is_unsettled(state)
+        (state.api_ready && !state.is_pending(PENDING), !rollout.is_unsettled(state))
     });
-    let mut done = PerHost::new();
+    let (mut done, mut balancers, mut reissued) = (PerHost::new(), None, After::default());
     for (host, state) in hosts {
         let config = kubeadm::config(spec, host);
         let inputs = crate::sha256(&config);
         let mut draft = Draft::new(state);
+        let narrows = drops_names(spec, state);
+        draft.actions.extend(narrows.then(|| Action::MarkPending(NAMES.into())));
         draft.file(KUBEADM_CONFIG, config, 0o640);
         draft.file(SCHEDULER_CONFIG, kubeadm::scheduler_config(), 0o644);
-        let renewed = credentials(&mut draft, spec, host, state, world.now) || state.is_pending(RENEWED);
+        let renewed = credentials(&mut draft, spec, world, host, narrows) || state.is_pending(RENEWED);
+        let upgrades = state.api_version().is_some_and(|version| version != spec.cluster.kube_version);
+        if upgrades && spec.cluster.kubeadm_upgrade_auto_cert_renewal && !renewed {
+            draft.actions.extend(certificates::of_control_plane(spec, state, Credential::clone));
+        }
         let manifests = (!manifests_are_current(state, &inputs))
             .then(|| Action::Manifests { kubeadm: host.program("kubeadm"), inputs });
         // With no kubelet to act on them, the manifests can be made early.
@@ -48,12 +56,13 @@ pub(super) fn run<'a>(
         draft
             .actions
             .extend(early.into_iter().flat_map(|manifests| [Action::MarkPending(PENDING.into()), manifests]));
-        let configured = planner.add(
-            host,
-            "configure the control plane",
-            &[&programs.at(host, "kubeadm"), &at(keys, host)],
-            draft,
-        );
+        // For a moment an API server has no certificate to restart with, so those that serve take turns.
+        let takes_turn =
+            state.api_ready && draft.actions.contains(&phase(host, Phase::Certificates, KUBEADM_CONFIG));
+        let turn = if takes_turn { reissued.clone() } else { After::default() };
+        let needs = [&programs.at(host, "kubeadm"), &at(keys, host), &turn];
+        let configured = planner.add(host, "configure the control plane", &needs, draft);
+        reissued = if takes_turn { configured.clone() } else { reissued };
 
         let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
         let (mut draft, restarts) =
@@ -61,40 +70,75 @@ pub(super) fn run<'a>(
         draft.actions.extend(rejoins.then(|| Action::ClearPending(restart_of(KUBELET_UNIT))));
         let interrupts = restarts || renewed || late.is_some();
         let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
+        let mut pods = Vec::new();
         if renewed {
-            // kube-proxy has been turned away for long, and would wait minutes before it tried again.
-            let restart = Action::Restart([&CONTROL_PLANE[..], &["kube-proxy"]].concat());
-            draft.actions.extend([
-                Action::MarkPending(PENDING.into()),
-                restart,
-                Action::ClearPending(RENEWED.into()),
-            ]);
+            let restart = Action::Restart(CONTROL_PLANE.into());
+            pods.extend([Action::MarkPending(PENDING.into()), restart, Action::ClearPending(RENEWED.into())]);
         }
-        draft
-            .actions
-            .extend(late.into_iter().flat_map(|manifests| [Action::MarkPending(PENDING.into()), manifests]));
-        if unsettled || !state.api_ready {
-            draft.push(Action::Wait(Gate::ControlPlane));
+        if late.is_some() || state.is_pending(PENDING) {
+            pods.extend([Action::MarkPending(PENDING.into()), guard()].into_iter().chain(late));
         }
-        draft.actions.extend(unsettled.then(|| Action::ClearPending(PENDING.into())));
+        pods.extend((unsettled || !state.api_ready).then_some(Action::Wait(Gate::ControlPlane)));
+        pods.extend((unsettled && state.has_joined()).then(|| wake_proxy(spec, host)).flatten());
+        pods.extend(unsettled.then(|| Action::ClearPending(PENDING.into())));
+        let part = if pods.is_empty() { Part::Node } else { Part::ControlPlane };
+        // A kubelet may be older than its API server, but never newer.
+        let place = if upgrades && state.is_running(KUBELET_UNIT) { 0 } else { draft.actions.len() };
+        draft.actions.splice(place..place, pods);
         let name = if state.api_ready { "update the control plane" } else { "start the control plane" };
         let healthy = state.api_ready && !state.is_pending(PENDING);
-        let before = After::all(mended.iter().filter(|_| healthy && interrupts));
+        let mut before = After::default();
+        if healthy && interrupts {
+            // The workers have to know the new control planes before an old one goes down.
+            let mended = After::all(&mended);
+            let balancers = balancers.get_or_insert_with(|| balancer::update(planner, images, &mended));
+            before = After::all(balancers.values().chain([&mended]));
+        }
         let needs = [&configured, &kubelet::needs(host, programs, images), etcd, &before];
-        let running = rollout.add(planner, host, name, &needs, draft, interrupts && state.api_ready);
+        let running = planner.of(part, |planner| {
+            rollout.add(planner, host, name, &needs, draft, interrupts && state.api_ready)
+        });
         mended.extend((!healthy).then(|| running.clone()));
         done.insert(&host.name, running);
     }
-    done
+    let mut all = balancers.unwrap_or_else(|| balancer::update(planner, images, &After::all(&mended)));
+    all.extend(done);
+    all
+}
+
+fn guard() -> Action {
+    let files = CONTROL_PLANE.map(manifest).into_iter().chain([MANIFESTS_RECORD.to_owned()]).collect();
+    Action::Guard(Undo {
+        subject: Some(PENDING.into()),
+        files,
+        revive: vec![Action::Wait(Gate::ControlPlane)],
+    })
+}
+
+/// Where kube-proxy has only this API server, it would wait up to a minute after a restart before it watched again.
+/// Its rules stay in place meanwhile.
+pub(super) fn wake_proxy(spec: &Spec, host: &Host) -> Option<Action> {
+    (!spec.has_balancer(host)).then(|| Action::Restart(vec!["kube-proxy"]))
 }
 
 pub(super) fn phase(host: &Host, phase: Phase, config: &str) -> Action {
     Action::Kubeadm { program: host.program("kubeadm"), phase, config: config.to_owned() }
 }
 
+/// Whether kubeplant has put a name in the API server's certificate that is no longer wanted.
+fn drops_names(spec: &Spec, state: &HostState) -> bool {
+    let wanted = kubeadm::api_names(spec);
+    let config = state.text(KUBEADM_CONFIG).filter(|text| text.contains(HEADER)).unwrap_or_default();
+    let documents = kubeplant_inventory::read_yaml(config);
+    let mut names =
+        documents.iter().filter_map(|document| document["apiServer"]["certSANs"].as_array()).flatten();
+    state.is_pending(NAMES) || names.any(|name| !wanted.iter().any(|own| name == own))
+}
+
 /// kubeadm keeps whatever is there and stops at what is wrong, so what is wrong is removed first.
 /// Returns whether any had run out.
-fn credentials(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState, now: i64) -> bool {
+fn credentials(draft: &mut Draft, spec: &Spec, world: &World, host: &Host, narrows: bool) -> bool {
+    let (state, now) = (&world.hosts[&host.name], world.now);
     let leaves = KUBEADM_LEAVES.map(|(name, _)| kubeadm_leaf_paths(name)[0].clone());
     let renews = leaves.iter().map(String::as_str).chain(KUBECONFIGS).any(|path| state.is_expired(path, now));
     draft.actions.extend(renews.then(|| Action::MarkPending(RENEWED.into())));
@@ -104,13 +148,32 @@ fn credentials(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState, n
     for (name, _) in KUBEADM_LEAVES {
         let [certificate, key] = kubeadm_leaf_paths(name);
         let names = if name == "apiserver" { kubeadm::api_names(spec) } else { Vec::new() };
-        if !state.has(&key) || !state.is_valid(&certificate, &names, now) {
+        if !state.has(&key) || !state.is_valid(&certificate, &names, now) || (narrows && name == "apiserver")
+        {
+            if !reissue && state.has(&certificate) {
+                let argv = [&*host.program("kubeadm"), "config", "validate", "--config", KUBEADM_CONFIG];
+                draft.push(Action::run("have kubeadm check its configuration", &argv));
+            }
             draft.remove(&certificate);
             draft.remove(&key);
             reissue = true;
         }
     }
     draft.actions.extend(reissue.then(|| phase(host, Phase::Certificates, KUBEADM_CONFIG)));
+    let [served, _] = kubeadm_leaf_paths("apiserver");
+    draft.actions.extend(narrows.then(|| Action::ClearPending(NAMES.into())));
+    // Pods from before a rotation know a new control plane only by this.
+    let others = || world.reached(spec.control_planes()).find_map(|(_, other)| other.text(CROSS_CERTIFICATE));
+    let cross = state.text(CROSS_CERTIFICATE).or_else(others);
+    if let Some(cross) = cross.filter(|_| state.lacks(CROSS_CERTIFICATE)) {
+        draft.file(CROSS_CERTIFICATE, cross.to_owned(), 0o644);
+    }
+    if let Some(cross) = cross
+        && (draft.actions.contains(&Action::Remove(served.clone()))
+            || !state.text(&served).is_some_and(|chain| chain.contains(cross)))
+    {
+        draft.push(Action::Join { from: vec![served.clone(), CROSS_CERTIFICATE.into()], to: served });
+    }
 
     let is_useless = |path: &&str| {
         state.entry(path).is_none_or(|entry| entry.size == 0)

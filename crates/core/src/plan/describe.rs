@@ -14,20 +14,39 @@ impl Action {
     /// `None` for kubeplant's own notes.
     pub fn describe(&self) -> Option<String> {
         Some(match self {
-            Action::Tell(_) | Action::MarkPending(_) | Action::ClearPending(_) | Action::Witness { .. } => {
+            Action::Tell(_)
+            | Action::MarkPending(_)
+            | Action::ClearPending(_)
+            | Action::Remember(_)
+            | Action::Guard(_)
+            | Action::Witness { .. } => {
                 return None;
             }
+            Action::Write(file) if file.replaces => format!("replace {}", file.path),
             Action::Write(file) => format!("write {} (mode {:04o})", file.path, file.mode),
             Action::Directory { path, mode, .. } => format!("make the directory {path} (mode {mode:04o})"),
             Action::Link { path, target } => format!("link {path} to {target}"),
             Action::Copy { from, to } => format!("copy {from} to {to}"),
             Action::Rename { from, to } => format!("rename {from} to {to}"),
+            Action::Join { from, to } => format!("write {to} from {}", from.join(" and ")),
             Action::Remove(path) => format!("remove {path}"),
             Action::RemoveTree(path) => format!("remove {path} and all in it"),
             Action::UnmountBelow(path) => format!("unmount whatever is mounted below {path}"),
             Action::Sysctl { name, value } => format!("set {name} to {value}"),
             Action::Systemctl(verb, unit) => format!("{} {unit}", verb.word()),
-            Action::Run(run) => run.purpose.clone(),
+            Action::Run(run) | Action::UpgradePackages(run) => run.purpose.clone(),
+            Action::Reboot => "reboot the host, if that is due".into(),
+            Action::Download(artifact, _) => format!("fetch {}", public_url(&artifact.url)),
+            Action::Reissue(reissue) => format!("issue a new certificate for {}", reissue.holder.path()),
+            Action::ReloadBalancer => "have the local balancer reread its configuration".into(),
+            Action::Defragment => "defragment the member's database".into(),
+            Action::Cordon(node) => format!("keep new pods off {node}"),
+            Action::Drain(drain) => {
+                format!("evict the pods on {}, as their disruption budgets allow", drain.node)
+            }
+            Action::Uncordon(node) => format!("let {node} take pods again"),
+            Action::Pause(seconds) => format!("pause for {seconds} s"),
+            Action::Ask(question) => format!("ask: {question}"),
             Action::Install(artifact, fetch) => {
                 let route = if fetch.by_operator { ", through this machine" } else { "" };
                 format!("fetch {} into {}{route}", public_url(&artifact.url), artifact.directory)
@@ -42,8 +61,9 @@ impl Action {
             Action::Manifests { .. } => {
                 "run kubeadm init phase control-plane all; a pod whose manifest changes restarts".into()
             }
-            Action::Restart(names) => format!("restart {}", names.join(", ")),
-            Action::StopContainer(name) => format!("stop the container {name}"),
+            Action::Restart(names) => {
+                format!("stop {}, which a running kubelet starts again", names.join(", "))
+            }
             Action::StopPods(None) => "give the pods 30 s to stop".into(),
             Action::StopPods(Some(_)) => "give the pods with network volumes 30 s to stop".into(),
             Action::RemovePods => "stop and remove every pod".into(),
@@ -57,20 +77,24 @@ impl Action {
                 format!("take the member at {peer_url} out of etcd")
             }
             Action::Snapshot { path } => format!("save a snapshot of etcd to {path}"),
+            Action::Stage(stage) => stage.describe(),
             Action::Apply(object) => {
                 let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
                 format!("apply the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
             }
             Action::RollProxy { .. } => "replace kube-proxy's pods, one at a time".into(),
-            Action::ShapeNode(wish) => format!(
-                "give the Node {} the pod range {}, its labels and its taints",
-                wish.name, wish.pod_subnet
-            ),
+            Action::RollDns { .. } => "replace CoreDNS's pods".into(),
+            Action::DeleteConfigMap(name) => format!("delete the ConfigMap {name}"),
+            Action::ShapeNode(wish) => {
+                let range = wish.pod_subnet.map(|own| format!("the pod range {own}, ")).unwrap_or_default();
+                format!("give the Node {} {range}its labels and its taints", wish.name)
+            }
             Action::DeleteNode(name) => format!("delete the Node {name}"),
             Action::RevokeToken => "delete the token that it joined with".into(),
             Action::Wait(gate) => format!("wait until {}", gate.condition()),
             Action::Prove(proof) => format!("probe between short-lived pods on {}", proof.hosts.join(", ")),
             Action::LocalKubeconfig { path, server } => format!("write {path} on this machine, for {server}"),
+            Action::LocalKubectl { directory, .. } => format!("copy kubectl to {directory} on this machine"),
         })
     }
 }
@@ -107,7 +131,12 @@ impl Gate {
             Gate::Etcd => "etcd serves reads with quorum",
             Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
             Gate::ControlPlane => "the control plane runs and its API server is ready",
+            Gate::ApiStopped => "the API server has stopped",
             Gate::Kubelet => "the kubelet listens",
+            Gate::KubeletStays => "the kubelet stays up",
+            Gate::Balancer => "the local balancer listens",
+            Gate::NodeRuns(_) => "the node is ready with the wanted version",
+            Gate::Detached { .. } => "the node's volumes are detached",
             Gate::Registered => "the node is registered",
             Gate::KubeletCertificate => "the kubelet has a certificate of its own",
             Gate::NodeReady => "the node is ready",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::apply::{PerHost, at};
 use super::draft::restart_of;
 use super::graph::{After, Planner};
-use super::{Action, Fetch};
+use super::{Action, Fetch, Part};
 use crate::layout::{self, CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Artifact, Host, Spec};
 use crate::world::proxy::{Proxy, Route, server_of};
@@ -21,6 +21,7 @@ impl<'a> Programs<'a> {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Images<'a> {
     pub static_pods: PerHost<'a>,
     pub addons: PerHost<'a>,
@@ -52,25 +53,47 @@ fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
     })
 }
 
+/// The images of the add-ons that the node needs. The kubelet collects images that no pod uses, so a node that has
+/// joined is not made to keep CoreDNS's.
+fn addon_images(spec: &Spec, state: &HostState, dns_is_new: bool) -> Vec<String> {
+    let dns = (!spec.inherited.dns && (!state.has_joined() || dns_is_new)).then(|| spec.coredns_image());
+    [spec.kube_image("kube-proxy")].into_iter().chain(dns).collect()
+}
+
 /// The files and the images that the host has yet to get.
 pub fn lacking(spec: &Spec, host: &Host, state: &HostState) -> (Vec<Artifact>, Vec<String>) {
     let mut files = host.artifacts(spec);
     files.retain(|artifact| artifact.digest.is_some() && !is_installed(state, artifact));
-    let addons = [spec.kube_image("kube-proxy")]
-        .into_iter()
-        .chain((!state.has_joined()).then(|| spec.coredns_image()));
-    let images = spec.static_images(host).into_iter().chain(addons).map(|image| canonical_image(&image));
+    let images = spec.static_images(host).into_iter().chain(addon_images(spec, state, false));
+    let images = images.map(|image| canonical_image(&image));
     // A runtime that is only stopped has its images still.
     let is_lacking =
         |image: &String| state.images.as_ref().map_or(!state.has_joined(), |held| !held.contains(image));
     (files, images.filter(|image| host.is_node() && is_lacking(image)).collect())
 }
 
-pub(super) fn programs<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> Programs<'a> {
+/// Fetches what the hosts lack, and installs none of it.
+pub(super) fn ahead(planner: &mut Planner, prepared: &PerHost) {
+    let spec = planner.spec;
+    for (host, state) in planner.selected(&spec.hosts) {
+        for artifact in lacking(spec, host, state).0.into_iter().filter(|artifact| !artifact.optional) {
+            let step = format!("fetch {} {}", artifact.name, artifact.version);
+            let fetch = fetch(spec, host, state, &artifact.url);
+            planner.add(host, step, &[&at(prepared, host)], [Action::Download(artifact, fetch)]);
+        }
+    }
+}
+
+/// Installs those of the hosts' artifacts that are `due`.
+pub(super) fn programs<'a>(
+    planner: &mut Planner<'a>,
+    prepared: &PerHost,
+    due: impl Fn(&Host, &Artifact) -> bool,
+) -> Programs<'a> {
     let spec = planner.spec;
     let mut programs = BTreeMap::new();
     for (host, state) in planner.selected(&spec.hosts) {
-        for artifact in host.artifacts(spec) {
+        for artifact in host.artifacts(spec).into_iter().filter(|artifact| due(host, artifact)) {
             let (name, mut actions) = (artifact.name, Vec::new());
             let step = format!("install {name} {}", artifact.version);
             if artifact.digest.is_some() && !is_installed(state, &artifact) {
@@ -84,8 +107,15 @@ pub(super) fn programs<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> Pro
                 let fetch = fetch(spec, host, state, &artifact.url);
                 actions.push(Action::Install(artifact, fetch));
             }
-            programs
-                .insert((host.name.as_str(), name), planner.add(host, step, &[&at(prepared, host)], actions));
+            let part = match name {
+                "etcd" => Part::Etcd,
+                "cni-plugins" => Part::Network,
+                "kubeadm" | "kubelet" => Part::Node,
+                "kubectl" => Part::ControlPlane,
+                _ => Part::Runtime,
+            };
+            let done = planner.of(part, |planner| planner.add(host, step, &[&at(prepared, host)], actions));
+            programs.insert((host.name.as_str(), name), done);
         }
     }
     Programs(programs)
@@ -116,9 +146,7 @@ pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images
             After::all(pulls.iter().chain([after]))
         };
         let first = pull(spec.static_images(host), &at(runtime, host));
-        // The kubelet collects images that no pod uses, so a node that has joined is not made to keep CoreDNS's.
-        let dns = (!state.has_joined() || dns_is_new).then(|| spec.coredns_image());
-        let addons = pull([spec.kube_image("kube-proxy")].into_iter().chain(dns).collect(), &first);
+        let addons = pull(addon_images(spec, state, dns_is_new), &first);
         images.static_pods.insert(&host.name, first);
         images.addons.insert(&host.name, addons);
     }

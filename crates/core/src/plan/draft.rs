@@ -2,7 +2,7 @@
 
 use kubeplant_protocol::{Entry, Kind};
 
-use super::{Action, Content, File, Verb};
+use super::{Action, Content, File, Gate, Undo, Verb};
 use crate::layout;
 use crate::render::HEADER;
 use crate::world::HostState;
@@ -41,7 +41,11 @@ impl<'a> Draft<'a> {
             return;
         }
         let foreign = entry.is_some_and(|entry| entry.kind == Kind::File) && !self.is_ours(path);
-        if foreign && layout::is_shared(path) && self.state.lacks(&layout::original(path)) {
+        if foreign
+            && layout::is_shared(path)
+            && !self.state.kubespray.node
+            && self.state.lacks(&layout::original(path))
+        {
             self.push(Action::Rename { from: path.into(), to: layout::original(path) });
         }
         // A write would go through the link: into a package's file, or for a masked unit into /dev/null.
@@ -49,8 +53,9 @@ impl<'a> Draft<'a> {
             self.push(Action::Remove(path.into()));
         }
         // Another program's file is not shown in a plan: it may hold anything.
-        let before = before.filter(|_| !(foreign && layout::is_shared(path)));
-        self.push(Action::Write(File { before: before.map(String::from), ..File::text(path, text, mode) }));
+        let replaces = foreign && text.contains(HEADER);
+        let before = before.filter(|_| !replaces).map(String::from);
+        self.push(Action::Write(File { before, replaces, ..File::text(path, text, mode) }));
     }
 
     /// A file of the host's in which kubeplant has some lines.
@@ -120,6 +125,9 @@ impl<'a> Draft<'a> {
         let redefined = self.actions.len() > drafted;
         let (live, running) = (self.state.unit(unit), self.state.is_running(unit));
         let restart = running && (stale || !self.is_empty() || self.state.is_pending(&restart_of(unit)));
+        if restart || self.state.is_pending(&restart_of(unit)) {
+            self.actions.splice(0..0, self.guard(unit));
+        }
         if restart {
             self.actions.insert(0, Action::MarkPending(restart_of(unit)));
         }
@@ -137,6 +145,28 @@ impl<'a> Draft<'a> {
             ));
         }
         restart
+    }
+
+    /// Has the files drafted so far put back, should the unit fail with them.
+    fn guard(&self, unit: &'static str) -> Option<Action> {
+        let gate = match unit {
+            layout::CONTAINERD_UNIT => Gate::Runtime,
+            layout::ETCD_UNIT => Gate::Etcd,
+            layout::KUBELET_UNIT => Gate::Kubelet,
+            _ => return None,
+        };
+        let path = |action: &Action| match action {
+            Action::Write(File { path, .. }) | Action::Remove(path) => Some(path.clone()),
+            Action::BaseSpec { .. } => Some(layout::CONTAINERD_BASE_SPEC.to_owned()),
+            _ => None,
+        };
+        let revive = vec![
+            Action::Systemctl(Verb::Reload, unit),
+            Action::Systemctl(Verb::Restart, unit),
+            Action::Wait(gate),
+        ];
+        let files = self.actions.iter().filter_map(path).collect();
+        Some(Action::Guard(Undo { subject: Some(restart_of(unit)), files, revive }))
     }
 
     pub fn retire(&mut self, unit: &'static str) {

@@ -4,17 +4,19 @@ use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Gate, MemberChange, Verb};
+use super::{Action, Gate, MemberChange, Verb, downloads};
 use crate::layout::{ETCD_ENV, ETCD_RECORD, ETCD_UNIT};
 use crate::render::etcd::{self, Membership};
 use crate::spec::Host;
 use crate::world::records::{Fixed, encode};
 use crate::world::{HostState, Member};
 
-/// Returns the point at which every selected member is healthy.
-pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: &PerHost) -> After {
+/// Returns the point at which every selected member is healthy. `cleared` is when each may install its programs.
+pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHost) -> After {
     let (spec, world) = (planner.spec, planner.world);
     let hosts = planner.selected(spec.etcd_hosts());
+    let idle = hosts.iter().filter(|(_, state)| !state.etcd_healthy).map(|(host, _)| *host);
+    let programs = install(planner, idle, cleared);
     let ready = |host: &'a Host| After::all([&programs.at(host, "etcd"), &at(keys, host)]);
     if world.etcd_is_empty(spec) {
         return found(planner, &hosts, &ready);
@@ -52,19 +54,12 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: 
     }
     let mut last = After::all(&started);
     for (host, state, membership) in &healthy {
-        let (mut draft, interrupts) = member(host, state, membership, programs.at(host, "etcd").acted);
-        let voters = world.members.iter().flatten().filter(|member| !member.learner).count();
-        if interrupts && voters > 2 {
-            let others = world.reached(spec.etcd_hosts()).filter(|(other, _)| other.name != host.name);
-            let others = others
-                .filter(|(other, _)| member_of(other).is_some_and(|member| !member.learner))
-                .map(|(other, _)| other.name.clone());
-            draft.actions.insert(
-                0,
-                Action::Wait(Gate::EtcdSpare { others: others.collect(), needed: voters / 2 + 1 }),
-            );
-        }
-        last = planner.add(host, "update etcd", &[&ready(host), &last], draft);
+        // A version that does not start must not wait on the others' disks for their next reboot.
+        let turn = PerHost::from([(host.name.as_str(), After::all([&at(cleared, host), &last]))]);
+        let installed = install(planner, [*host], &turn).at(host, "etcd");
+        let (mut draft, interrupts) = member(host, state, membership, installed.acted);
+        draft.actions.splice(0..0, planner.etcd_spare(host).filter(|_| interrupts));
+        last = planner.add(host, "update etcd", &[&installed, &at(keys, host)], draft);
     }
 
     let via = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
@@ -79,6 +74,19 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, keys: 
         last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
     }
     last
+}
+
+fn install<'a>(
+    planner: &mut Planner<'a>,
+    hosts: impl IntoIterator<Item = &'a Host>,
+    after: &PerHost,
+) -> Programs<'a> {
+    planner.only(hosts, |planner| downloads::programs(planner, after, |_, artifact| artifact.name == "etcd"))
+}
+
+/// A member has a new version only once it has served with it. Until then the old one can come back.
+fn is_upgraded(host: &Host, state: &HostState) -> bool {
+    state.etcd_version(host).is_some_and(|live| live != host.settings.etcd_version)
 }
 
 fn name(host: &Host) -> String {
@@ -123,7 +131,9 @@ fn start(draft: &mut Draft, host: &Host, state: &HostState, membership: &Members
     draft.file(ETCD_ENV, etcd::environment(host, membership), 0o640);
     let interrupts = draft.service(ETCD_UNIT, etcd::unit(host), stale, Verb::Start);
     let mut first = Draft::new(state);
-    first.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
+    if !is_upgraded(host, state) {
+        first.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
+    }
     first.file(&host.program("etcdctl.sh"), etcd::client_wrapper(host), 0o755);
     if !state.has(&host.etcd_member_dir()) {
         first.directory(&host.settings.etcd_data_dir, 0o700, None);
@@ -137,6 +147,9 @@ fn member<'s>(host: &Host, state: &'s HostState, membership: &Membership, stale:
     let interrupts = start(&mut draft, host, state, membership, stale);
     if interrupts || !state.etcd_healthy {
         draft.push(Action::Wait(Gate::Etcd));
+    }
+    if is_upgraded(host, state) {
+        draft.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
     }
     draft.settled(ETCD_UNIT);
     if membership.founding {
@@ -199,6 +212,9 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     draft.actions.splice(0..0, first);
     draft.push(change(MemberChange::Promote));
     draft.push(Action::Wait(Gate::Etcd));
+    if is_upgraded(host, state) {
+        draft.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
+    }
     draft.settled(ETCD_UNIT);
     draft
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::draft::{Draft, restart_of};
-use super::{Action, Limit, Plan, Step};
+use super::{Action, Gate, Limit, Part, Plan, Step};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -31,16 +31,55 @@ pub(super) struct Planner<'a> {
     pub world: &'a World,
     pub limit: &'a Limit,
     pub plan: Plan,
+    /// The hosts that are being planned for; `None` for all.
+    focus: Option<BTreeSet<&'a str>>,
+    /// What the steps that are added belong to.
+    pub part: Part,
+    /// Whether all is one part, since a host's turn cannot be run in pieces.
+    pub in_turn: bool,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Planner<'a> {
-        Planner { spec, world, limit, plan: Plan::default() }
+        Planner {
+            spec,
+            world,
+            limit,
+            plan: Plan::default(),
+            focus: None,
+            part: Part::default(),
+            in_turn: false,
+        }
     }
 
     /// Those of `hosts` that this run may change.
     pub fn selected(&self, hosts: impl IntoIterator<Item = &'a Host>) -> Vec<(&'a Host, &'a HostState)> {
-        self.world.reached(hosts).filter(|(host, _)| self.limit.has(host)).collect()
+        let in_focus = |host: &&Host| self.focus.as_ref().is_none_or(|names| names.contains(&*host.name));
+        self.world
+            .reached(hosts.into_iter().filter(in_focus))
+            .filter(|(host, _)| self.limit.has(host))
+            .collect()
+    }
+
+    /// Plans with no other host selected than `hosts`.
+    pub fn only<T>(
+        &mut self,
+        hosts: impl IntoIterator<Item = &'a Host>,
+        plan: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let before = self.focus.replace(hosts.into_iter().map(|host| host.name.as_str()).collect());
+        let planned = plan(self);
+        self.focus = before;
+        planned
+    }
+
+    /// Plans steps that belong to `part`.
+    pub fn of<T>(&mut self, part: Part, plan: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.part;
+        self.part = if self.in_turn { before } else { part };
+        let planned = plan(self);
+        self.part = before;
+        planned
     }
 
     /// Adds a step. One with nothing to do is left out, and whatever comes after it comes after its needs.
@@ -58,6 +97,7 @@ impl<'a> Planner<'a> {
         self.plan.steps.push(Step {
             host: host.name.clone(),
             name: name.into(),
+            part: self.part,
             needs: needs.into_iter().collect(),
             actions,
         });
@@ -83,15 +123,35 @@ impl<'a> Planner<'a> {
                 step.needs.iter().map(|need| need + 1).collect()
             };
         }
-        self.plan
-            .steps
-            .insert(0, Step { host: host.name.clone(), name: name.into(), needs: Vec::new(), actions });
+        self.plan.steps.insert(
+            0,
+            Step {
+                host: host.name.clone(),
+                name: name.into(),
+                part: Part::Safeguard,
+                needs: Vec::new(),
+                actions,
+            },
+        );
     }
 }
 
 impl From<Draft<'_>> for Vec<Action> {
     fn from(draft: Draft<'_>) -> Vec<Action> {
         draft.actions
+    }
+}
+
+impl Planner<'_> {
+    /// The wait without which the host's member may not go down. With fewer than three there is no quorum to keep.
+    pub fn etcd_spare(&self, host: &Host) -> Option<Action> {
+        let voters = || self.world.members.iter().flatten().filter(|member| !member.learner);
+        let votes = |host: &Host| voters().any(|member| member.peer_url == host.etcd_peer_url());
+        let others = self.world.reached(self.spec.etcd_hosts()).map(|(other, _)| other);
+        let others =
+            others.filter(|other| other.name != host.name && votes(other)).map(|other| other.name.clone());
+        let gate = Gate::EtcdSpare { others: others.collect(), needed: voters().count() / 2 + 1 };
+        (voters().count() > 2 && votes(host)).then_some(Action::Wait(gate))
     }
 }
 

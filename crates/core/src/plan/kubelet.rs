@@ -5,10 +5,10 @@ use super::downloads::Programs;
 use super::draft::Draft;
 use super::graph::{After, Planner, Rollout};
 use super::network::Subnets;
-use super::{Action, Content, File, Gate, Verb};
+use super::{Action, Content, File, Gate, Part, Verb, balancer};
 use crate::layout::*;
 use crate::render::node::NodeWish;
-use crate::render::{balancer, kubeconfig, kubelet};
+use crate::render::{kubeconfig, kubelet};
 use crate::spec::{Host, Spec};
 use crate::world::records::{Fixed, encode};
 use crate::world::{Api, HostState, World, is_ready};
@@ -40,7 +40,7 @@ fn own_conf(spec: &Spec, host: &Host, state: &HostState, joins: bool) -> Option<
     (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf, 0o600)))
 }
 
-/// The kubelet's files and its start. Returns whether a running kubelet or balancer is interrupted.
+/// The kubelet's files and its start. Returns whether a running kubelet is interrupted.
 pub(super) fn draft<'a, 's>(
     spec: &Spec,
     host: &'a Host,
@@ -63,20 +63,17 @@ pub(super) fn draft<'a, 's>(
     if restarts || !state.is_running(KUBELET_UNIT) {
         draft.push(Action::Wait(Gate::Kubelet));
     }
+    draft.actions.extend(restarts.then_some(Action::Wait(Gate::KubeletStays)));
     draft.settled(KUBELET_UNIT);
 
-    let mut first = Draft::new(state);
-    if spec.has_balancer(host) {
-        first.file(BALANCER_CONFIG, balancer::config(spec, host), 0o644);
-        first.file(BALANCER_MANIFEST, balancer::manifest(spec, host), 0o600);
-    }
-    let interrupts = restarts || (!first.is_empty() && state.has_joined());
+    let mut first =
+        if state.has(BALANCER_MANIFEST) { Draft::new(state) } else { balancer::files(spec, host, state) };
     first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
     for (path, text) in kubelet::kubeadm_files(spec).into_iter().filter(|(path, _)| state.lacks(path)) {
         first.file(path, text, 0o644);
     }
     draft.actions.splice(0..0, first.actions);
-    (draft, interrupts)
+    (draft, restarts)
 }
 
 /// Adds the workers to `control_planes`, and so returns the point at which each node's kubelet runs.
@@ -139,15 +136,16 @@ pub(super) fn settle<'a>(
     for (host, state) in planner.selected(spec.nodes()) {
         let node = api.nodes.get(&host.node_name);
         let mut actions = Vec::new();
-        if let Some(wish) = subnets.get(&host.node_name).map(|subnet| NodeWish::new(spec, host, *subnet))
-            && node.is_none_or(|node| wish.patch(node).is_some())
-        {
+        let wish = NodeWish::new(spec, host, subnets.get(&host.node_name).copied());
+        if node.is_none_or(|node| wish.patch(node).is_some()) {
             actions.extend([Action::Wait(Gate::Registered), Action::ShapeNode(wish)]);
         }
         // A control plane's kubelet reports only through its own API server.
         let is_heard = !host.control_plane || state.api_ready;
         actions.extend((!is_heard || !node.is_some_and(is_ready)).then_some(Action::Wait(Gate::NodeReady)));
-        let ready = planner.add(host, "make the node ready", &[&at(kubelets, host), api_up], actions);
+        let ready = planner.of(if node.is_some() { Part::Labels } else { Part::Node }, |planner| {
+            planner.add(host, "make the node ready", &[&at(kubelets, host), api_up], actions)
+        });
 
         // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
         // and by then has taken up the one that it renews, so no restart is needed.

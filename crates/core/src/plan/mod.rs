@@ -3,31 +3,58 @@
 mod action;
 mod addons;
 mod apply;
+mod backup_timer;
+mod balancer;
+mod certificates;
+mod client;
 mod control_plane;
+mod defragment;
 mod describe;
 mod downloads;
 mod draft;
+mod drain;
+mod encryption;
 mod etcd;
 mod firewall;
 mod graph;
 mod kubelet;
+mod maintain;
 mod network;
+mod parts;
 mod pki;
+mod recover;
+mod remove;
+mod renewal_timer;
 mod reset;
+mod restore;
+mod rotation;
 mod runtime;
 mod system;
+mod takeover;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use action::*;
 pub use apply::apply;
+pub use certificates::{Holder, Reissue, renew};
+pub(crate) use control_plane::PENDING as CONTROL_PLANE_PENDING;
+pub use defragment::defragment;
 pub use describe::public_url;
 pub use downloads::{fetch, lacking};
+pub use drain::{CORDONED, Drain, Patience, is_cordoned_by_us};
 pub use firewall::will_open;
 pub use network::stale_routes;
+pub use parts::{Part, Selection, unasked_upgrade};
+pub use recover::recover;
+pub use remove::{Leaver, remove};
 pub use reset::{reset, runs_etcd};
+pub use restore::{Stage, restore};
+pub use rotation::rotate;
+pub use turns::drained;
 
 use crate::spec::Host;
+use crate::world::backup::Root;
 use crate::world::credentials::Credential;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,6 +73,7 @@ pub struct Plan {
 pub struct Step {
     pub host: String,
     pub name: String,
+    pub part: Part,
     /// The positions of the steps that must be done first.
     pub needs: Vec<usize>,
     /// Carried out in order. Each may be repeated, and the run may end after any.
@@ -57,10 +85,12 @@ pub enum Supply {
     /// Read from this host.
     Held(String),
     NewAuthority {
-        common_name: &'static str,
+        common_name: String,
         valid_seconds: i64,
     },
     NewKey,
+    /// From a backup.
+    Given(Root),
     /// Issued by etcd's authority.
     NewLeaf {
         common_name: String,
@@ -92,6 +122,11 @@ impl Limit {
     }
 }
 
+/// Whether a pending subject says that a component was left in mid-restart.
+pub fn is_restart(subject: &str) -> bool {
+    subject.starts_with(&draft::restart_of("")) || subject == control_plane::PENDING
+}
+
 impl Step {
     /// Whether it does more than wait and keep kubeplant's own notes.
     pub fn changes(&self) -> bool {
@@ -102,5 +137,9 @@ impl Step {
 impl Plan {
     pub fn changes(&self) -> usize {
         self.steps.iter().filter(|step| step.changes()).count()
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().flat_map(|step| &step.actions)
     }
 }

@@ -22,6 +22,9 @@ pub(super) type Subnets = BTreeMap<String, Ipv4Net>;
 /// A share never moves: the Node's comes first, then the one that the host was given, then the lowest free one.
 pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
     let (spec, world) = (planner.spec, planner.world);
+    if spec.inherited.network {
+        return Subnets::new();
+    }
     let (pods, prefix) = (spec.cluster.kube_pods_subnet, spec.cluster.kube_network_node_prefix);
     let registered = |(name, node): (&String, &Value)| {
         Some((name.clone(), node["spec"]["podCIDR"].as_str()?.parse().ok()?))
@@ -56,7 +59,7 @@ pub(super) fn connect<'a>(
     prepared: &PerHost<'a>,
 ) -> PerHost<'a> {
     let (spec, world) = (planner.spec, planner.world);
-    let Some(api) = api else { return prepared.clone() };
+    let Some(api) = api.filter(|_| !spec.inherited.network) else { return prepared.clone() };
     let by_node_name: BTreeMap<&str, &Host> =
         spec.nodes().map(|host| (host.node_name.as_str(), host)).collect();
     let place = |(name, subnet): (&String, &Ipv4Net)| {

@@ -9,22 +9,24 @@ use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::credentials::{Credential, ROOTS, etcd_leaves, etcd_names};
 
-fn etcd_validity(spec: &Spec) -> i64 {
+pub(super) fn etcd_validity(spec: &Spec) -> i64 {
     i64::from(spec.cluster.certificates_duration) * 86400
 }
 
-fn new_root(spec: &Spec, root: &Credential) -> Supply {
+pub(super) fn new_root(spec: &Spec, root: &Credential) -> Supply {
     let valid_seconds = spec.cluster.kube_ca_cert_validity_period.seconds();
     match root {
-        Credential::ClusterCa => Supply::NewAuthority { common_name: "kubernetes", valid_seconds },
-        Credential::FrontProxyCa => Supply::NewAuthority { common_name: "front-proxy-ca", valid_seconds },
+        Credential::ClusterCa => Supply::NewAuthority { common_name: "kubernetes".into(), valid_seconds },
+        Credential::FrontProxyCa => {
+            Supply::NewAuthority { common_name: "front-proxy-ca".into(), valid_seconds }
+        }
         Credential::ServiceAccount => Supply::NewKey,
-        _ => Supply::NewAuthority { common_name: "etcd-ca", valid_seconds: etcd_validity(spec) },
+        _ => Supply::NewAuthority { common_name: "etcd-ca".into(), valid_seconds: etcd_validity(spec) },
     }
 }
 
 /// Writes the parts of `credential` that belong on the host. The public part goes last and so marks a whole pair.
-fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
+pub(super) fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
     let mut part = |path: String, content: Content, mode: u32| {
         let owner = credential.is_etcd().then(|| host.settings.etcd_owner.to_string());
         let mode = if credential.is_etcd() { 0o640 } else { mode };

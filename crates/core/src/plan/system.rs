@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::apply::PerHost;
 use super::draft::Draft;
-use super::graph::Planner;
+use super::graph::{After, Planner};
 use super::{Action, Run, Verb};
 use crate::layout::*;
 use crate::render::{HEADER, system};
@@ -13,14 +13,12 @@ use crate::world::HostState;
 use crate::world::proxy::{Proxy, Route};
 use crate::world::records::{Mark, encode};
 
-pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
+pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'a> {
     let spec = planner.spec;
     let mut prepared = PerHost::new();
     for (host, state) in planner.selected(&spec.hosts) {
         let mut draft = Draft::new(state);
-        if state.lacks(STATE_DIR) && host.is_node() && state.unit(CONTAINERD_UNIT).is_some() {
-            draft.file(FOUND_RUNTIME, encode(Mark {}), 0o600);
-        }
+        note_runtime(&mut draft, host, state);
         // This directory comes first: it says that whatever follows is kubeplant's doing.
         draft.directory(STATE_DIR, 0o700, None);
         hostname(&mut draft, host, state);
@@ -40,9 +38,17 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>) -> PerHost<'a> {
         }
         draft.edit(&host.settings.sysctl_file_path, |text| system::sysctl_file(text, &sysctls));
         overrule(&mut draft, host, state);
-        prepared.insert(&host.name, planner.add(host, "prepare the system", &[], draft));
+        prepared.insert(&host.name, planner.add(host, "prepare the system", &[after], draft));
     }
     prepared
+}
+
+/// Comes before anything else is put in kubeplant's directory.
+pub(super) fn note_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
+    let is_new = state.lacks(STATE_DIR) && !state.kubespray.node;
+    if is_new && host.is_node() && state.unit(CONTAINERD_UNIT).is_some() {
+        draft.file(FOUND_RUNTIME, encode(Mark {}), 0o600);
+    }
 }
 
 /// A hardening file that is read after ours would turn forwarding off again at the next boot or reload.
@@ -102,12 +108,17 @@ fn directories(draft: &mut Draft, host: &Host) {
     draft.link(KUBE_PKI_LINK, KUBE_CERT_DIR);
 }
 
-fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
+/// The proxy variables for the host's package manager.
+pub(super) fn package_environment(spec: &Spec, host: &Host, state: &HostState) -> Vec<(String, String)> {
     let borrowed =
         || state.borrowed_proxy(spec).filter(|_| state.routes.values().any(|route| *route == Route::Proxy));
     let proxy =
         Proxy::of(spec, host).or_else(borrowed).filter(|_| !host.settings.skip_http_proxy_on_os_packages);
-    let env: Vec<(String, String)> = proxy.iter().flat_map(Proxy::variables).collect();
+    proxy.iter().flat_map(Proxy::variables).collect()
+}
+
+fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
+    let env = package_environment(spec, host, state);
     let run = |purpose: &str, argv: &[&str]| Action::Run(Run { env: env.clone(), ..Run::new(purpose, argv) });
     let missing = system::missing_packages(spec, state);
     let Some(manager) = system::package_manager(state).filter(|_| !missing.is_empty()) else { return };

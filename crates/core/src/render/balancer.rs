@@ -7,8 +7,10 @@ use crate::spec::{Host, Spec};
 
 pub fn config(spec: &Spec, host: &Host) -> String {
     let port = spec.cluster.kube_apiserver_port;
-    let mut servers: Vec<String> =
-        spec.control_planes().map(|server| format!("    server {}:{port};\n", server.access_ip)).collect();
+    let mut servers: Vec<String> = spec
+        .control_planes()
+        .map(|server| format!("    server {}:{port} fail_timeout=3s;\n", server.access_ip))
+        .collect();
     servers.sort();
     let health = host.settings.loadbalancer_apiserver_healthcheck_port.map(|port| {
         format!(
@@ -54,7 +56,6 @@ stream {{
     )
 }
 
-/// The manifest holds the configuration's digest, so the kubelet replaces the pod when that changes.
 pub fn manifest(spec: &Spec, host: &Host) -> String {
     let s = &host.settings;
     let mut container = json!({
@@ -74,7 +75,6 @@ pub fn manifest(spec: &Spec, host: &Host) -> String {
             "name": "nginx-proxy",
             "namespace": "kube-system",
             "labels": {"k8s-app": "kube-nginx"},
-            "annotations": {"nginx-cfg-checksum": crate::sha256(config(spec, host))},
         },
         "spec": {
             "hostNetwork": true,

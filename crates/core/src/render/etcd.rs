@@ -23,7 +23,9 @@ impl Membership {
         Some(Membership {
             name: quote::environment_value(environment, "ETCD_NAME")?.to_owned(),
             initial_cluster: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER")?.to_owned(),
-            founding: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER_STATE")? == "new",
+            // Kubespray leaves `new` in the file long after the founding.
+            founding: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER_STATE")? == "new"
+                && environment.contains(HEADER),
         })
     }
 }

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{kubelet, yaml};
 use crate::layout::{CRI_ENDPOINT, KUBE_CERT_DIR, SCHEDULER_CONFIG};
-use crate::settings::{FeatureGate, is_dns_name};
+use crate::settings::{FeatureGate, ProxyMode, is_dns_name};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, EtcdUse};
+use crate::world::encryption;
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 
@@ -46,9 +47,7 @@ pub fn api_names(spec: &Spec) -> Vec<String> {
     let hosts = hosts.filter(|name| is_dns_name(name) || name.parse::<IpAddr>().is_ok());
     let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
     let mut names: IndexSet<String> = loopback.into_iter().chain(hosts).collect();
-    names.extend(
-        spec.cluster.supplementary_addresses_in_ssl_keys.iter().map(|name| name.trim().to_lowercase()),
-    );
+    names.extend(spec.cluster.supplementary_addresses_in_ssl_keys.iter().map(ToString::to_string));
     names.sort();
     names.into_iter().collect()
 }
@@ -87,6 +86,7 @@ pub fn cluster(spec: &Spec) -> Value {
         ("disable-admission-plugins", joined(&c.kube_apiserver_disable_admission_plugins)),
         ("enable-admission-plugins", admission_plugins(spec)),
         ("enable-aggregator-routing", c.kube_api_aggregator_routing.to_string()),
+        (encryption::FLAG, spec.encryption_config().unwrap_or_default().to_owned()),
         ("etcd-compaction-interval", c.kube_apiserver_etcd_compaction_interval.to_string()),
         ("event-ttl", c.event_ttl_duration.to_string()),
         ("kubelet-preferred-address-types", c.kubelet_preferred_address_types.clone()),
@@ -95,11 +95,13 @@ pub fn cluster(spec: &Spec) -> Value {
         ("runtime-config", joined(&c.kube_api_runtime_config)),
         ("service-node-port-range", c.kube_apiserver_node_port_range.to_string()),
     ];
+    let node_prefix = spec.inherited.allocates_ranges.then(|| c.kube_network_node_prefix.to_string());
     let controller_manager = [
-        // kubeplant gives each node its share, so that the node's network is ready before its kubelet starts.
-        ("allocate-node-cidrs", "false".to_owned()),
+        // With `routed`, kubeplant gives each node its share, so that its network is ready before its kubelet starts.
+        ("allocate-node-cidrs", spec.inherited.allocates_ranges.to_string()),
         ("bind-address", "::".to_owned()),
         ("configure-cloud-routes", "false".to_owned()),
+        ("node-cidr-mask-size-ipv4", node_prefix.unwrap_or_default()),
         ("node-monitor-grace-period", c.kube_controller_node_monitor_grace_period.to_string()),
         ("node-monitor-period", c.kube_controller_node_monitor_period.to_string()),
         ("profiling", c.kube_profiling.to_string()),
@@ -170,6 +172,12 @@ pub fn proxy(spec: &Spec) -> Value {
         "syncPeriod": &*c.kube_proxy_sync_period,
         "minSyncPeriod": &*c.kube_proxy_min_sync_period,
     });
+    if c.kube_proxy_mode == ProxyMode::Ipvs {
+        // IPVS masquerades with iptables, and reads that section for it.
+        config["iptables"] = config["ipvs"].clone();
+        config["ipvs"].as_object_mut().map(|section| section.remove("masqueradeAll"));
+        spec.inherited.ipvs.iter().for_each(|(key, value)| config["ipvs"][key] = value.clone());
+    }
     config
 }
 

@@ -67,6 +67,15 @@ pub fn field<'a>(kubeconfig: &'a str, key: &str) -> Option<&'a str> {
     Some(value.trim_matches('"'))
 }
 
+/// The kubeconfig with another value wherever it has that key.
+pub fn with_field(kubeconfig: &str, key: &str, value: &str) -> String {
+    let line = |line: &str| match line.split_once(&format!(" {key}: ")) {
+        Some((indent, _)) => format!("{indent} {key}: {value}\n"),
+        None => line.to_owned(),
+    };
+    kubeconfig.split_inclusive('\n').map(line).collect()
+}
+
 pub fn data(kubeconfig: &str, key: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(field(kubeconfig, key)?).ok()
 }

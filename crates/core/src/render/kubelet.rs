@@ -24,7 +24,7 @@ fn common_config(spec: &Spec, host: &Host) -> Value {
         "staticPodPath": MANIFEST_DIR,
         "cgroupDriver": "systemd",
         "clusterDomain": &*c.dns_domain,
-        "clusterDNS": [c.skydns_server],
+        "clusterDNS": [spec.inherited.node_dns.unwrap_or(c.skydns_server)],
         "failSwapOn": s.kubelet_fail_swap_on,
         "protectKernelDefaults": s.kubelet_protect_kernel_defaults,
         "maxPods": s.kubelet_max_pods,

@@ -9,6 +9,9 @@ use crate::spec::{Host, Spec};
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
+/// The annotation that lists the labels and taints that came from the inventory, so that they can leave again.
+const GIVEN: &str = "kubeplant.io/given";
+
 /// A control plane takes ordinary pods only when it is in `kube_node` too.
 pub fn role_taints(host: &Host) -> Vec<Value> {
     let reserved = host.control_plane && !host.worker;
@@ -18,7 +21,8 @@ pub fn role_taints(host: &Host) -> Vec<Value> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeWish {
     pub name: String,
-    pub pod_subnet: Ipv4Net,
+    /// `None` where the controller manager or the pod network shares out the range.
+    pub pod_subnet: Option<Ipv4Net>,
     pub control_plane: bool,
     pub labels: Labels,
     pub taints: Vec<Value>,
@@ -26,8 +30,16 @@ pub struct NodeWish {
     pub annotate_runtime: bool,
 }
 
+fn taint_word(taint: &Value) -> String {
+    format!(
+        "taint:{}:{}",
+        taint["key"].as_str().unwrap_or_default(),
+        taint["effect"].as_str().unwrap_or_default()
+    )
+}
+
 impl NodeWish {
-    pub fn new(spec: &Spec, host: &Host, pod_subnet: Ipv4Net) -> NodeWish {
+    pub fn new(spec: &Spec, host: &Host, pod_subnet: Option<Ipv4Net>) -> NodeWish {
         let taint = |Taint { key, value, effect }: &Taint| match value.is_empty() {
             true => json!({"key": key, "effect": effect}),
             false => json!({"key": key, "value": value, "effect": effect}),
@@ -59,21 +71,38 @@ impl NodeWish {
         {
             patch["metadata"]["labels"][key] = value;
         }
+        let (given, before) =
+            (self.given(), node["metadata"]["annotations"][GIVEN].as_str().unwrap_or_default());
+        for key in before.split_whitespace().filter_map(|word| word.strip_prefix("label:")) {
+            if !self.labels.0.contains_key(key) && !(self.control_plane && key == CONTROL_PLANE_ROLE) {
+                patch["metadata"]["labels"][key] = Value::Null;
+            }
+        }
+        if given != before {
+            patch["metadata"]["annotations"][GIVEN] = given.into();
+        }
         let socket = "kubeadm.alpha.kubernetes.io/cri-socket";
         if self.annotate_runtime && node["metadata"]["annotations"][socket].is_null() {
             patch["metadata"]["annotations"][socket] = CRI_ENDPOINT.into();
         }
-        if node["spec"]["podCIDR"].is_null() {
+        if self.pod_subnet.is_some() && node["spec"]["podCIDR"].is_null() {
             patch["spec"] = json!({"podCIDR": self.pod_subnet, "podCIDRs": [self.pod_subnet]});
         }
-        if let Some(taints) = self.taints_for(node) {
+        if let Some(taints) = self.taints_for(node, before) {
             patch["spec"]["taints"] = taints.into();
         }
         (!patch.is_null()).then_some(patch)
     }
 
+    fn given(&self) -> String {
+        let labels = self.labels.0.keys().map(|key| format!("label:{key}"));
+        let mut words: Vec<String> = labels.chain(self.taints.iter().map(taint_word)).collect();
+        words.sort();
+        words.join(" ")
+    }
+
     /// The whole list, with the taints of others kept, since a patch replaces it.
-    fn taints_for(&self, node: &Value) -> Option<Vec<Value>> {
+    fn taints_for(&self, node: &Value, given: &str) -> Option<Vec<Value>> {
         let live = node["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
         let same_slot = |a: &Value, b: &Value| a["key"] == b["key"] && a["effect"] == b["effect"];
         let is_wanted = |taint: &Value| {
@@ -82,7 +111,8 @@ impl NodeWish {
         let is_ours = |taint: &Value| {
             let role =
                 self.control_plane && taint["key"] == CONTROL_PLANE_ROLE && taint["effect"] == "NoSchedule";
-            role || self.taints.iter().any(|own| same_slot(own, taint))
+            let was_given = given.split_whitespace().any(|word| word == taint_word(taint));
+            role || was_given || self.taints.iter().any(|own| same_slot(own, taint))
         };
         let mut taints: Vec<Value> =
             live.iter().filter(|taint| is_wanted(taint) || !is_ours(taint)).cloned().collect();

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::HEADER;
 use crate::settings::{PortRange, ProxyMode};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
@@ -140,4 +141,20 @@ mod tests {
         assert_eq!(after, fstab.replace("/swapfile", "# turned off by kubeplant: /swapfile"));
         assert_eq!(fstab_without_swap(&after), after);
     }
+}
+
+pub fn timer(description: &str, calendar: &str) -> String {
+    format!(
+        "{HEADER}[Unit]
+Description={description}
+
+[Timer]
+OnCalendar={calendar}
+AccuracySec=1s
+Persistent=true
+
+[Install]
+WantedBy=timers.target
+"
+    )
 }

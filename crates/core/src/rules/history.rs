@@ -13,7 +13,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
         let finding = Finding::error("reset.unfinished", "a reset of this host did not finish");
         return findings.push(finding.on(&host.name).fix("run the same `kubeplant reset` again"));
     }
-    if !state.has(STATE_DIR) {
+    if !state.has(STATE_DIR) && !state.kubespray.node && !state.kubespray.etcd {
         let signs =
             [KUBELET_CONF, ADMIN_CONF].map(String::from).into_iter().chain([manifest(CONTROL_PLANE[0])]);
         let roots = ROOTS.iter().filter(|root| root.public_belongs_on(host)).map(|root| root.public_path());
@@ -22,7 +22,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
         if !left.is_empty() {
             let finding = Finding::error(
                 "host.leftover-install",
-                "the host holds a cluster that kubeplant did not build, and cannot take over yet",
+                "the host holds a cluster that neither kubeplant nor Kubespray built from this inventory",
             );
             findings.push(
                 finding
@@ -48,9 +48,10 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
             "setting.fixed",
             "the host runs a member of etcd, but is no longer in the group etcd",
         );
-        findings.push(
-            finding.on(&host.name).fix(format!("put it back in the group; to take it out, first {wipe}")),
-        );
+        findings.push(finding.on(&host.name).fix(format!(
+            "put it back in the group; to take it out, first run `kubeplant remove-node {}`",
+            host.name
+        )));
     }
     // An address that the host has lost is a fault of the host's, and no wish of the user's.
     let lost = super::addresses::lost_address(host, state).is_some();
@@ -92,10 +93,12 @@ fn changes(spec: &Spec, host: &Host, state: &HostState) -> impl Iterator<Item = 
     let node = (host.is_node() && (state.has_joined() || state.has(ADMIN_CONF)))
         .then(|| (NODE_RECORD, Fixed::node(spec, host)));
     etcd.into_iter().chain(node).flat_map(move |(record, wanted)| {
-        wanted.settings.into_iter().filter_map(move |(name, wanted)| {
-            let was = recorded(state, record, &name).filter(|was| *was != wanted)?;
-            Some(Change { name, was, wanted })
-        })
+        wanted.settings.into_iter().filter(|(name, _)| !name.ends_with("_version")).filter_map(
+            move |(name, wanted)| {
+                let was = recorded(state, record, &name).filter(|was| *was != wanted)?;
+                Some(Change { name, was, wanted })
+            },
+        )
     })
 }
 
@@ -103,18 +106,11 @@ impl Change {
     fn finding(self, host: &Host) -> Finding {
         let Change { name, was, wanted } = self;
         let finding = match name.as_str() {
-            "kube_version" | "etcd_version" => Finding::error(
-                "upgrade.unsupported",
-                format!(
-                    "{name} is {wanted}, but {was} is installed, and kubeplant cannot change versions yet"
-                ),
-            )
-            .fix(format!("set {name}: {was}")),
-            "kube_control_plane" => Finding::error(
+"kube_control_plane" => Finding::error(
                 "setting.fixed",
                 "a node cannot enter or leave the group kube_control_plane while it is installed",
             )
-            .fix("undo the change, reset the host with --limit, then change the group and apply"),
+            .fix("undo the change, take the host out with `kubeplant remove-node`, then change the group and apply"),
             _ => Finding::error(
                 "setting.fixed",
                 format!(

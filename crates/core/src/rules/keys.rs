@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use crate::layout::{ETCD_RECORD, NODE_RECORD};
+use crate::layout::{ETCD_RECORD, NODE_RECORD, ROTATION_RECORD};
 use crate::plan::Limit;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, ROOTS};
@@ -10,7 +10,11 @@ use crate::world::{HostState, World};
 use crate::{Finding, Findings};
 
 /// The hosts that hold each version of `root`.
-fn holders<'a>(spec: &'a Spec, world: &'a World, root: &Credential) -> IndexMap<&'a str, Vec<&'a str>> {
+pub(super) fn holders<'a>(
+    spec: &'a Spec,
+    world: &'a World,
+    root: &Credential,
+) -> IndexMap<&'a str, Vec<&'a str>> {
     let mut holders: IndexMap<&str, Vec<&str>> = IndexMap::new();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| root.public_belongs_on(host)) {
         if let Some(identity) = root.identity(state) {
@@ -21,13 +25,30 @@ fn holders<'a>(spec: &'a Spec, world: &'a World, root: &Credential) -> IndexMap<
 }
 
 pub(super) fn agree(spec: &Spec, world: &World, findings: &mut Findings) {
+    // In mid-rotation the hosts differ by design.
+    let rotating = world.reached(&spec.hosts).filter(|(_, state)| state.has(ROTATION_RECORD));
+    let unfinished = super::rotation::unfinished().on_all(rotating.map(|(host, _)| &host.name));
+    if !unfinished.hosts.is_empty() {
+        return findings.push(unfinished);
+    }
     let all = ROOTS.iter().map(|root| (root, holders(spec, world, root)));
     findings.extend(all.filter(|(_, holders)| holders.len() > 1).map(|(root, holders)| split(root, holders)));
 }
 
 pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Findings) {
+    check_of(spec, world, limit, &ROOTS, findings);
+}
+
+/// Only `roots` have to come from the hosts.
+pub(super) fn check_of(
+    spec: &Spec,
+    world: &World,
+    limit: &Limit,
+    roots: &[Credential],
+    findings: &mut Findings,
+) {
     agree(spec, world, findings);
-    for root in ROOTS.iter().filter(|root| root.holder(spec, world).is_none()) {
+    for root in roots.iter().filter(|root| root.holder(spec, world).is_none()) {
         let holders = holders(spec, world, root);
         if holders.len() <= 1 {
             findings.extend(missing(spec, world, limit, root, holders.into_values().flatten().collect()));

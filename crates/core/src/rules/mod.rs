@@ -5,6 +5,8 @@ pub mod book;
 mod clocks;
 mod disks;
 mod doctor;
+mod encryption;
+mod features;
 mod filter;
 mod health;
 mod history;
@@ -14,17 +16,28 @@ mod logs;
 mod network;
 mod offline;
 mod quorum;
+mod restore;
+mod rotation;
+mod scale;
 mod surroundings;
+mod takeover;
 mod units;
+mod upgrade;
 mod verdict;
 mod waivers;
 
 pub use doctor::{diagnose, drift, explain_failure, may_have_cause};
+pub use features::{may_be_running, unless_running};
 pub use health::health;
 pub use logs::name_cause;
+pub use quorum::before_defragment;
+pub use restore::{MAJORITY_WHOLE, before_backup, before_recover, before_restore};
+pub use rotation::{before_renewal, before_rotation};
+pub use scale::before_removal;
 
 pub(crate) use offline::inventory;
 pub use verdict::{Verdict, verdict};
+pub(crate) use waivers::subjects;
 pub use waivers::{unsettles_layout, waive};
 
 use crate::plan::Limit;
@@ -62,7 +75,14 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     }
     findings.extend(ground(spec, world, limit));
     keys::check(spec, world, limit, &mut findings);
-    quorum::before_apply(spec, world, limit, &mut findings);
+    findings.extend(scale::comings_and_goings(spec, world, limit));
+    findings.extend(upgrade::check(spec, world, limit));
+    match restore::unfinished(spec, world).or_else(|| restore::split(spec, world)) {
+        Some(finding) => findings.push(finding),
+        None => quorum::before_apply(spec, world, limit, &mut findings),
+    }
+    findings.extend(encryption::check(spec, world, limit));
+    findings.extend(takeover::check(spec, world, limit));
     book::in_order(findings)
 }
 

@@ -41,7 +41,7 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
             let finding =
                 Finding::error("etcd.data-lost", "the cluster has run before, but no etcd host has its data");
             let lines = etcd().map(|(host, _)| format!("{} has no {}", host.name, host.etcd_log_dir()));
-            let fix = "mount the disk or restore the data; to start over with an empty cluster, run `kubeplant reset` first";
+            let fix = "mount the disk, or run `kubeplant etcd restore FILE`; to start over with an empty cluster, run `kubeplant reset` first";
             findings.push(finding.with_all("saw", lines).on_all(etcd().map(|(host, _)| &host.name)).fix(fix));
         } else if !spec.etcd_hosts().all(|host| limit.has(host)) {
             findings.push(too_narrow());
@@ -77,7 +77,7 @@ pub(super) fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
                 "the host has etcd data, but is not a member of the running etcd",
             );
             findings.push(finding.on(&host.name).fix(format!(
-                "`kubeplant reset --limit {}` keeps a copy and wipes it; `apply` then joins it",
+                "`kubeplant etcd recover` moves the data on {} aside, and joins it anew",
                 host.name
             )));
         }
@@ -94,11 +94,10 @@ pub(super) fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
         let serving =
             world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
         let Some(host) = serving.or(spec.etcd_hosts().next()) else { continue };
+        let address =
+            member.peer_url.rsplit_once(':').map_or("", |(start, _)| start.trim_start_matches("https://"));
         let fix = format!(
-            "put its host back in the group etcd, or if that is gone for good, run this on {}:\n{} member remove {:x}",
-            host.name,
-            host.program("etcdctl.sh"),
-            member.id
+            "put its host back in the group etcd, or if that is gone for good, run\nkubeplant remove-node {address} -e reset_nodes=false"
         );
         findings.push(Finding {
             endangers: joining,
@@ -170,4 +169,14 @@ pub(super) fn before_reset(spec: &Spec, world: &World, limit: &Limit, findings: 
                 .fix(format!("keep one control plane, or {everything}")),
         );
     }
+}
+
+/// A member serves nothing while it is defragmented, so every other one must.
+pub fn before_defragment(spec: &Spec, world: &World) -> Findings {
+    let sick =
+        spec.etcd_hosts().filter(|host| !world.hosts.get(&host.name).is_some_and(|state| state.etcd_healthy));
+    let finding = Finding::error("etcd.member-down", "the member does not serve, so no other may pause");
+    let finding =
+        finding.on_all(sick.map(|host| &host.name)).fix("mend it first; `kubeplant doctor` finds the cause");
+    (!finding.hosts.is_empty()).then_some(finding).into_iter().collect()
 }

@@ -22,11 +22,16 @@ const UNSOUND: [&str; 15] = [
 ];
 
 /// Findings that stand between a run and a cluster's data or keys, or without which there can be no plan.
-const GUARDS: [&str; 17] = [
+const GUARDS: &[&str] = &[
     "cert.ca-lost",
     "cert.ca-split",
     "cert.ca-unknown",
+    "encryption.control-plane-absent",
+    "encryption.keys-differ",
+    "encryption.keys-dropped",
+    "encryption.keys-lost",
     "etcd.data-lost",
+    "etcd.split",
     "etcd.stale-data",
     "etcd.unknown",
     "host.leftover-install",
@@ -36,9 +41,26 @@ const GUARDS: [&str; 17] = [
     "limit.too-narrow",
     "reset.last-control-plane",
     "reset.quorum-at-risk",
+    "recover.no-survivor",
+    "restore.host-alive",
+    "restore.host-unreached",
+    "restore.other-cluster",
+    "restore.unfinished",
     "run.locked",
+    "scale.cluster-down",
+    "scale.last-control-plane",
+    "scale.quorum-at-risk",
+    "scale.remove-dead-node",
+    "upgrade.downgrade",
+    "upgrade.etcd-path",
+    "upgrade.version-skip",
+    "cert.rotation-unfinished",
     "setting.fixed",
     "setting.digest-missing",
+    "takeover.not-ready",
+    "takeover.other-cluster",
+    "takeover.unsupported",
+    "takeover.version",
     crate::settings::VERSION_UNSUPPORTED,
 ];
 
@@ -48,7 +70,7 @@ pub fn unsettles_layout(finding: &Finding) -> bool {
 }
 
 /// The variables that a finding is about: those with which its message begins.
-fn subjects(finding: &Finding) -> Vec<&str> {
+pub(crate) fn subjects(finding: &Finding) -> Vec<&str> {
     let mut names = Vec::new();
     for word in finding.message.split(' ').filter(|_| finding.id.starts_with("setting.")) {
         names.push(word.trim_end_matches([',', ':']));

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use ipnet::Ipv4Net;
 
 use super::{
-    Domain, Duration, FeatureGate, NetworkPlugin, PortRange, ProxyMode, PullPolicy, Version, Word, settings,
+    Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, FeatureGate, NetworkPlugin, PortRange,
+    ProxyMode, PullPolicy, Resources, ServerName, Version, Word, settings,
 };
 
 settings! {
@@ -41,17 +42,30 @@ settings! {
         /// The ports that NodePort Services may use. The hosts reserve them.
         kube_apiserver_node_port_range: PortRange = "'30000-32767'";
         /// More names and addresses for the API servers' certificates.
-        supplementary_addresses_in_ssl_keys: Vec<String> = "[]";
+        supplementary_addresses_in_ssl_keys: Vec<ServerName> = "[]";
         /// How long the control plane's certificates last.
         kube_cert_validity_period: Duration = "8760h";
         /// How long the cluster's certificate authorities last, when they are made.
         kube_ca_cert_validity_period: Duration = "87600h";
+        /// Whether each control plane renews its certificates on a timer, when they would run out before the next time.
+        auto_renew_certificates: bool = "false";
+        /// When that timer fires. The control planes take turns, ten minutes apart.
+        auto_renew_certificates_systemd_calendar: Calendar = "Mon *-*-1,2,3,4,5,6,7 03:00:00";
         /// How many days etcd's certificates last, when they are made.
         certificates_duration: u16 = "36500";
         /// More names for etcd's certificates.
         etcd_cert_alt_names: Vec<String> = "{{ ['etcd.kube-system.svc.' ~ dns_domain, 'etcd.kube-system.svc', 'etcd.kube-system', 'etcd'] }}";
         /// More addresses for etcd's certificates.
         etcd_cert_alt_ips: Vec<IpAddr> = "[]";
+
+        /// Whether the API servers encrypt what they store. A cluster that does so never stops.
+        kube_encrypt_secret_data: bool = "false";
+        /// The cipher, when the key is made.
+        kube_encryption_algorithm: Cipher = "secretbox";
+        /// The resources to encrypt, when the key is made.
+        kube_encryption_resources: Resources = "[secrets]";
+        /// The key, when the control planes have none yet. By default, a random one.
+        kube_encrypt_token: Option<EncryptionKey>;
 
         /// How long the API server keeps events.
         event_ttl_duration: Duration = "1h0m0s";
@@ -132,11 +146,18 @@ settings! {
         /// CoreDNS's CPU request.
         dns_cpu_requests: Word = "100m";
 
+        /// How many workers are drained at once.
+        serial: Batches = "20%";
+        /// Whether an upgrade renews the control plane's certificates.
+        kubeadm_upgrade_auto_cert_renewal: bool = "true";
+
         /// Whether `apply` writes admin.conf into `artifacts_dir` on the operator's machine.
         kubeconfig_localhost: bool = "false";
         /// Whether that admin.conf names the first control plane by its `ansible_host`.
         kubeconfig_localhost_ansible_host: bool = "false";
-        /// The folder for that admin.conf.
+        /// Whether `apply` copies kubectl there too, with a kubectl.sh that uses that admin.conf.
+        kubectl_localhost: bool = "false";
+        /// The folder for those files.
         artifacts_dir: String = "{{ inventory_dir | default('.', true) }}/artifacts";
         /// Where the operator's machine keeps what it fetches for the hosts. By default, the user's cache folder.
         download_cache_dir: Option<String>;

@@ -34,6 +34,8 @@ choice!(NetworkPlugin {
     Cloud = "cloud", Absent = "none"
 });
 choice!(ProxyMode { Iptables = "iptables", Nftables = "nftables", Ipvs = "ipvs" });
+choice!(RebootPolicy { OnUpgrade = "on-upgrade", Always = "always", Never = "never" });
+choice!(Cipher { Secretbox = "secretbox", AesCbc = "aescbc", AesGcm = "aesgcm" });
 choice!(PullPolicy { IfNotPresent = "IfNotPresent", Always = "Always", Never = "Never" });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

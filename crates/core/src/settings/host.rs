@@ -14,9 +14,9 @@ settings! {
         kube_override_hostname: Option<String> = "{{ inventory_hostname }}";
         /// The etcd member's name. By default etcd1, etcd2 and so on, in the group's order.
         etcd_member_name: Option<Word>;
-        /// Labels for the node. One that is taken out here stays on the node.
+        /// Labels for the node. One that is taken out of the map leaves the node.
         node_labels: Labels = "{}";
-        /// Taints for the node. One that is taken out here stays on the node.
+        /// Taints for the node. One that is taken out of the list leaves the node.
         node_taints: Vec<Taint> = "[]";
     }
 }

@@ -5,7 +5,7 @@ use kubeplant_inventory::{Value, Written};
 use super::Shape;
 
 /// The value as a setting of this shape takes it.
-pub(super) fn meant(shape: &Shape, value: &Value, written: &Written) -> Value {
+pub(crate) fn meant(shape: &Shape, value: &Value, written: &Written) -> Value {
     let part = |shape: &Shape, key: &str, part: &Value| match (part, written.part(key)) {
         // In a flag or a label, every spelling of a switch stands for true or false.
         (Value::Bool(_), _) | (_, None) => part.clone(),

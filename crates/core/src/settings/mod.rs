@@ -1,7 +1,9 @@
 //! The typed catalogue of settings. One declaration gives a setting its field, type, default and description.
 
+mod batches;
 mod compound;
 mod connection;
+mod encryption;
 mod implied;
 mod meant;
 mod reader;
@@ -12,12 +14,16 @@ pub mod cluster;
 pub mod host;
 pub mod inputs;
 pub mod node;
+pub mod pinned;
 
+pub use batches::Batches;
 pub use cluster::ClusterSettings;
 pub use compound::*;
 pub use connection::CONNECTION;
+pub use encryption::{EncryptionKey, Resources};
 pub use host::HostSettings;
 pub use implied::IMPLIED;
+pub(crate) use meant::meant;
 pub use node::NodeSettings;
 pub use reader::Reader;
 pub use types::*;

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Digest, Duration, FeatureGate, HostPath, Login, Registry, Sysctl, Toml, Url, Version, Word, settings,
+    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Sysctl, Toml, Url,
+    Version, Word, settings,
 };
 
 settings! {
@@ -155,6 +156,12 @@ settings! {
         etcd_metrics: Word = "basic";
         /// A port on which etcd serves its metrics without TLS.
         etcd_metrics_port: Option<u16>;
+        /// When each etcd host backs up by itself, such as `daily` or `*-*-* 0/6:00`. Unset, it does not.
+        etcd_backup_calendar: Option<Calendar>;
+        /// Where on the host those backups go. `reset` leaves them.
+        etcd_backup_dir: HostPath = "/var/backups/kubeplant-etcd";
+        /// How many of those backups each host keeps. 0 keeps all.
+        etcd_backup_keep: u16 = "7";
         /// More variables for /etc/etcd.env.
         etcd_extra_vars: IndexMap<String, String> = "{}";
 
@@ -225,5 +232,50 @@ settings! {
         loadbalancer_apiserver_cpu_requests: Word = "25m";
         /// The local balancer's memory request.
         loadbalancer_apiserver_memory_requests: Word = "32M";
+
+        /// Whether a node's pods are evicted before it is upgraded. It is cordoned either way.
+        drain_nodes: bool = "true";
+        /// How many seconds an evicted pod has to stop. With -1, the pod's own setting holds.
+        drain_grace_period: i64 = "300";
+        /// How long one try at draining may take. With 0, there is no limit.
+        drain_timeout: Duration = "360s";
+        /// How many more tries follow the first.
+        drain_retries: u16 = "3";
+        /// How many seconds are added for each of those.
+        drain_retry_delay_seconds: u16 = "10";
+        /// A label selector for the pods that an upgrade evicts. By default, all.
+        drain_pod_selector: Option<String>;
+        /// Whether an upgrade deletes the pods that it could not evict, in spite of their disruption budgets.
+        drain_fallback_enabled: bool = "false";
+        /// How many seconds such a pod has to stop.
+        drain_fallback_grace_period: i64 = "300";
+        /// How long one try at deleting them may take.
+        drain_fallback_timeout: Duration = "360s";
+        /// How many more tries follow the first.
+        drain_fallback_retries: u16 = "0";
+        /// How many seconds are added for each of those.
+        drain_fallback_retry_delay_seconds: u16 = "10";
+        /// Whether an upgrade also drains a node that is not ready, or that someone else has cordoned.
+        upgrade_node_always_cordon: bool = "false";
+        /// Whether a node takes pods again after its drain has failed.
+        upgrade_node_uncordon_after_drain_failure: bool = "true";
+        /// Whether a drain that fails ends the upgrade.
+        upgrade_node_fail_if_drain_fails: bool = "true";
+        /// Whether an upgrade asks before it begins on the host.
+        upgrade_node_confirm: bool = "false";
+        /// How many seconds it waits there, when it does not ask.
+        upgrade_node_pause_seconds: u64 = "0";
+        /// Whether an upgrade asks before the host takes pods again.
+        upgrade_node_post_upgrade_confirm: bool = "false";
+        /// How many seconds it waits there, when it does not ask.
+        upgrade_node_post_upgrade_pause_seconds: u64 = "0";
+        /// Whether `apply` drains the host and upgrades all its packages. It does so each time, so pass it with `-e`.
+        system_upgrade: bool = "false";
+        /// When the host then reboots.
+        system_upgrade_reboot: RebootPolicy = "on-upgrade";
+        /// Whether `remove-node` wipes the host. Turn it off for one that is dead.
+        reset_nodes: bool = "true";
+        /// Whether `remove-node` goes on when the node cannot be drained.
+        allow_ungraceful_removal: bool = "false";
     }
 }

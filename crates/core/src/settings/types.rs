@@ -143,6 +143,21 @@ from_line!(
     }
 );
 
+impl Version {
+    /// The first version in a text such as `containerd v2.1.4+unknown`.
+    pub fn find(text: &str) -> Option<Version> {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| {
+            let mut numbers = word.split('.').map(|number| number.parse().ok());
+            Some(Version(numbers.next()??, numbers.next()??, numbers.next()??))
+        })
+    }
+
+    /// The first release of its minor version.
+    pub fn minor(self) -> Version {
+        Version(self.0, self.1, 0)
+    }
+}
+
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}.{}", self.0, self.1, self.2)
@@ -195,6 +210,16 @@ checked_text!(
         (plain && !text.is_empty() && !text.starts_with('-')).then(|| text.to_owned())
     }
 );
+checked_text!(
+    /// Only the characters are checked here. The host's systemd judges the rest.
+    Calendar,
+    "a time in the form of systemd's OnCalendar, such as daily or *-*-* 03:00",
+    |text| text.chars().all(|c| c.is_ascii_alphanumeric() || " *-:,./~+_".contains(c)).then(|| text.to_owned())
+);
+checked_text!(ServerName, "a DNS name or an IP address, without a scheme or a port", |text| {
+    let name = text.to_lowercase();
+    (is_dns_name(name.trim_start_matches("*.")) || name.parse::<IpAddr>().is_ok()).then_some(name)
+});
 checked_text!(Domain, "a lower-case DNS name", |text| is_dns_name(text).then(|| text.to_owned()));
 checked_text!(Url, "an http:// or https:// URL", |text| {
     let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"))?;

@@ -20,6 +20,7 @@ pub struct AccessDefaults {
     pub common_args: Option<String>,
     pub extra_args: Option<String>,
     pub timeout_seconds: u16,
+    pub local: bool,
 }
 
 #[derive(Clone)]
@@ -101,7 +102,7 @@ impl Access {
             executable: any(reader, host, &["ansible_ssh_executable"]),
             timeout_seconds: any(reader, host, &["ansible_timeout", "ansible_ssh_timeout"])
                 .unwrap_or(defaults.timeout_seconds),
-            local: connection.as_deref() == Some("local"),
+            local: connection.map_or(defaults.local, |connection| connection == "local"),
             behind_bastion: host != BASTION && !ssh_args.iter().any(own_proxy),
             ssh_args,
         }

@@ -8,8 +8,10 @@ use indexmap::IndexMap;
 use kubeplant_inventory::{Inventory, Resolver};
 use kubeplant_protocol::System;
 
+use super::kept::{self, Kept, Pasts};
 use super::{
-    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, KUBE_NODE, Spec, access, facts, members,
+    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, Inherited, KUBE_NODE, Spec, access, facts,
+    members,
 };
 use crate::finding::{Finding, Findings};
 use crate::rules;
@@ -21,12 +23,37 @@ pub struct Variables<'a> {
     pub resolver: Resolver<'a>,
     systems: &'a BTreeMap<String, System>,
     observed: BTreeSet<String>,
+    kept_note: Option<Finding>,
 }
 
 impl<'a> Variables<'a> {
     /// `systems` holds the facts of the hosts that were reached; none for an offline check.
     pub fn new(inventory: &'a Inventory, systems: &'a BTreeMap<String, System>) -> Variables<'a> {
-        let mut defaults = settings::defaults();
+        Variables::with_kept(inventory, systems, Kept::default())
+    }
+
+    /// The same, with what the hosts were last brought to in place of the defaults.
+    pub fn live(
+        inventory: &'a Inventory,
+        systems: &'a BTreeMap<String, System>,
+        pasts: &Pasts,
+    ) -> Variables<'a> {
+        let usual = Variables::new(inventory, systems);
+        let hosts: Vec<&str> = members(inventory).into_iter().collect();
+        let core: HashSet<&str> =
+            [CONTROL_PLANE, ETCD].iter().flat_map(|group| inventory.members(group)).collect();
+        let kept = Kept::new(&usual.resolver, &hosts, core.len().min(hosts.len()), pasts);
+        if kept.defaults.is_empty() { usual } else { Variables::with_kept(inventory, systems, kept) }
+    }
+
+    fn with_kept(
+        inventory: &'a Inventory,
+        systems: &'a BTreeMap<String, System>,
+        kept: Kept,
+    ) -> Variables<'a> {
+        let mut defaults: Vec<(&str, &str)> = settings::defaults();
+        defaults.retain(|(name, _)| kept.defaults.iter().all(|(other, _)| other != name));
+        defaults.extend(kept.defaults.iter().map(|(name, text)| (name.as_str(), text.as_str())));
         // kube_version is mostly set for k8s_cluster. etcd's own hosts are outside it, and must follow it too.
         let first = inventory.members(CONTROL_PLANE).first().copied();
         let version = first.and_then(|host| {
@@ -45,7 +72,13 @@ impl<'a> Variables<'a> {
             .with_implied(&settings::IMPLIED)
             .with_facts(known.collect())
             .with_fallback_facts(facts::assumed_facts());
-        Variables { inventory, resolver, systems, observed: systems.keys().cloned().collect() }
+        Variables {
+            inventory,
+            resolver,
+            systems,
+            observed: systems.keys().cloned().collect(),
+            kept_note: kept.note,
+        }
     }
 
     fn reader(&self) -> Reader<'_> {
@@ -73,12 +106,19 @@ impl<'a> Variables<'a> {
         }
         let classes: Vec<Vec<&str>> = classes.into_values().collect();
         let samples: Vec<&str> = classes.iter().map(|class| class[0]).collect();
-        let spec = (!samples.is_empty()).then(|| Spec {
+        let mut spec = (!samples.is_empty()).then(|| Spec {
             cluster: self.cluster(&mut reader, &samples),
             hosts: self.hosts(&mut reader, names.iter().copied()),
+            inherited: Inherited::default(),
+            unless_running: Vec::new(),
         });
         rules::inventory(&mut reader, spec.as_ref(), &classes);
-        (spec, reader.finish())
+        self.kept_note.iter().for_each(|note| reader.report(note.clone()));
+        let findings = reader.finish();
+        if let Some(spec) = &mut spec {
+            spec.unless_running = findings.clone().into_iter().filter(rules::may_be_running).collect();
+        }
+        (spec, findings)
     }
 
     /// `samples` has one host of each class, the first control plane first.
@@ -123,6 +163,7 @@ impl<'a> Variables<'a> {
         let (control_planes, workers, etcd) =
             (group(CONTROL_PLANE), group(KUBE_NODE), self.inventory.members(ETCD));
         let mut by_class: HashMap<usize, Arc<NodeSettings>> = HashMap::new();
+        let mut records: HashMap<usize, Arc<str>> = HashMap::new();
         let host = |name: &str| {
             let class = self.resolver.class(name);
             let settings = by_class.get(&class).cloned().unwrap_or_else(|| {
@@ -130,6 +171,15 @@ impl<'a> Variables<'a> {
                     reader.shared(|reader| Arc::new(NodeSettings::read(reader, |_| name)));
                 by_class.extend(shared.then(|| (class, settings.clone())));
                 settings
+            });
+            let record = records.get(&class).cloned().unwrap_or_else(|| {
+                let (record, shared) = if self.systems.is_empty() {
+                    ("".into(), true)
+                } else {
+                    kept::record(&self.resolver, name)
+                };
+                records.extend(shared.then(|| (class, record.clone())));
+                record
             });
             let own = HostSettings::read(reader, |_| name);
             let system = self.systems.get(name);
@@ -150,6 +200,7 @@ impl<'a> Variables<'a> {
                 access_ip: own.access_ip.unwrap_or(ip),
                 own,
                 settings,
+                record,
             }
         };
         names.map(host).collect()

@@ -8,6 +8,9 @@ use crate::finding::{Finding, Findings, Source};
 pub const CONTROL_PLANE: &str = "kube_control_plane";
 pub const KUBE_NODE: &str = "kube_node";
 pub const ETCD: &str = "etcd";
+/// These two name what recover-control-plane.yml replaces.
+pub const BROKEN_ETCD: &str = "broken_etcd";
+pub const BROKEN_CONTROL_PLANE: &str = "broken_kube_control_plane";
 
 /// Each group with the groups whose hosts it gains, in the order that Kubespray derives them.
 const DERIVED: [(&str, &[&str]); 6] = [

@@ -5,6 +5,8 @@ mod artifacts;
 mod build;
 mod facts;
 mod groups;
+mod inherited;
+mod kept;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -12,8 +14,11 @@ use std::sync::Arc;
 pub use access::{Access, AccessDefaults, BASTION};
 pub use artifacts::{Artifact, Packing};
 pub use build::Variables;
-pub use groups::{CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members};
+pub use groups::{BROKEN_CONTROL_PLANE, BROKEN_ETCD, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members};
+pub use inherited::Inherited;
+pub use kept::{Past, Pasts};
 
+use crate::Finding;
 use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
 use crate::settings::{ClusterSettings, HostSettings, NodeSettings};
 
@@ -22,6 +27,9 @@ pub struct Spec {
     pub cluster: ClusterSettings,
     /// The control planes in their group's order, then the other etcd hosts, then the workers.
     pub hosts: Vec<Host>,
+    pub inherited: Inherited,
+    /// The refusals of what kubeplant cannot install. Each stands, unless the cluster runs its feature already.
+    pub unless_running: Vec<Finding>,
 }
 
 #[derive(Clone)]
@@ -42,6 +50,8 @@ pub struct Host {
     pub access_ip: Ipv4Addr,
     pub own: HostSettings,
     pub settings: Arc<NodeSettings>,
+    /// The record of its settings, for [`Past`]. Empty when no host was reached.
+    pub record: Arc<str>,
 }
 
 impl Spec {

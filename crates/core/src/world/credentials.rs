@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use indexmap::IndexSet;
 
+use super::records::Rotation;
 use super::{Certificate, HostState, World};
-use crate::layout::{ETCD_CERT_DIR, KUBE_CERT_DIR};
+use crate::layout::{ETCD_CERT_DIR, KUBE_CERT_DIR, ROTATION_DIR, ROTATION_RECORD};
 use crate::spec::{Host, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +18,8 @@ pub enum Credential {
     EtcdCa,
     /// One of a host's certificates from etcd's authority.
     Etcd(EtcdUse, String),
+    /// The authority that a rotation puts in place of this one.
+    Next(Box<Credential>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,7 +48,19 @@ impl EtcdUse {
 pub const ROOTS: [Credential; 4] =
     [Credential::EtcdCa, Credential::ClusterCa, Credential::FrontProxyCa, Credential::ServiceAccount];
 
+pub const AUTHORITIES: [Credential; 3] =
+    [Credential::EtcdCa, Credential::ClusterCa, Credential::FrontProxyCa];
+
 impl Credential {
+    pub fn next(&self) -> Credential {
+        Credential::Next(Box::new(self.clone()))
+    }
+
+    /// Where a rotation keeps the `age` version, old or new, of this authority's certificate.
+    pub fn rotation_path(&self, age: &str) -> String {
+        format!("{ROTATION_DIR}/{age}-{}", self.public_path().rsplit('/').next().unwrap_or_default())
+    }
+
     pub fn title(&self) -> &'static str {
         match self {
             Credential::ClusterCa => "the cluster's certificate authority",
@@ -53,6 +68,7 @@ impl Credential {
             Credential::ServiceAccount => "the service account key",
             Credential::EtcdCa => "etcd's certificate authority",
             Credential::Etcd(..) => "a certificate for etcd",
+            Credential::Next(_) => "a new certificate authority",
         }
     }
 
@@ -63,6 +79,7 @@ impl Credential {
             Credential::ServiceAccount => format!("{KUBE_CERT_DIR}/sa.pub"),
             Credential::EtcdCa => format!("{ETCD_CERT_DIR}/ca.pem"),
             Credential::Etcd(purpose, host) => format!("{ETCD_CERT_DIR}/{}-{host}.pem", purpose.word()),
+            Credential::Next(authority) => authority.rotation_path("new"),
         }
     }
 
@@ -73,7 +90,10 @@ impl Credential {
     }
 
     pub fn is_etcd(&self) -> bool {
-        matches!(self, Credential::EtcdCa | Credential::Etcd(..))
+        match self {
+            Credential::Next(authority) => authority.is_etcd(),
+            _ => matches!(self, Credential::EtcdCa | Credential::Etcd(..)),
+        }
     }
 
     /// Whether the host holds the key. Every etcd host has all of etcd's, as Kubespray expects.
@@ -89,6 +109,7 @@ impl Credential {
         match self {
             Credential::ClusterCa => host.is_node(),
             Credential::EtcdCa => host.is_core(),
+            Credential::Next(authority) => authority.public_belongs_on(host),
             _ => self.key_belongs_on(host),
         }
     }
@@ -150,8 +171,7 @@ pub fn kubeadm_leaf_paths(name: &str) -> [String; 2] {
 
 /// The path of each certificate that the host may hold, with that of its issuer's.
 pub fn certificate_paths(spec: &Spec, host: &Host) -> Vec<(String, String)> {
-    let authorities = [Credential::EtcdCa, Credential::ClusterCa, Credential::FrontProxyCa];
-    let mut paths: Vec<_> = authorities.iter().map(|ca| (ca.public_path(), ca.public_path())).collect();
+    let mut paths: Vec<_> = AUTHORITIES.iter().map(|ca| (ca.public_path(), ca.public_path())).collect();
     if host.is_core() {
         let leaves = etcd_leaves(spec).into_iter().filter(|(leaf, _)| leaf.public_belongs_on(host));
         paths.extend(leaves.map(|(leaf, _)| (leaf.public_path(), Credential::EtcdCa.public_path())));
@@ -161,6 +181,16 @@ pub fn certificate_paths(spec: &Spec, host: &Host) -> Vec<(String, String)> {
         }
     }
     paths
+}
+
+impl World {
+    /// Whether an authority has run out, or had when the rotation began that is under way.
+    pub fn has_lapsed_authority(&self, spec: &Spec) -> bool {
+        self.reached(&spec.hosts).any(|(_, state)| {
+            state.record(ROTATION_RECORD) == Some(Rotation::Replacing)
+                || AUTHORITIES.iter().any(|authority| state.is_expired(&authority.public_path(), self.now))
+        })
+    }
 }
 
 impl Certificate {

@@ -1,14 +1,22 @@
 //! What was observed: the hosts, etcd and the API. It is gathered on every run, and stored only in a report.
 
+pub mod backup;
 pub mod credentials;
+pub mod disruption;
+pub mod encryption;
+pub mod features;
 pub mod firewall;
+pub mod kubespray;
 pub mod paths;
 pub mod proxy;
 pub mod query;
 pub mod readings;
 pub mod records;
 mod redact;
+pub mod removed;
 mod settings_files;
+pub mod survivors;
+mod versions;
 pub mod vitals;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,9 +46,14 @@ pub struct World {
     pub api: Option<Api>,
     /// The admin.conf that `kubeconfig_localhost` wrote earlier.
     pub local_kubeconfig: Option<LocalKubeconfig>,
+    /// Whether `artifacts_dir` has the kubectl that `kubectl_localhost` asks for.
+    pub has_local_kubectl: bool,
     /// Empty until the paths between the hosts have been probed.
     pub network: Network,
     pub vitals: ClusterVitals,
+    /// Empty until nodes are about to be drained.
+    #[serde(skip)]
+    pub disruption: disruption::Disruption,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +67,8 @@ pub struct HostState {
     pub images: Option<BTreeSet<String>>,
     /// Whether its etcd member served a read that needs quorum.
     pub etcd_healthy: bool,
+    /// The id of the cluster in which it did so.
+    pub etcd_cluster: Option<u64>,
     pub api_ready: bool,
     pub clock: Clock,
     /// What the scripts in [`readings`] printed, by name.
@@ -63,6 +78,7 @@ pub struct HostState {
     /// How the host gets what each server has, for those that were tried.
     pub routes: BTreeMap<String, Route>,
     pub vitals: HostVitals,
+    pub kubespray: kubespray::Traces,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +107,8 @@ pub struct Api {
     pub nodes: BTreeMap<String, Value>,
     /// Those of [`query::OBJECTS`] that exist, by `KIND/NAME`.
     pub objects: BTreeMap<String, Value>,
+    /// The settings of those [`features::asked`] for whose objects exist.
+    pub features: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +136,12 @@ impl World {
             environment_value(state.text(layout::ETCD_ENV)?, "ETCD_INITIAL_ADVERTISE_PEER_URLS")
         });
         advertised.map_or_else(|| host.etcd_peer_url(), String::from)
+    }
+
+    /// The configuration that kube-proxy runs with.
+    pub fn proxy_config(&self) -> Option<Value> {
+        let config_map = self.api.as_ref()?.object("ConfigMap", "kube-proxy")?;
+        kubeplant_inventory::read_yaml(config_map["data"]["config.conf"].as_str()?).pop()
     }
 
     /// Whether every etcd host was seen to have no data.
@@ -221,6 +245,18 @@ impl HostState {
     /// Whether its kubelet has had a certificate from a cluster.
     pub fn has_joined(&self) -> bool {
         self.has(layout::KUBELET_CONF) && self.has(layout::KUBELET_CLIENT_CERT)
+    }
+
+    /// The flags in the manifest of one of the control plane's components, without their dashes.
+    pub fn flags<'s>(&'s self, component: &str) -> impl Iterator<Item = (&'s str, &'s str)> + use<'s> {
+        self.text(&layout::manifest(component)).unwrap_or_default().lines().filter_map(|line| {
+            let flag = line.trim().strip_prefix("- ")?.trim().trim_matches(['\'', '"']).strip_prefix("--")?;
+            Some(flag.split_once('=').unwrap_or((flag, "true")))
+        })
+    }
+
+    pub fn flag(&self, component: &str, name: &str) -> Option<&str> {
+        self.flags(component).filter(|(held, _)| *held == name).last().map(|(_, value)| value)
     }
 
     pub fn nameservers(&self, path: &str) -> Vec<IpAddr> {

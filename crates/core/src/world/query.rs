@@ -10,7 +10,8 @@ use crate::render::system;
 use crate::spec::{Host, Spec};
 
 /// The API objects that the planner reads, by API version, kind, namespace and name.
-pub const OBJECTS: [(&str, &str, &str, &str); 9] = [
+pub const OBJECTS: [(&str, &str, &str, &str); 10] = [
+    ("v1", "ConfigMap", "kube-system", super::removed::CONFIG_MAP),
     ("v1", "ConfigMap", "kube-system", "kubeadm-config"),
     ("v1", "ConfigMap", "kube-system", "kube-proxy"),
     ("apps/v1", "DaemonSet", "kube-system", "kube-proxy"),
@@ -102,8 +103,10 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
         ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(), &host.etcd_log_dir(),
         &settings.containerd_storage_dir, &containerd_namespaces(host), CNI_CONFIG_DIR, DOWNLOAD_DIR, &manifest("etcd"),
+        DECRYPTION_CONFIG, &host.program("helm"),
     ];
     listed.iter().for_each(|path| ask(Depth::Stat, path));
+    super::backup::paths(host).iter().for_each(|(path, depth)| ask(*depth, path));
     SYSCTL_DIRS.iter().for_each(|path| ask(Depth::Stat, path));
     units(host).flat_map(HostState::drop_in_dirs).for_each(|path| ask(Depth::Stat, &path));
     #[rustfmt::skip]
@@ -114,10 +117,17 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, RESET_RECORD, FOUND_RUNTIME, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
     ];
     read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
-    UNITS.iter().for_each(|unit| ask(Depth::Content, &unit_file(unit)));
+    UNITS.iter().chain(&[RENEWAL_UNIT, RENEWAL_TIMER]).for_each(|unit| ask(Depth::Content, &unit_file(unit)));
+    ask(Depth::Content, &host.program(RENEWAL_SCRIPT));
     SHARED_FILES.iter().for_each(|path| ask(Depth::Stat, &original(path)));
-    KUBECONFIGS.iter().chain(&[KUBELET_CONF, ROOT_KUBECONFIG]).for_each(|path| ask(Depth::Digest, path));
-    CONTROL_PLANE.iter().for_each(|name| ask(Depth::Digest, &manifest(name)));
+    KUBECONFIGS
+        .iter()
+        .chain(&[KUBELET_CONF, ROOT_KUBECONFIG, ENCRYPTION_CONFIG])
+        .for_each(|path| ask(Depth::Digest, path));
+    CONTROL_PLANE.iter().for_each(|name| ask(Depth::Content, &manifest(name)));
+    ask(Depth::Digest, SETTINGS_RECORD);
+    [ROTATION_RECORD, CROSS_CERTIFICATE].iter().for_each(|path| ask(Depth::Content, path));
+    ask(Depth::Stat, ROTATION_DIR);
     settings
         .containerd_registries_mirrors
         .iter()
@@ -137,7 +147,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     }
     host.artifacts(spec).iter().for_each(|artifact| ask(Depth::Content, &installed(artifact.name)));
 
-    query.units = UNITS.map(String::from).into();
+    query.units = UNITS.into_iter().chain([BACKUP_TIMER, RENEWAL_TIMER]).map(String::from).collect();
     query.sysctls = system::sysctl_names(host).collect();
     query.programs = system::programs(spec)
         .into_iter()
@@ -164,6 +174,9 @@ pub fn next(state: &HostState) -> Option<Query> {
     if let Some(copy) = state.record::<Reset>(RESET_RECORD).and_then(|reset| reset.copy) {
         paths.extend(COPY_NAMES.map(|name| (format!("{copy}/{name}"), Depth::Stat)));
     }
+    paths.extend(
+        state.children(ROTATION_DIR).iter().map(|name| (format!("{ROTATION_DIR}/{name}"), Depth::Stat)),
+    );
     paths.retain(|(path, _)| !state.survey.paths.contains_key(path));
     let users =
         UNITS.iter().filter_map(|unit| state.drop_in_value(unit, "User")).map(|(_, user)| user.to_owned());

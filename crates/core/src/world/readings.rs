@@ -85,6 +85,7 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     if !holders.is_empty() {
         scripts.push((CLIENT_CERTIFICATES, format!("set -- {}\n{CERTIFICATE_SCRIPT}", holders.join(" "))));
     }
+    scripts.extend(super::kubespray::version_scripts(host, state));
     scripts.extend(rulesets().filter(|_| host.settings.manage_firewall));
     scripts
 }

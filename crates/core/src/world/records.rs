@@ -22,11 +22,44 @@ struct Versioned<T> {
 #[derive(Serialize, Deserialize)]
 pub struct Mark {}
 
+/// Says that something is still to do. It keeps the files from before the change, so that it can be rolled back.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Pending {
+    /// Each path's text and mode; `None` for one that was not there.
+    #[serde(default)]
+    pub before: BTreeMap<String, Option<(String, u32)>>,
+}
+
+/// How far a host has got in the rotation of the cluster's authorities.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "stage")]
+pub enum Rotation {
+    /// It holds the new authorities, and uses none yet.
+    Stored,
+    TrustsBoth,
+    /// Its own certificates are from the new authorities.
+    Reissued,
+    /// In place of the two before, when an authority has run out: all is replaced at once, and then restarted.
+    Replacing,
+    TrustsNew,
+}
+
 /// Says that a host is half wiped, and must be reset to the end before it is installed again.
 #[derive(Serialize, Deserialize)]
 pub struct Reset {
     /// Where its data and keys were copied to.
     pub copy: Option<String>,
+}
+
+/// Says that etcd's data is being replaced, and stays until the cluster runs again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Restore {
+    /// The digest of the snapshot that is restored. `None` when the data comes from a survivor.
+    pub snapshot: Option<String>,
+    /// Where this host's data has been moved, or is about to be.
+    pub kept: Vec<String>,
+    /// Whether one member has the new data and no other has the old, so that `apply` can do the rest.
+    pub placed: bool,
 }
 
 /// What an artifact put in place, so that later runs need not hash it.
@@ -100,11 +133,15 @@ pub fn encode(record: impl Serialize) -> String {
     format!("{:#}\n", serde_json::json!(Versioned { version: FORMAT, record }))
 }
 
+/// `None` for a record that is damaged or of another format.
+pub fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let versioned: Versioned<T> = serde_json::from_str(text).ok()?;
+    (versioned.version == FORMAT).then_some(versioned.record)
+}
+
 impl HostState {
-    /// `None` for a record that is missing, damaged or of another format.
     pub fn record<T: DeserializeOwned>(&self, path: &str) -> Option<T> {
-        let versioned: Versioned<T> = serde_json::from_str(self.text(path)?).ok()?;
-        (versioned.version == FORMAT).then_some(versioned.record)
+        decode(self.text(path)?)
     }
 
     pub fn record_format(&self, path: &str) -> Option<u32> {

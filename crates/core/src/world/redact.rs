@@ -8,7 +8,8 @@ use super::settings_files::assignments;
 use crate::layout::*;
 
 /// The beginnings of the lines that the rules read. Any other line may hold a secret.
-const LINES: [&str; 16] = [
+const LINES: [&str; 17] = [
+    "- --encryption-provider-config=",
     "ETCD_NAME=",
     "ETCD_INITIAL_ADVERTISE_PEER_URLS=",
     "ETCD_INITIAL_CLUSTER=",

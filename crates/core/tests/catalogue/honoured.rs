@@ -7,13 +7,15 @@ use ipnet::Ipv4Net;
 use kubeplant_core::settings::*;
 use serde_json::{Value, json};
 
-use crate::plan;
+use crate::{later_plans, plan};
 
 /// Settings that need a certain value.
 #[rustfmt::skip]
 const VALUES: &[(&str, &str)] = &[
     ("kube_version", "1.34.3"),
     ("kube_major_version", "'1.35'"),
+    ("serial", "2"),
+    ("drain_pod_selector", "app=changed"),
     ("etcd_version", "3.5.33"),
     ("containerd_version", "2.2.3"),
     ("runc_version", "1.3.4"),
@@ -27,6 +29,7 @@ const VALUES: &[(&str, &str)] = &[
     ("host_architecture", "arm64"),
     ("skydns_server", "10.233.0.10"),
     ("kube_proxy_mode", "nftables"),
+    ("kube_encrypt_token", "abcdefghijklmnopqrstuvwxyz012345"),
     ("kube_override_hostname", "'{{ inventory_hostname }}-changed'"),
     ("etcd_extra_vars", "{ETCD_CHANGED: changed}"),
     ("additional_sysctl", "[{name: vm.swappiness, value: 7}]"),
@@ -37,12 +40,23 @@ const VALUES: &[(&str, &str)] = &[
 /// Settings that matter only together with others.
 #[rustfmt::skip]
 const CONTEXTS: &[(&str, &str)] = &[
+    ("etcd_backup_dir", "etcd_backup_calendar: daily"),
+    ("etcd_backup_keep", "etcd_backup_calendar: daily"),
+    ("auto_renew_certificates_systemd_calendar", "auto_renew_certificates: true"),
     ("artifacts_dir", "kubeconfig_localhost: true"),
     ("kubeconfig_localhost_ansible_host", "kubeconfig_localhost: true\nartifacts_dir: /artifacts"),
     ("no_proxy", "http_proxy: http://proxy.example.com:3128"),
     ("additional_no_proxy", "http_proxy: http://proxy.example.com:3128"),
     ("no_proxy_exclude_workers", "http_proxy: http://proxy.example.com:3128"),
     ("skip_http_proxy_on_os_packages", "http_proxy: http://proxy.example.com:3128"),
+    ("system_upgrade_reboot", "system_upgrade: true"),
+    ("drain_fallback_grace_period", "drain_fallback_enabled: true"),
+    ("drain_fallback_timeout", "drain_fallback_enabled: true"),
+    ("drain_fallback_retries", "drain_fallback_enabled: true"),
+    ("drain_fallback_retry_delay_seconds", "drain_fallback_enabled: true\ndrain_fallback_retries: 1"),
+    ("kube_encrypt_token", "kube_encrypt_secret_data: true"),
+    ("kube_encryption_algorithm", "kube_encrypt_secret_data: true"),
+    ("kube_encryption_resources", "kube_encrypt_secret_data: true"),
     ("kubelet_swap_behavior", "kubelet_fail_swap_on: false"),
 ];
 
@@ -114,8 +128,10 @@ fn every_honoured_variable_changes_the_plan() {
     for entry in honoured().filter(|entry| !SOLE.contains(&entry.name)) {
         let (context, line) = (listed(CONTEXTS, entry.name), format!("{}: {}", entry.name, changed(entry)));
         let before = context.map(|context| plan(context).unwrap());
-        match plan(&format!("{}\n{line}\n", context.unwrap_or_default())) {
+        let variables = format!("{}\n{line}\n", context.unwrap_or_default());
+        match plan(&variables) {
             Ok(after) if after != *before.as_ref().unwrap_or(&usual) => {}
+            Ok(_) if later_plans(&variables) != later_plans(context.unwrap_or_default()) => {}
             Ok(_) => faults.push(format!("{line} changes nothing")),
             Err(findings) => faults.push(format!("{line} is refused: {}", findings[0].message)),
         }
@@ -129,8 +145,11 @@ fn each_choice_has_a_plan_of_its_own_or_is_refused_by_name() {
         let Shape::Choice(words) = entry.shape else { continue };
         let mut plans = Vec::new();
         for word in words {
-            match plan(&format!("{}: {word}", entry.name)) {
+            let variables =
+                format!("{}\n{}: {word}", listed(CONTEXTS, entry.name).unwrap_or_default(), entry.name);
+            match plan(&variables) {
                 Ok(plan) => {
+                    let plan = (plan, later_plans(&variables));
                     assert!(!plans.contains(&plan), "{}: {word} does what another choice does", entry.name);
                     plans.push(plan);
                 }

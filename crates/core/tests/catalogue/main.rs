@@ -6,20 +6,36 @@ mod classes;
 #[path = "../simulator/cluster.rs"]
 mod cluster;
 mod connection;
+#[path = "../simulator/data.rs"]
+mod data;
 mod honoured;
 #[path = "../simulator/host.rs"]
 mod host;
+#[path = "../simulator/run.rs"]
+mod run;
 #[path = "../support/mod.rs"]
 mod support;
 mod written;
 
+use std::sync::LazyLock;
+
 use kubeplant_core::Finding;
-use kubeplant_core::plan::{self, Limit, Plan};
+use kubeplant_core::plan::{self, Action, Leaver, Limit, Plan};
+use kubeplant_core::spec::Spec;
 use kubeplant_core::world::readings;
 use support::Roles;
 
 /// A control plane with etcd, and a worker with a balancer.
 const ROLES: Roles = Roles { control_plane: &[1], etcd: &[1], nodes: &[2] };
+
+static LIVE: LazyLock<Spec> = LazyLock::new(|| WIDE.spec("kube_version: 1.35.4"));
+const WIDE: Roles = Roles { nodes: &[2, 3, 4], ..ROLES };
+
+/// The record of the settings would differ with any of them.
+fn without_records(mut plan: Plan) -> Plan {
+    plan.steps.retain(|step| !matches!(step.actions[..], [Action::Remember(_)]));
+    plan
+}
 
 /// The plan for blank hosts, unless there is a finding. The worker has a firewall, and lacks a package.
 fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
@@ -29,8 +45,21 @@ fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
             let worker = world.hosts.get_mut("node2").unwrap();
             worker.readings.insert(readings::IPTABLES.into(), ":INPUT DROP [0:0]".into());
             worker.survey.programs.remove("ip");
-            Ok(plan::apply(&spec, &world, &Limit::default()))
+            Ok(without_records(plan::apply(&spec, &world, &Limit::default())))
         }
         (_, findings) => Err(findings),
     }
+}
+
+/// The plans that upgrade a live cluster, and that remove a worker from it.
+fn later_plans(variables: &str) -> [Plan; 2] {
+    let mut cluster = cluster::Cluster::blank(WIDE.hosts());
+    let install = plan::apply(&LIVE, &cluster.observe(&LIVE), &Limit::default());
+    run::run(&mut cluster, &LIVE, &install, &mut fastrand::Rng::with_seed(0), &mut |_| {});
+    cluster.api.nodes.get_mut("node4").unwrap()["spec"]["unschedulable"] = true.into();
+    let spec = WIDE.spec(variables);
+    let world = cluster.observe(&spec);
+    let leavers = Vec::from_iter(Leaver::find(&spec, &world, "node2"));
+    [plan::apply(&spec, &world, &Limit::default()), plan::remove(&spec, &world, &leavers, "")]
+        .map(without_records)
 }

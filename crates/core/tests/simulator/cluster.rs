@@ -1,19 +1,22 @@
 //! Modelled hosts together: what etcd, the kubelets and the API do by themselves, and what can be observed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplant_core::layout::*;
 use kubeplant_core::render::etcd::Membership;
 use kubeplant_core::render::quote::environment_value;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::certificate_paths;
-use kubeplant_core::world::{Api, Certificate, HostState, Member, World, query};
+use kubeplant_core::world::{Api, Certificate, HostState, Member, World, kubespray, query};
 use serde_json::{Value, json};
 
 use crate::host::{Host, Life};
 use crate::support;
 
 pub const DATA: &str = "/var/lib/etcd/member/wal";
+pub const DAMAGED: &str = "damaged";
+/// In data that has been unpacked and has not run yet. It has the one member's name and URL.
+pub const UNSTARTED: &str = "/var/lib/etcd/member/unstarted";
 
 #[derive(Clone, Default)]
 pub struct Cluster {
@@ -26,6 +29,8 @@ pub struct Cluster {
     /// Whether anything has changed since the last proof.
     pub unproven: bool,
     pub serial: u32,
+    /// The nodes that have been cordoned ever since they were drained.
+    pub drained: BTreeSet<String>,
 }
 
 /// A certificate is JSON that names its key, its issuer's key and its names.
@@ -33,8 +38,9 @@ pub fn certificate(key: &str, issuer: &str, names: &[String]) -> String {
     json!({"key": key, "issuer": issuer, "names": names}).to_string()
 }
 
+/// Of the first certificate, when there are several.
 pub fn field(certificate: &str, name: &str) -> Value {
-    serde_json::from_str::<Value>(certificate).unwrap()[name].take()
+    serde_json::from_str::<Value>(certificate.lines().next().unwrap()).unwrap()[name].take()
 }
 
 fn peer_url(host: &Host) -> Option<&str> {
@@ -116,10 +122,20 @@ impl Cluster {
             }
             return true;
         }
-        let ready = if host.has(CNI_CONFIG) { "True" } else { "False" };
-        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+        let ready = if host.tree(CNI_CONFIG_DIR).len() > 1 { "True" } else { "False" };
+        let status = json!({
+            "conditions": [{"type": "Ready", "status": ready}],
+            "nodeInfo": {"kubeletVersion": host.kubelet_version.map(|version| version.to_string())},
+        });
         if host.has(KUBELET_CONF) && self.api.nodes.get(name).is_none_or(|node| node["status"] != status) {
-            self.api.nodes.entry(name.to_owned()).or_default()["status"] = status;
+            let mut pods = self.hosts.values().filter_map(|host| host.static_pods.as_ref());
+            let allocates = pods.any(|pods| pods.contains("--allocate-node-cidrs=true"));
+            let range = format!("10.233.{}.0/24", 100 + self.api.nodes.len());
+            let node = self.api.nodes.entry(name.to_owned()).or_default();
+            node["status"] = status;
+            if allocates && node["spec"]["podCIDR"].is_null() {
+                node["spec"]["podCIDR"] = range.into();
+            }
             return true;
         }
         false
@@ -132,7 +148,7 @@ impl Cluster {
             assert!(host.has(environment_value(host.text(ETCD_ENV).unwrap(), variable).unwrap()));
         }
         if host.has(DATA) {
-            return;
+            return self.resume(name);
         }
         let (own, membership) =
             (peer_url(host).unwrap().to_owned(), Membership::read(host.text(ETCD_ENV).unwrap()).unwrap());
@@ -153,7 +169,20 @@ impl Cluster {
         let member = self.members.iter_mut().find(|member| member.peer_url == own).unwrap();
         assert_eq!(member.name, "", "{name} has been bootstrapped before");
         member.name = membership.name;
-        self.host(name).write(DATA, "the user's data", 0o600, None);
+        let running = self.hosts.values().filter(|host| host.life(ETCD_UNIT) == Life::Running);
+        let data = running.filter_map(|host| host.text(DATA)).next().unwrap_or("the user's data").to_owned();
+        self.host(name).write(DATA, &data, 0o600, None);
+    }
+
+    /// Starts a member that has data.
+    fn resume(&mut self, name: &str) {
+        assert_ne!(self.hosts[name].text(DATA), Some(DAMAGED), "{name} starts on damaged data");
+        let Some(list) = self.host(name).files.remove(UNSTARTED).and_then(|node| node.text) else { return };
+        for (other, host) in self.hosts.iter().filter(|(other, host)| *other != name && host.reachable) {
+            assert!(!host.has(DATA), "{other} still has the old data");
+        }
+        let (name, peer_url) = list.split_once('=').unwrap();
+        self.members = vec![Member { name: name.into(), peer_url: peer_url.into(), ..Member::default() }];
     }
 
     pub fn observe(&self, spec: &Spec) -> World {
@@ -163,6 +192,7 @@ impl Cluster {
             let mut state = HostState {
                 system: host.system.clone(),
                 survey: host.survey(&query::first(spec, wanted)),
+                readings: host.readings.clone(),
                 ..HostState::default()
             };
             while let Some(next) = query::next(&state) {
@@ -170,8 +200,11 @@ impl Cluster {
             }
             for (path, issuer) in certificate_paths(spec, wanted) {
                 let Some(own) = host.text(&path) else { continue };
-                let trusted =
-                    host.text(&issuer).is_some_and(|issuer| field(issuer, "key") == field(own, "issuer"));
+                let trusted = host
+                    .text(&issuer)
+                    .unwrap_or_default()
+                    .lines()
+                    .any(|issuer| field(issuer, "key") == field(own, "issuer"));
                 let names = serde_json::from_value(field(own, "names")).unwrap();
                 state.certificates.insert(
                     path,
@@ -185,6 +218,7 @@ impl Cluster {
         }
         world.members = world.hosts.values().any(|state| state.etcd_healthy).then(|| self.members.clone());
         world.api = world.hosts.values().any(|state| state.api_ready).then(|| self.api.clone());
+        kubespray::recognise(spec, &mut world);
         world
     }
 }

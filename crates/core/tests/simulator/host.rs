@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use kubeplant_core::layout::*;
+use kubeplant_core::settings::Version;
 use kubeplant_core::sha256;
 use kubeplant_protocol::{Address, Depth, Entry, Fact, Kind, Query, Route, Survey, System, Unit};
 
@@ -48,6 +49,10 @@ pub struct Host {
     pub images: BTreeSet<String>,
     /// The manifests that the static pods run with.
     pub static_pods: Option<String>,
+    /// What its kubelet last started with.
+    pub kubelet_version: Option<Version>,
+    pub reboots: u32,
+    pub readings: BTreeMap<String, String>,
     clock: i64,
 }
 
@@ -102,7 +107,7 @@ impl Host {
     }
 
     pub fn reload(&mut self) {
-        for unit in kubeplant_core::world::query::UNITS {
+        for unit in kubeplant_core::world::query::UNITS.into_iter().chain([BACKUP_TIMER]) {
             self.service(unit).loaded = self.text(&unit_file(unit)).unwrap_or_default().to_owned();
         }
     }
@@ -110,11 +115,12 @@ impl Host {
     /// All that the unit reads when it starts. It panics if some of it is missing.
     pub fn inputs(&self, unit: &str, definition: &str) -> String {
         let files: &[&str] = match unit {
-            ETCD_UNIT => &[ETCD_ENV, "/usr/local/bin/etcd"],
+            ETCD_UNIT => &[ETCD_ENV, "/usr/local/bin/etcd", "/etc/ssl/etcd/ssl/ca.pem"],
             CONTAINERD_UNIT => &[CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, "/usr/local/bin/containerd"],
             KUBELET_UNIT => {
                 &[KUBELET_CONFIG, KUBELET_ENV, "/usr/local/bin/kubelet", "/etc/kubernetes/ssl/ca.crt"]
             }
+            BACKUP_TIMER => &[],
             _ => &[ROUTED_SCRIPT],
         };
         assert!(!definition.is_empty(), "{unit} is not loaded");
@@ -130,6 +136,22 @@ impl Host {
         let service = self.service(unit);
         (service.life, service.started_with) = (Life::Starting, inputs);
         service.starts += 1;
+        if unit == KUBELET_UNIT {
+            self.kubelet_version = Version::find(self.text("/usr/local/bin/kubelet").unwrap());
+        }
+    }
+
+    pub fn power_off(&mut self) {
+        self.services.values_mut().for_each(|service| service.life = Life::Stopped);
+        (self.static_pods, self.reachable) = (None, false);
+    }
+
+    pub fn power_on(&mut self) {
+        self.reachable = true;
+        self.reload();
+        for (unit, _) in self.services.clone().into_iter().filter(|(_, service)| service.enabled) {
+            self.start(unit);
+        }
     }
 
     pub fn run_routed_script(&mut self) {

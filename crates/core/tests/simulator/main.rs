@@ -1,14 +1,23 @@
 //! Runs the planner against modelled hosts. Each operation is interrupted after every action and taken up
 //! again, and must then converge, keep its promises on the way, and leave an empty plan.
 
+mod backups;
+mod certificates;
 mod cluster;
+mod data;
+mod deaths;
+mod encryption;
 mod faults;
 mod health;
 mod host;
+mod kubespray;
 mod refusals;
+mod removal;
 mod run;
 #[path = "../support/mod.rs"]
 mod support;
+mod takeover;
+mod upgrades;
 
 use std::collections::BTreeSet;
 
@@ -100,7 +109,8 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
             assert!(key.is_none_or(|key| field(host.text(&credential.public_path()).unwrap(), "key") == key));
         }
         let routes = host.system.routes.iter().filter(|route| route.protocol == 107).count();
-        assert_eq!(routes, if wanted.is_node() { shares.len() - 1 } else { 0 });
+        let is_routed = wanted.is_node() && spec.cluster.kube_network_plugin.word() == "routed";
+        assert_eq!(routes, if is_routed { shares.len() - 1 } else { 0 });
     }
 }
 

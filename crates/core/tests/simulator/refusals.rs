@@ -143,7 +143,7 @@ fn reset_lets_go_of_volumes_and_a_static_etcd_before_it_copies() {
     for action in [
         Action::StopPods(Some(vec!["db".into()])),
         Action::UnmountBelow("/var/lib/kubelet/pods/db".into()),
-        Action::StopContainer("etcd"),
+        Action::Restart(vec!["etcd"]),
     ] {
         assert!(before_copy.contains(&&action), "{action:?}");
     }

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use kubeplant_core::layout::*;
-use kubeplant_core::plan::{Action, Content, Gate, MemberChange, Phase, Plan, Supply, Verb};
-use kubeplant_core::render::{DIGEST_ANNOTATION, containerd, kubeadm};
+use kubeplant_core::plan::{
+    Action, CORDONED, Content, Gate, Holder, MemberChange, Phase, Plan, Reissue, Supply, Verb,
+};
+use kubeplant_core::render::{DIGEST_ANNOTATION, containerd, encryption, kubeadm};
+use kubeplant_core::settings::Version;
 use kubeplant_core::sha256;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
@@ -32,6 +35,17 @@ pub fn run(
     random: &mut fastrand::Rng,
     watch: &mut dyn FnMut(&Cluster),
 ) {
+    attempt(cluster, spec, plan, random, watch).unwrap()
+}
+
+/// The error names the waits that can never end.
+pub fn attempt(
+    cluster: &mut Cluster,
+    spec: &Spec,
+    plan: &Plan,
+    random: &mut fastrand::Rng,
+    watch: &mut dyn FnMut(&Cluster),
+) -> Result<(), String> {
     let mut run = Run { cluster, spec, plan, keyring: BTreeMap::new() };
     let mut next = vec![0; plan.steps.len()];
     loop {
@@ -40,7 +54,7 @@ pub fn run(
             .filter(|step| !is_done(step) && plan.steps[*step].needs.iter().all(is_done))
             .collect();
         if open.is_empty() {
-            return;
+            return Ok(());
         }
         random.shuffle(&mut open);
         let mut hosts: Vec<String> = run.cluster.hosts.keys().cloned().collect();
@@ -60,14 +74,25 @@ pub fn run(
                 let waits = open
                     .iter()
                     .map(|step| (&plan.steps[*step].host, plan.steps[*step].actions[next[*step]].describe()));
-                assert!(
-                    hosts.iter().any(|host| run.cluster.tick(host)),
-                    "stuck at {:?}",
-                    waits.collect::<Vec<_>>()
-                );
+                if !hosts.iter().any(|host| run.cluster.tick(host)) {
+                    return Err(format!("stuck at {:?}", waits.collect::<Vec<_>>()));
+                }
             }
         }
     }
+}
+
+/// Each manifest changes with any of kubeadm's configuration, and has its component's flags as a real one has.
+fn manifests(config: &str) -> [String; 3] {
+    ["apiServer:", "controllerManager:", "scheduler:"].map(|section| {
+        let lines = config.lines().skip_while(|line| *line != section).skip(1);
+        let lines: Vec<&str> = lines.take_while(|line| line.starts_with(' ')).map(str::trim).collect();
+        let flag = |pair: &[&str]| {
+            let (name, value) = (pair[0].strip_prefix("- name: ")?, pair[1].strip_prefix("value: ")?);
+            Some(format!("- --{name}={}\n", value.trim_matches('"')))
+        };
+        format!("# {}\n{}", sha256(config), lines.windows(2).filter_map(flag).collect::<String>())
+    })
 }
 
 fn merge(base: &mut Value, patch: &Value) {
@@ -86,12 +111,17 @@ impl Run<'_> {
     fn credential(&mut self, credential: &Credential) -> (String, String) {
         if !self.keyring.contains_key(credential) {
             let key = self.new_key();
-            let pair = match &self.plan.supplies[credential] {
+            let holder = || {
+                self.cluster.hosts.iter().find(|(_, host)| host.reachable && host.has(&credential.key_path()))
+            };
+            let supply = self.plan.supplies.get(credential).cloned();
+            let pair = match &supply.unwrap_or_else(|| Supply::Held(holder().unwrap().0.clone())) {
                 Supply::Held(host) => {
                     let read = |path: String| self.cluster.hosts[host].text(&path).unwrap().to_owned();
                     (read(credential.public_path()), read(credential.key_path()))
                 }
                 Supply::NewAuthority { .. } | Supply::NewKey => (certificate(&key, &key, &[]), key),
+                Supply::Given(root) => (root.public.clone(), root.key.expose().to_owned()),
                 Supply::NewLeaf { names, .. } => {
                     (certificate(&key, &self.credential(&Credential::EtcdCa).1, names), key)
                 }
@@ -117,6 +147,7 @@ impl Run<'_> {
             | Action::ShapeNode(_)
             | Action::DeleteNode(_) => true,
             Action::RevokeToken | Action::Prove(_) => true,
+            Action::Cordon(_) | Action::Drain(_) | Action::Uncordon(_) => true,
             _ => false,
         };
         if needs_api && !self.cluster.api_serves(self.plan.anchor.as_ref().unwrap()) {
@@ -146,7 +177,18 @@ impl Run<'_> {
                     Content::Text(text) => text.clone(),
                     Content::Public(credential) => self.credential(credential).0,
                     Content::Key(credential) => self.credential(credential).1,
+                    Content::Secret(text) => text.expose().to_owned(),
+                    Content::NewEncryption { cipher, resources, .. } => {
+                        encryption::config(*cipher, resources, &self.new_key())
+                    }
+                    Content::HeldEncryption { host, reading } => {
+                        let held = self.cluster.hosts[host].text(ENCRYPTION_CONFIG).unwrap();
+                        if *reading { encryption::for_reading(held).unwrap() } else { held.to_owned() }
+                    }
                     Content::Bootstrap { server } => server.clone(),
+                    Content::CrossSigned(old) => {
+                        certificate(&self.credential(&old.next()).1, &self.credential(old).1, &[])
+                    }
                 };
                 self.cluster.host(name).write(&file.path, &text, file.mode, file.owner.as_deref());
             }
@@ -168,16 +210,51 @@ impl Run<'_> {
                 let node = self.cluster.api.nodes.get_mut(&wish.name).unwrap();
                 wish.patch(node).iter().for_each(|patch| merge(node, patch));
             }
+            Action::Cordon(node) | Action::Uncordon(node) => {
+                let on = matches!(action, Action::Cordon(_)).then_some(true);
+                let patch =
+                    json!({"spec": {"unschedulable": on}, "metadata": {"annotations": {CORDONED: on}}});
+                merge(self.cluster.api.nodes.get_mut(node).unwrap(), &patch);
+                self.cluster.drained.remove(node);
+            }
+            Action::Drain(drain) => {
+                assert_eq!(self.cluster.api.nodes[&drain.node]["spec"]["unschedulable"], true);
+                self.cluster.drained.insert(drain.node.clone());
+            }
+            Action::Defragment => assert!(self.cluster.etcd_serves(name)),
+            Action::Reissue(reissue) => self.reissue(name, reissue),
             Action::DeleteNode(node) => drop(self.cluster.api.nodes.remove(node)),
             Action::Prove(proof) => {
                 assert!(proof.hosts.iter().all(|host| is_ready(&self.cluster.api.nodes[host])));
                 self.cluster.unproven = false;
             }
-            Action::RollProxy { .. } | Action::RevokeToken | Action::LocalKubeconfig { .. } => {}
+            Action::RollProxy { .. }
+            | Action::RollDns { .. }
+            | Action::DeleteConfigMap(_)
+            | Action::RevokeToken
+            | Action::LocalKubeconfig { .. }
+            | Action::LocalKubectl { .. } => {}
             _ => self.on_host(name, action),
         }
         self.cluster.unproven |= action.changes();
         true
+    }
+
+    fn reissue(&mut self, name: &str, reissue: &Reissue) {
+        let (key, issuer) = (self.new_key(), self.credential(&reissue.authority).1);
+        let host = self.cluster.host(name);
+        let mut names = Vec::new();
+        let mut chain = "";
+        if let Holder::Pair { certificate, key: path, chain: more } = &reissue.holder {
+            names = serde_json::from_value(field(host.text(certificate).unwrap(), "names")).unwrap();
+            host.files.get_mut(path).unwrap().text = Some(key.as_str().into());
+            chain = more.and_then(|path| host.text(path)).unwrap_or_default();
+        }
+        let text = format!("{}\n{chain}", certificate(&key, &issuer, &names));
+        // A kubelet.conf embeds nothing.
+        if reissue.holder.path() != KUBELET_CONF {
+            host.files.get_mut(reissue.holder.path()).unwrap().text = Some(text.into());
+        }
     }
 
     fn on_host(&mut self, name: &str, action: &Action) {
@@ -212,6 +289,19 @@ impl Run<'_> {
             }
             Action::MarkPending(subject) => host.write(&pending(subject), &encode(Mark {}), 0o600, None),
             Action::ClearPending(subject) => drop(host.files.remove(&pending(subject))),
+            Action::Remember(record) => host.write(SETTINGS_RECORD, record, 0o600, None),
+            Action::Join { from, to } => {
+                let text = from.iter().map(|path| host.text(path).unwrap()).collect::<Vec<_>>().join("\n");
+                host.files.entry(to.clone()).or_default().text = Some(text.into());
+            }
+            Action::Restart(names) if names.contains(&CONTROL_PLANE[0]) => host.static_pods = None,
+            Action::UpgradePackages(_) => host.write(REBOOT_DUE, "", 0o644, None),
+            Action::Reboot => {
+                host.files.remove(REBOOT_DUE).unwrap();
+                host.reboots += 1;
+                host.power_off();
+                host.power_on();
+            }
             Action::Sysctl { name, value } => drop(host.sysctls.insert(name.clone(), value.clone())),
             Action::Systemctl(verb, unit) => match verb {
                 Verb::Reload => host.reload(),
@@ -224,7 +314,9 @@ impl Run<'_> {
                 Verb::Rerun => {
                     host.start(unit);
                     host.service(unit).life = Life::Running;
-                    host.run_routed_script();
+                    if !unit.ends_with(".timer") {
+                        host.run_routed_script();
+                    }
                 }
                 Verb::Stop => host.service(unit).life = Life::Stopped,
                 Verb::Mask => {}
@@ -232,6 +324,11 @@ impl Run<'_> {
             Action::Run(run) => match &*run.argv[0] {
                 "hostnamectl" => host.system.hostname = run.argv.last().unwrap().clone(),
                 "useradd" => host.users.push(run.argv.last().unwrap().clone()),
+                "cp" => {
+                    for path in run.argv[5..].iter().flat_map(|path| host.tree(path)).collect::<Vec<_>>() {
+                        host.put(&format!("{}{path}", run.argv[4]), host.files[&path].clone(), None);
+                    }
+                }
                 "swapoff" => host.system.swaps.clear(),
                 "sh" if run.stdin.contains("route flush") => {
                     host.system.routes.retain(|route| route.protocol != 107)
@@ -242,13 +339,17 @@ impl Run<'_> {
             Action::Install(artifact, _) => {
                 let (path, digest) =
                     (format!("{}/{}", artifact.directory, artifact.name), artifact.digest.clone().unwrap());
-                host.write(&path, &digest, 0o755, None);
-                let files = vec![Installed {
+                let program = format!("{} {digest}", artifact.version);
+                host.write(&path, &program, 0o755, None);
+                let tool = (artifact.name == "etcd").then(|| format!("{path}utl"));
+                tool.iter().for_each(|tool| host.write(tool, &program, 0o755, None));
+                let file = |path: String| Installed {
                     existed: false,
-                    size: digest.len() as u64,
+                    size: program.len() as u64,
                     modified_ns: host.files[&path].modified,
                     path,
-                }];
+                };
+                let files = [path].into_iter().chain(tool).map(file).collect();
                 host.write(
                     &installed(artifact.name),
                     &encode(Stamp {
@@ -269,9 +370,16 @@ impl Run<'_> {
                 host.write(CONTAINERD_BASE_SPEC, &containerd::base_spec(json!({}), *open_files), 0o644, None)
             }
             Action::Manifests { inputs, .. } => {
-                let text = host.text(KUBEADM_CONFIG).unwrap().to_owned();
-                CONTROL_PLANE.iter().for_each(|name| host.write(&manifest(name), &text, 0o600, None));
-                let digests = CONTROL_PLANE.iter().map(|name| (name.to_string(), sha256(&text))).collect();
+                let version = Version::find(host.text("/usr/local/bin/kubeadm").unwrap()).unwrap();
+                let config = host.text(KUBEADM_CONFIG).unwrap().to_owned();
+                let mut digests = BTreeMap::new();
+                for (name, text) in CONTROL_PLANE.into_iter().zip(manifests(&config)) {
+                    let text = format!(
+                        "image: kube:v{version}\n- --cluster-signing-cert-file={KUBE_CERT_DIR}/ca.crt\n{text}"
+                    );
+                    host.write(&manifest(name), &text, 0o600, None);
+                    digests.insert(name.to_owned(), sha256(&text));
+                }
                 host.write(
                     MANIFESTS_RECORD,
                     &encode(Manifests { inputs: inputs.clone(), digests }),
@@ -279,10 +387,15 @@ impl Run<'_> {
                     None,
                 );
             }
+            Action::Stage(stage) => crate::data::stage(host, stage),
             Action::UnmountBelow(_)
             | Action::Restart(_)
             | Action::Tell(_)
-            | Action::StopContainer(_)
+            | Action::Guard(_)
+            | Action::Download(..)
+            | Action::ReloadBalancer
+            | Action::Pause(_)
+            | Action::Ask(_)
             | Action::StopPods(_)
             | Action::RemovePods => {}
             other => panic!("not modelled: {other:?}"),
@@ -356,17 +469,21 @@ impl Run<'_> {
         let (cluster, host) = (&*self.cluster, &self.cluster.hosts[name]);
         let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
         match gate {
-            Gate::Room(_) => true,
+            Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
             Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
             Gate::Etcd => cluster.etcd_serves(name),
             Gate::EtcdSpare { others, needed } => {
                 others.iter().filter(|other| cluster.etcd_serves(other)).count() >= *needed
             }
             Gate::ControlPlane => cluster.api_serves(name),
-            Gate::Kubelet => host.life(KUBELET_UNIT) == Life::Running,
+            Gate::Kubelet | Gate::KubeletStays => host.life(KUBELET_UNIT) == Life::Running,
+            Gate::ApiStopped => host.static_pods.is_none(),
             Gate::Registered => node.is_some(),
             Gate::KubeletCertificate => host.has(KUBELET_CLIENT_CERT),
             Gate::NodeReady => node.is_some_and(is_ready),
+            Gate::NodeRuns(version) => node.is_some_and(|node| {
+                is_ready(node) && node["status"]["nodeInfo"]["kubeletVersion"] == version.to_string()
+            }),
             Gate::Proxy => node.is_some() && cluster.api.object("DaemonSet", "kube-proxy").is_some(),
             Gate::Dns => cluster.api.object("Deployment", "coredns").is_some(),
         }

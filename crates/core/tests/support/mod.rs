@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use kubeplant_core::Finding;
-use kubeplant_core::spec::{Spec, Variables, derive_groups};
+use kubeplant_core::spec::{Pasts, Spec, Variables, derive_groups};
 use kubeplant_inventory::{Inventory, Options};
 use kubeplant_protocol::{Address, Link, Route, System};
 
@@ -64,6 +64,10 @@ impl Roles {
 
     /// `variables` is YAML that wins over the least that kubeplant needs.
     pub fn try_spec(&self, variables: &str) -> (Option<Spec>, Vec<Finding>) {
+        self.live_spec(variables, &Pasts::new())
+    }
+
+    pub fn live_spec(&self, variables: &str, pasts: &Pasts) -> (Option<Spec>, Vec<Finding>) {
         let directory = tempfile::tempdir().unwrap();
         let group = |name: &str, hosts: &[u8]| {
             format!("[{name}]\n{}", hosts.iter().map(|host| format!("node{host}\n")).collect::<String>())
@@ -85,7 +89,7 @@ impl Roles {
         assert!(derive_groups(&mut inventory).is_empty());
         let systems: BTreeMap<_, _> =
             self.hosts().into_iter().map(|host| (format!("node{host}"), system(host))).collect();
-        let (spec, findings) = Variables::new(&inventory, &systems).spec();
+        let (spec, findings) = Variables::live(&inventory, &systems, pasts).spec();
         (spec, findings.into_iter().collect())
     }
 

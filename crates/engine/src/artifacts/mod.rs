@@ -13,9 +13,9 @@ mod token;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub(crate) use digest::Digest;
 pub use registries::{Login, Mirror, Registries};
 
-use digest::Digest;
 use flights::Flights;
 use http::Http;
 use pull::Pull;

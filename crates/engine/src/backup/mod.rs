@@ -1,3 +1,90 @@
-//! Backups of etcd.
+//! Backups of etcd: the file, taking one, and trying the data that a failure has left.
 
+mod format;
 mod member;
+mod seal;
+mod survivors;
+mod take;
+mod wal;
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+
+use kubeplant_core::world::backup::{Backup, Root, Secret, Snapshot};
+use kubeplant_core::world::credentials::{Credential, ROOTS};
+use kubeplant_core::world::records::{Fixed, decode};
+use kubeplant_core::{Finding, layout, sha256};
+
+pub use self::seal::{Recipients, identities};
+pub use self::survivors::{answering, survivors};
+pub use self::take::{Destination, take};
+use crate::failure::{Failure, Result};
+use crate::pki;
+
+/// Reads a backup or a plain snapshot to its end, and checks all of it.
+pub async fn open(file: &str, identities: &[Secret]) -> Result<Backup> {
+    let (file, identities) = (file.to_owned(), identities.to_vec());
+    blocking(move || read(&file, &identities, &mut io::sink())).await
+}
+
+/// The same, while the snapshot goes to `sink`.
+pub(crate) fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backup> {
+    let unreadable = |error: io::Error| -> Failure {
+        let finding = Finding::error("backup.unreadable", format!("{file} cannot be restored: {error}"));
+        finding.fix("use another copy of it, or another backup").into()
+    };
+    let input = BufReader::new(File::open(file).map_err(unreadable)?);
+    let plain = seal::open(input, identities).map_err(|error| match error {
+        seal::Error::Damaged(error) => unreadable(error),
+        seal::Error::Locked => {
+            let finding =
+                Finding::error("backup.locked", format!("{file} is encrypted, and no identity opens it"));
+            finding.fix("pass the file with its age identity as --identity").into()
+        }
+    })?;
+    let format::Contents { about, files, sha256: sum, size } =
+        format::read(plain, sink).map_err(unreadable)?;
+    let root = |credential: Credential| {
+        // In the middle of a rotation the file has two authorities, of which the first belongs to the key.
+        let text = files.get(&credential.public_path())?.expose();
+        let public = text.split_inclusive("-----END CERTIFICATE-----\n").next()?.to_owned();
+        let identity =
+            pki::summarize(public.as_bytes()).map_or_else(|_| sha256(&public), |summary| summary.fingerprint);
+        let key = files.get(&credential.key_path())?.clone();
+        Some((credential, Root { identity, public, key }))
+    };
+    let record = files.get(layout::NODE_RECORD).and_then(|text| decode::<Fixed>(text.expose()));
+    Ok(Backup {
+        snapshot: Snapshot { file: file.to_owned(), identities: identities.to_vec(), sha256: sum, size },
+        about,
+        roots: ROOTS.into_iter().filter_map(root).collect(),
+        encryption: files.get(layout::ENCRYPTION_CONFIG).cloned(),
+        settings: record.map(|record| record.settings).unwrap_or_default(),
+    })
+}
+
+/// Runs work on this machine's files aside, so that the connections stay served and Ctrl-C is heard.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::new(error.to_string()))?
+}
+
+/// One end of a stream, for the work in [`blocking`].
+pub(crate) struct Blocking<T>(pub T);
+
+impl<T: tokio::io::AsyncRead + Unpin> io::Read for Blocking<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        tokio::runtime::Handle::current().block_on(tokio::io::AsyncReadExt::read(&mut self.0, buffer))
+    }
+}
+
+impl<T: tokio::io::AsyncWrite + Unpin> Write for Blocking<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        tokio::runtime::Handle::current().block_on(tokio::io::AsyncWriteExt::write(&mut self.0, bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

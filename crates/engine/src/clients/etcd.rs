@@ -134,6 +134,27 @@ impl Etcd {
         self.change("/v3/cluster/member/remove", json!({"ID": id.to_string()})).await
     }
 
+    /// Only the leader takes this.
+    pub async fn hand_lead_to(&self, id: u64) -> Result<()> {
+        self.call::<Value>(
+            "/v3/maintenance/transfer-leadership",
+            json!({"targetID": id.to_string()}),
+            Effect::Changes,
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn defragment(&self) -> Result<()> {
+        self.call::<Value>("/v3/maintenance/defragment", json!({}), Effect::Changes).await.map(drop)
+    }
+
+    /// Ends a member's alarm that its database is full. It comes back at once if that is still so.
+    pub async fn disarm_no_space(&self, id: u64) -> Result<()> {
+        let request = json!({"action": "DEACTIVATE", "memberID": id.to_string(), "alarm": "NOSPACE"});
+        self.change("/v3/maintenance/alarm", request).await
+    }
+
     async fn change(&self, path: &str, request: Value) -> Result<()> {
         self.call::<Done>(path, request, Effect::Changes).await.map(drop)
     }

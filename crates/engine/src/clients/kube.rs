@@ -76,6 +76,46 @@ impl Kube {
         Ok(found(self.json(Method::DELETE, path, Some((JSON, &options))).await)?.is_some())
     }
 
+    /// Asks for a pod to be evicted. Returns why that is denied for now, as by a disruption budget.
+    pub async fn evict(
+        &self,
+        pod: &Value,
+        grace_seconds: Option<u32>,
+        dry_run: bool,
+    ) -> Result<Option<String>> {
+        let metadata = &pod["metadata"];
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": metadata["name"], "namespace": metadata["namespace"]},
+            "deleteOptions": {
+                "gracePeriodSeconds": grace_seconds,
+                "preconditions": {"uid": metadata["uid"]},
+                "dryRun": Vec::from_iter(dry_run.then_some("All")),
+            },
+        });
+        // A denial asks for a pause of ten seconds, which `send` would sit out.
+        let (path, headers) = (format!("{}/eviction", path_of(pod)?), [("content-type", JSON)]);
+        let call = Call {
+            repeatable: false,
+            method: Method::POST,
+            path: &path,
+            headers: &headers,
+            body: encode(&eviction).into(),
+        };
+        let answer = self.0.send(&call).await?;
+        let status: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+        let why = [&status["details"]["causes"][0]["message"], &status["message"]]
+            .into_iter()
+            .find_map(Value::as_str);
+        match answer.status {
+            code if code.is_success() => Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::CONFLICT => Ok(None),
+            StatusCode::TOO_MANY_REQUESTS => Ok(Some(why.unwrap_or_default().to_owned())),
+            _ => Err(answer.refusal(why.unwrap_or_default())),
+        }
+    }
+
     async fn json(&self, method: Method, path: &str, body: Option<(&'static str, &Value)>) -> Result<Value> {
         let answer = self.send(method, path, body).await?;
         let parsed = serde_json::from_slice::<Value>(&answer.body);
@@ -167,7 +207,7 @@ fn encode(value: &Value) -> String {
     text
 }
 
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use kubeplant_core::Finding;
 use kubeplant_core::layout;
-use kubeplant_core::plan::{Action, Verb};
-use kubeplant_core::world::records::{Mark, encode};
+use kubeplant_core::plan::{Action, Run, Verb};
 use kubeplant_protocol::{Command, FileOp};
 
 use super::{Event, Job};
+use crate::clients::cri::Container;
 use crate::failure::Result;
 use crate::gates::signs::{excerpt, latest};
 use crate::kubeconfig;
@@ -33,18 +33,20 @@ impl Job<'_> {
             Action::Remove(path) => remote.file(FileOp::Remove { path }).await?,
             Action::RemoveTree(path) => remote.file(FileOp::RemoveTree { path }).await?,
             Action::UnmountBelow(path) => remote.file(FileOp::UnmountBelow { path }).await?,
-            Action::MarkPending(subject) => {
-                remote.write(&layout::pending(&subject), encode(Mark {}), 0o600).await?
-            }
+            Action::Join { from, to } => self.join(&from, &to).await?,
+            Action::MarkPending(subject) => self.mark_pending(&subject).await?,
+            Action::Remember(record) => remote.write(layout::SETTINGS_RECORD, &*record, 0o600).await?,
+            Action::Guard(undo) => self.guard(&undo).await?,
             Action::ClearPending(subject) => {
                 remote.file(FileOp::Remove { path: layout::pending(&subject) }).await?
             }
             Action::Sysctl { name, value } => remote.file(FileOp::Sysctl { name, value }).await?,
             Action::Systemctl(verb, unit) => self.systemctl(verb, unit).await?,
-            Action::Run(run) => drop(
-                remote.run(Command { stdin: run.stdin.into(), env: run.env, ..command(&run.argv) }).await?,
-            ),
+            Action::Run(run) => self.run_for(run, 600).await?,
+            Action::UpgradePackages(run) => self.run_for(run, 7200).await?,
+            Action::Reboot => return self.reboot().await,
 
+            Action::Download(artifact, fetch) => self.download(&artifact, &fetch).await?,
             Action::Install(artifact, fetch) => return self.install(&artifact, &fetch).await,
             Action::Pull(image, fetch) => return self.pull(&image, &fetch).await,
             Action::BaseSpec { ctr, open_files } => self.base_spec(&ctr, open_files).await?,
@@ -57,22 +59,37 @@ impl Job<'_> {
             }
             Action::Manifests { kubeadm, inputs } => self.manifests(&kubeadm, inputs).await?,
             Action::Restart(names) => self.stop_containers(&names).await?,
-            Action::StopContainer(name) => self.stop_containers(&[name]).await?,
+            Action::Reissue(reissue) => self.reissue(&reissue).await?,
+            Action::ReloadBalancer => self.reload_balancer().await?,
             Action::StopPods(only) => self.stop_pods(only).await,
             Action::RemovePods => self.remove_pods().await,
 
             Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
             Action::Snapshot { path } => drop(remote.snapshot(self.host, &path).await?),
+            Action::Defragment => self.defragment().await?,
+            Action::Cordon(node) => self.cordon(&node, true).await?,
+            Action::Drain(drain) => self.drain(&drain).await?,
+            Action::Uncordon(node) => self.cordon(&node, false).await?,
+            Action::Stage(stage) => self.stage(stage).await?,
             Action::Apply(object) => self.apply(&object).await?,
             Action::Witness { config_map, digest } => self.witness(config_map, &digest).await?,
             Action::RollProxy { digest } => self.roll_proxy(&digest).await?,
+            Action::RollDns { stamp } => self.roll_dns(&stamp).await?,
+            Action::DeleteConfigMap(name) => {
+                self.delete(&format!("/api/v1/namespaces/kube-system/configmaps/{name}")).await?
+            }
             Action::ShapeNode(wish) => self.shape_node(&wish).await?,
             Action::DeleteNode(name) => self.delete(&format!("/api/v1/nodes/{name}")).await?,
             Action::RevokeToken => self.revoke_token().await?,
 
             Action::Wait(gate) => self.pass(&gate).await?,
+            Action::Pause(seconds) => tokio::time::sleep(Duration::from_secs(seconds)).await,
+            Action::Ask(question) => self.ask(&question).await?,
             Action::Tell(note) => self.report(Event::Finding(note)),
             Action::Prove(proof) => self.prove(&proof).await?,
+            Action::LocalKubectl { directory, wrapper } => {
+                crate::kubectl::copy(remote, self.host, directory, wrapper).await?
+            }
             Action::LocalKubeconfig { path, server } => {
                 kubeconfig::write_private(
                     &path,
@@ -81,6 +98,30 @@ impl Job<'_> {
             }
         }
         Ok(action.changes())
+    }
+
+    async fn run_for(&self, run: Run, timeout_seconds: u32) -> Result {
+        let command =
+            Command { stdin: run.stdin.into(), env: run.env, timeout_seconds, ..command(&run.argv) };
+        self.remote.run(command).await.map(drop)
+    }
+
+    async fn ask(&self, question: &str) -> Result {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        self.report(Event::Question { question, answer });
+        let refusal = Finding::error("run.unconfirmed", "the answer was not yes");
+        let refusal = refusal.fix("run the same command again; it goes on from here");
+        if answered.await == Ok(true) { Ok(()) } else { Err(refusal.into()) }
+    }
+
+    async fn reload_balancer(&self) -> Result {
+        let containers = self.remote.cri.containers().await.unwrap_or_default();
+        let Some(nginx) = latest(&containers, "nginx-proxy").filter(|nginx| nginx.running) else {
+            return Ok(());
+        };
+        let signal =
+            [&*self.host.program("ctr"), "--namespace=k8s.io", "tasks", "kill", "--signal=SIGHUP", &nginx.id];
+        self.remote.run(command(signal)).await.map(drop)
     }
 
     async fn systemctl(&self, verb: Verb, unit: &str) -> Result {
@@ -108,8 +149,16 @@ impl Job<'_> {
         let containers = self.remote.cri.containers().await?;
         let running =
             names.iter().filter_map(|name| latest(&containers, name)).filter(|container| container.running);
-        try_join_all(running.map(|container| self.remote.cri.stop_container(&container.id, 10))).await?;
-        Ok(())
+        let stop = async |container: &Container| -> Result {
+            self.remote.cri.stop_container(&container.id, 10).await?;
+            // The kubelet holds a container back longer each time that it finds one ended.
+            let ended = containers
+                .iter()
+                .filter(|other| other.name == container.name && other.pod_uid == container.pod_uid);
+            join_all(ended.map(|ended| self.remote.cri.remove_container(&ended.id))).await;
+            Ok(())
+        };
+        try_join_all(running.map(stop)).await.map(drop)
     }
 
     /// A database gets the chance to shut down cleanly: its volume outlives the cluster.

@@ -1,7 +1,11 @@
 //! Changes objects in the API.
 
+use std::collections::HashSet;
+
+use kubeplant_core::plan::Gate;
 use kubeplant_core::render::node::NodeWish;
 use kubeplant_core::render::{DIGEST_ANNOTATION, kubeconfig};
+use kubeplant_core::world::is_ready;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -12,6 +16,7 @@ use crate::gates::{Seen, Watch};
 use crate::{now, pki, timestamp};
 
 const PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
+const DNS: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 /// A token outlives its join only when the run is killed, and then not for long.
 const TOKEN_SECONDS: i64 = 15 * 60;
 
@@ -36,7 +41,7 @@ impl Job<'_> {
         self.request(async |kube| kube.delete(path, None).await.map(drop)).await
     }
 
-    async fn patch(&self, path: &str, patch: Value) -> Result {
+    pub(super) async fn patch(&self, path: &str, patch: Value) -> Result {
         self.request(async |kube| kube.merge_patch(path, &patch).await.map(drop)).await
     }
 
@@ -45,30 +50,45 @@ impl Job<'_> {
         self.patch(&path, json!({"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}})).await
     }
 
+    /// The names of the Linux nodes that are ready, and how many others there are.
+    async fn ready_nodes(kube: &Kube) -> clients::Result<(Vec<Value>, usize)> {
+        let nodes = kube.list("/api/v1/nodes?labelSelector=kubernetes.io%2Fos%3Dlinux").await?;
+        let ready: Vec<Value> =
+            nodes.iter().filter(|node| is_ready(node)).map(|node| node["metadata"]["name"].clone()).collect();
+        let others = nodes.len() - ready.len();
+        Ok((ready, others))
+    }
+
+    /// A node that is down keeps its old pod, which must neither use up the rollout's allowance nor be waited for.
     pub(super) async fn roll_proxy(&self, digest: &str) -> Result {
-        self.patch(
-            PROXY,
-            json!({"spec": {"template": {"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}}}}),
-        )
-        .await?;
+        let (_, down) = self.request(Self::ready_nodes).await?;
+        let spec = json!({
+            "updateStrategy": {"rollingUpdate": {"maxUnavailable": down + 1}},
+            "template": {"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}},
+        });
+        self.patch(PROXY, json!({"spec": spec})).await?;
         let kube = self.kube().await?;
         let rolled = async || {
-            let set = kube.get(PROXY).await?.unwrap_or_default();
-            let count = |name: &str| set["status"][name].as_i64().unwrap_or(0);
-            let (wanted, updated) = (count("desiredNumberScheduled"), count("updatedNumberScheduled"));
-            self.no_pod_fails("k8s-app=kube-proxy", |pod| {
-                pod["metadata"]["annotations"][DIGEST_ANNOTATION] == digest
-            })
-            .await?;
-            let seen = Some(count("observedGeneration")) >= set["metadata"]["generation"].as_i64();
-            Seen::when(
-                seen && updated == wanted && count("numberUnavailable") == 0,
-                format!("{updated} of {wanted} are new"),
-            )
+            let is_new = |pod: &Value| pod["metadata"]["annotations"][DIGEST_ANNOTATION] == digest;
+            let pods = self.no_pod_fails("k8s-app=kube-proxy", is_new).await?;
+            let served: HashSet<&Value> =
+                pods.iter().filter(|pod| is_ready(pod)).map(|pod| &pod["spec"]["nodeName"]).collect();
+            let (ready, _) = Self::ready_nodes(kube).await?;
+            let updated = ready.iter().filter(|name| served.contains(name)).count();
+            Seen::when(updated == ready.len(), format!("{updated} of {} are new", ready.len()))
         };
         let nodes = self.run.spec.nodes().count() as u64;
         self.until("kube-proxy's pods are replaced", Watch::nothing().for_seconds(300 + 20 * nodes), rolled)
             .await
+    }
+
+    pub(super) async fn roll_dns(&self, stamp: &str) -> Result {
+        if self.request(async |kube| kube.get(DNS).await).await?.is_none() {
+            return Ok(());
+        }
+        let annotations = json!({"kubeplant.io/restarted": stamp});
+        self.patch(DNS, json!({"spec": {"template": {"metadata": {"annotations": annotations}}}})).await?;
+        self.pass(&Gate::Dns).await
     }
 
     /// The patch names the version that it was made from, so a taint that another adds meanwhile is not lost.

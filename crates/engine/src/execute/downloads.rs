@@ -27,7 +27,7 @@ impl Job<'_> {
         let from = staged(artifact);
         let mut stamp =
             Stamp { digest, directory: artifact.directory.clone(), files: Vec::new(), unavailable: None };
-        match self.download(artifact, &stamp.digest, &from, fetch).await {
+        match self.download(artifact, fetch).await {
             Ok(()) => {
                 let install = match artifact.packing {
                     Packing::Program => {
@@ -44,16 +44,18 @@ impl Job<'_> {
                 else {
                     return Err(unexpected());
                 };
-                let earlier = self
-                    .run
-                    .world
-                    .hosts
-                    .get(&self.host.name)
-                    .and_then(|state| state.record::<Stamp>(&layout::installed(artifact.name)));
+                let state = self.run.world.hosts.get(&self.host.name);
+                let earlier =
+                    state.and_then(|state| state.record::<Stamp>(&layout::installed(artifact.name)));
                 let own: Vec<String> = earlier.into_iter().flat_map(Stamp::added).collect();
+                // Kubespray's programs are the cluster's too.
+                let inherited = state.is_some_and(|state| state.kubespray.node || state.kubespray.etcd);
                 stamp.files = files
                     .into_iter()
-                    .map(|file| Installed { existed: file.existed && !own.contains(&file.path), ..file })
+                    .map(|file| Installed {
+                        existed: file.existed && !inherited && !own.contains(&file.path),
+                        ..file
+                    })
                     .collect();
             }
             Err(Failure(finding)) if artifact.optional && finding.id != "access.connection-lost" => {
@@ -74,7 +76,9 @@ impl Job<'_> {
         Ok(installed)
     }
 
-    async fn download(&self, artifact: &Artifact, digest: &str, path: &str, fetch: &Fetch) -> Result {
+    /// Nothing is fetched when the file is there already.
+    pub(super) async fn download(&self, artifact: &Artifact, fetch: &Fetch) -> Result {
+        let (digest, path) = (artifact.digest.as_deref().unwrap_or_default(), &staged(artifact));
         let mut failed = Finding::error(
             "download.failed",
             format!("{} {} cannot be fetched", artifact.name, artifact.version),

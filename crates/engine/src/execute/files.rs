@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use kubeplant_core::layout::{
-    self, CONTAINERD_BASE_SPEC, CONTROL_PLANE, KUBEADM_CONFIG, MANIFESTS_RECORD, STAGING_DIR,
+    self, CONTAINERD_BASE_SPEC, CONTROL_PLANE, ENCRYPTION_CONFIG, KUBEADM_CONFIG, MANIFESTS_RECORD,
+    STAGING_DIR,
 };
 use kubeplant_core::plan::{Content, File};
-use kubeplant_core::render::{containerd, kubeconfig};
+use kubeplant_core::render::{containerd, encryption, kubeconfig};
 use kubeplant_core::sha256;
 use kubeplant_core::world::records::{Manifests, encode};
 use kubeplant_protocol::{Command, Depth, FileOp};
@@ -15,6 +16,7 @@ use secrecy::ExposeSecret;
 use super::Job;
 use crate::failure::{Failure, Result};
 use crate::remote::command;
+use crate::{now, pki};
 
 impl Job<'_> {
     pub(super) async fn write(&self, file: File) -> Result {
@@ -23,6 +25,19 @@ impl Job<'_> {
             Content::Text(text) => text,
             Content::Public(credential) => keyring.get(&credential).await?.cert.clone(),
             Content::Key(credential) => keyring.get(&credential).await?.key.expose_secret().to_owned(),
+            Content::CrossSigned(old) => {
+                pki::cross_sign(keyring.get(&old).await?, keyring.get(&old.next()).await?, now())?
+            }
+            Content::Secret(text) => text.expose().to_owned(),
+            Content::NewEncryption { cipher, resources, key } => match key {
+                Some(key) => encryption::config(cipher, &resources, key.expose()),
+                None => encryption::config(cipher, &resources, crate::pki::encryption_key().expose_secret()),
+            },
+            Content::HeldEncryption { host, reading } => {
+                let held = self.run.job(self.step, &host)?.remote.read(ENCRYPTION_CONFIG).await?;
+                let unreadable = || Failure::new(format!("{ENCRYPTION_CONFIG} on {host} is malformed"));
+                if reading { encryption::for_reading(&held).ok_or_else(unreadable)? } else { held }
+            }
             Content::Bootstrap { server } => {
                 kubeconfig::bootstrap(&server, self.issue_token().await?.expose_secret())
             }

@@ -1,13 +1,18 @@
 //! Changes etcd's members. Each attempt looks at the list first, so none is made twice.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
+use kubeplant_core::Finding;
 use kubeplant_core::layout::ETCD_UNIT;
 use kubeplant_core::plan::MemberChange;
 
-use super::Job;
+use super::{Event, Job};
 use crate::clients::etcd::Member;
 use crate::failure::Result;
 use crate::gates::{Seen, Watch};
+
+const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Job<'_> {
     pub(super) async fn change_member(&self, via: &str, change: MemberChange, peer_url: &str) -> Result {
@@ -23,6 +28,7 @@ impl Job<'_> {
                 (MemberChange::Promote, None) => return Err(Seen::NotYet("it is not a member".into())),
                 (MemberChange::Remove, Some(member)) => {
                     self.keeps_quorum(&members, member).await?;
+                    self.hand_over(via, member.id).await;
                     etcd.remove(member.id).await?;
                 }
                 _ => {}
@@ -35,6 +41,42 @@ impl Job<'_> {
             Watch::nothing().for_seconds(60)
         };
         self.until("etcd accepts the change", watch, attempt).await
+    }
+
+    /// Has the member on `heir` lead, if `member` does now. That only spares the others an election.
+    async fn hand_over(&self, heir: &str, member: u64) -> Option<()> {
+        let status = async |host: &str| {
+            self.run.control.etcd(host).await.ok()?.with_timeout(PATIENCE).status().await.ok()
+        };
+        let heir = status(heir).await.filter(|heir| heir.leader == member)?;
+        for host in self.run.spec.etcd_hosts() {
+            if status(&host.name).await.is_some_and(|own| own.member_id == member) {
+                return self.run.control.etcd(&host.name).await.ok()?.hand_lead_to(heir.member_id).await.ok();
+            }
+        }
+        None
+    }
+
+    pub(super) async fn defragment(&self) -> Result {
+        let etcd = self.run.control.etcd(&self.host.name).await?;
+        let before = etcd.status().await?;
+        if let Some(heir) = self.run.spec.etcd_hosts().find(|other| other.name != self.host.name) {
+            self.hand_over(&heir.name, before.member_id).await;
+        }
+        etcd.with_timeout(Duration::from_secs(1800)).defragment().await?;
+        let after = etcd.status().await?;
+        if after.errors.iter().any(|error| error.contains("NOSPACE"))
+            && after.db_size < self.host.settings.etcd_quota_backend_bytes
+        {
+            etcd.disarm_no_space(after.member_id).await?;
+        }
+        let [before, after] = [before, after].map(|status| status.db_size as f64 / 1e6);
+        let note = Finding::note(
+            "etcd.defragmented",
+            format!("the database went from {before:.1} MB to {after:.1} MB"),
+        );
+        self.report(Event::Finding(note.on(&self.host.name)));
+        Ok(())
     }
 
     async fn keeps_quorum(&self, members: &[Member], leaving: &Member) -> Result<(), Seen> {

@@ -3,18 +3,24 @@
 mod action;
 mod api;
 mod downloads;
+mod drain;
 mod files;
 mod members;
 mod proof;
+mod reboot;
+mod reissue;
+mod stage;
+mod undo;
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kubeplant_core::Finding;
-use kubeplant_core::plan::{Action, Plan};
+use kubeplant_core::plan::{Action, Plan, Undo};
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
 
@@ -48,6 +54,11 @@ pub enum Event<'a> {
         seconds: f64,
     },
     Finding(Finding),
+    /// The step waits until the user says whether to go on.
+    Question {
+        question: &'a str,
+        answer: tokio::sync::oneshot::Sender<bool>,
+    },
 }
 
 /// What the steps of one run share.
@@ -63,6 +74,8 @@ pub(crate) struct Run<'a> {
     tokens: Mutex<HashMap<String, String>>,
     /// Since when each step that waits has done so.
     waits: Mutex<HashMap<usize, Instant>>,
+    /// The steps that are in the middle of a change which they would roll back.
+    guarded: RefCell<HashSet<usize>>,
 }
 
 /// One step in progress.
@@ -93,6 +106,7 @@ pub async fn execute(
         cache,
         tokens: Mutex::default(),
         waits: Mutex::default(),
+        guarded: RefCell::default(),
     };
 
     let mut missing: Vec<usize> = plan.steps.iter().map(|step| step.needs.len()).collect();
@@ -104,6 +118,8 @@ pub async fn execute(
         let mut running: FuturesUnordered<_> =
             (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
         while let Some(done) = running.next().await {
+            // A change under way on another host may be failing too, and must get to roll back.
+            while done.is_err() && !run.guarded.borrow().is_empty() && running.next().await.is_some() {}
             for &waiter in &waiters[done?] {
                 missing[waiter] -= 1;
                 if missing[waiter] == 0 {
@@ -135,13 +151,31 @@ impl<'a> Run<'a> {
 
     async fn step(&'a self, index: usize) -> Result<usize> {
         let (step, began) = (&self.plan.steps[index], Instant::now());
-        let mut changed = false;
+        let (mut changed, mut guards) = (false, Vec::<&Undo>::new());
         for action in &step.actions {
             (self.report)(Event::Began { step: index, action });
             let performed = async { self.job(index, &step.host)?.perform(action).await }.await;
             self.waits.lock().map(|mut waits| waits.remove(&index)).ok();
-            changed |= performed.map_err(|failure| self.explain(index, action, failure))?;
+            match (performed, action) {
+                (Ok(_), Action::Guard(undo)) => {
+                    guards.push(undo);
+                    self.guarded.borrow_mut().insert(index);
+                }
+                (Ok(_), Action::ClearPending(subject)) => {
+                    guards.retain(|undo| undo.subject.as_ref() != Some(subject))
+                }
+                (Ok(acted), _) => changed |= acted,
+                (Err(failure), _) => {
+                    let mut finding = *self.explain(index, action, failure).0;
+                    for undo in guards.iter().rev() {
+                        finding = self.job(index, &step.host)?.roll_back(undo, finding).await;
+                    }
+                    self.guarded.borrow_mut().remove(&index);
+                    return Err(finding.into());
+                }
+            }
         }
+        self.guarded.borrow_mut().remove(&index);
         (self.report)(Event::Done { step: index, changed, seconds: began.elapsed().as_secs_f64() });
         Ok(index)
     }

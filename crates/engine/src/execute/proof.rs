@@ -18,8 +18,8 @@ use crate::gates::{Seen, Watch};
 /// Enough for several full-size packets, so that a wrong MTU shows.
 const ECHO_BYTES: u32 = 16 << 10;
 const PROBE_MS: u32 = 1000;
-/// After their API server was away, kube-proxy and CoreDNS wait up to 60 s before they watch again, and may need two tries.
-const CATCH_UP_SECONDS: u64 = 150;
+/// After their API server was away, the kubelet and CoreDNS wait up to 60 s before they watch again.
+const CATCH_UP_SECONDS: u64 = 60;
 
 struct Pod<'a> {
     job: Job<'a>,

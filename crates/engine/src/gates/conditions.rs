@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use kubeplant_core::Finding;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::Gate;
+use kubeplant_core::settings::Version;
 use kubeplant_core::world::{is_ready, ready_condition};
 use kubeplant_protocol::{Depth, Query, Request};
 use serde_json::Value;
@@ -13,6 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::signs::latest;
 use super::{Seen, Watch};
 use crate::clients;
+use crate::clients::cri::Container;
 use crate::execute::Job;
 use crate::failure::Result;
 use crate::remote::{command, loopback};
@@ -20,22 +22,36 @@ use crate::remote::{command, loopback};
 /// The kubelet reads its manifests at least this often. One that has not replaced a pod by then sees no change in it.
 const MANIFEST_CHECK: Duration = Duration::from_secs(25);
 
+const SETTLING: Duration = Duration::from_millis(1500);
+
 impl Job<'_> {
     pub(crate) async fn pass(&self, gate: &Gate) -> Result {
         let watch = match gate {
             Gate::Runtime => Watch::units(&[CONTAINERD_UNIT]),
             Gate::Etcd => Watch::units(&[ETCD_UNIT]).for_seconds(120),
-            Gate::Room(_) | Gate::EtcdSpare { .. } => Watch::nothing().for_seconds(30),
-            Gate::Kubelet => Watch::units(&[KUBELET_UNIT]),
+            Gate::Detached { seconds, .. } => Watch::nothing().for_seconds(*seconds),
+            Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
+            Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and("nginx-proxy"),
+            Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped => Watch::nothing().for_seconds(30),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
             | Gate::Registered
             | Gate::KubeletCertificate
             | Gate::NodeReady
+            | Gate::NodeRuns(_)
             | Gate::Dns => Watch::node(self.host),
         };
         let began = Instant::now();
         self.until(gate.condition(), watch, async || self.holds(gate, began).await).await
+    }
+
+    /// The signs of the failure are still there, and must not end this wait too.
+    pub(crate) async fn pass_after_failure(&self, gate: &Gate) -> Result {
+        let began = Instant::now();
+        self.until(gate.condition(), Watch::nothing().for_seconds(120), async || {
+            self.holds(gate, began).await
+        })
+        .await
     }
 
     async fn holds(&self, gate: &Gate, began: Instant) -> Result<(), Seen> {
@@ -49,10 +65,40 @@ impl Job<'_> {
             }
             Gate::EtcdSpare { others, needed } => self.etcd_spare(others, *needed).await,
             Gate::ControlPlane => self.control_plane_runs(began).await,
+            Gate::ApiStopped => {
+                let port = self.run.spec.cluster.kube_apiserver_port;
+                let survey = remote.survey(Query { ports: [port].into(), ..Query::default() }).await?;
+                Seen::when(survey.listeners.is_empty(), format!("something still listens on tcp {port}"))
+            }
             Gate::Kubelet => {
                 let survey =
                     remote.survey(Query { ports: [KUBELET_PORT].into(), ..Query::default() }).await?;
                 Seen::when(!survey.listeners.is_empty(), format!("nothing listens on tcp {KUBELET_PORT}"))
+            }
+            // It listens before it has judged its reservations and cgroups. The watch sees it exit.
+            Gate::KubeletStays => Seen::when(began.elapsed() > SETTLING, "it has only just started"),
+            Gate::Balancer => {
+                self.static_pod_runs(
+                    &remote.cri.containers().await?,
+                    "nginx-proxy",
+                    BALANCER_MANIFEST,
+                    began,
+                )
+                .await?;
+                let port = self.run.spec.cluster.loadbalancer_apiserver_port;
+                Ok(remote.connection.open(Request::Tunnel(loopback(port))).await.map(drop)?)
+            }
+            Gate::NodeRuns(version) => {
+                let node = self.node().await?;
+                let reported = node["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
+                Seen::when(Version::find(reported) == Some(*version), format!("it reports {reported}"))?;
+                Seen::when(is_ready(&node), "it is not ready")
+            }
+            Gate::Detached { node, .. } => {
+                let all = self.kube().await?.list("/apis/storage.k8s.io/v1/volumeattachments").await?;
+                let attached = all.iter().find(|attachment| attachment["spec"]["nodeName"] == **node);
+                let volume = attached.map(|attachment| &attachment["spec"]["source"]["persistentVolumeName"]);
+                volume.map_or(Ok(()), |volume| Err(Seen::NotYet(format!("the volume {volume} is attached"))))
             }
             Gate::Registered => self.node().await.map(drop),
             Gate::KubeletCertificate => Seen::when(
@@ -103,23 +149,27 @@ impl Job<'_> {
         node.ok_or_else(|| Seen::NotYet(format!("there is no Node {}", self.host.node_name)))
     }
 
+    async fn static_pod_runs(
+        &self,
+        containers: &[Container],
+        name: &str,
+        manifest: &str,
+        began: Instant,
+    ) -> Result<(), Seen> {
+        let container = latest(containers, name).filter(|container| container.running);
+        let container = container.ok_or_else(|| Seen::NotYet(format!("{name} is not running")))?;
+        if began.elapsed() > MANIFEST_CHECK {
+            return Ok(());
+        }
+        let written = self.remote.entry(manifest, Depth::Stat).await?.map_or(0, |entry| entry.modified_ns);
+        Seen::when(container.created_ns >= written, format!("{name} still runs with its old manifest"))
+    }
+
     async fn control_plane_runs(&self, began: Instant) -> Result<(), Seen> {
         let kube = self.run.control.kube(&self.host.name).await?.with_timeout(Duration::from_secs(5));
         let containers = self.remote.cri.containers().await?;
         for name in CONTROL_PLANE {
-            let container = latest(&containers, name).filter(|container| container.running);
-            let container = container.ok_or_else(|| Seen::NotYet(format!("{name} is not running")))?;
-            if container.created_ns < self.began_ns() && began.elapsed() < MANIFEST_CHECK {
-                let written = self
-                    .remote
-                    .entry(&manifest(name), Depth::Stat)
-                    .await?
-                    .map_or(0, |entry| entry.modified_ns);
-                Seen::when(
-                    container.created_ns >= written,
-                    format!("{name} still runs with its old manifest"),
-                )?;
-            }
+            self.static_pod_runs(&containers, name, &manifest(name), began).await?;
         }
         kube.text("/readyz").await.map_err(clients::Error::about_readiness)?;
         for port in [CONTROLLER_MANAGER_PORT, SCHEDULER_PORT] {

@@ -29,13 +29,45 @@ pub struct Leaf {
     pub ephemeral: bool,
 }
 
-/// A new self-signed authority with an RSA 2048 key. `now` is in Unix seconds.
-pub fn authority(common_name: &str, now: i64, valid_seconds: i64) -> Result<Pair, Error> {
+/// What a certificate must hold to take the place of the first one in `pem`.
+pub fn like(pem: &[u8], valid_seconds: i64) -> Result<Leaf, Error> {
+    let (der, summary) = (&read::decode(pem)?[0], read::summarize(pem)?);
+    let old = read::parse(der)?;
+    let uses = old.extended_key_usage().map_err(|error| Error::Certificate(error.to_string()))?;
+    let mut groups = old.subject().iter_organization().filter_map(|group| group.as_str().ok());
+    let organization = groups.next().map(String::from);
+    if groups.next().is_some() {
+        return Err(Error::Certificate("it names more than one group".into()));
+    }
+    Ok(Leaf {
+        common_name: summary.common_name,
+        organization,
+        names: summary.names,
+        server: uses.as_ref().is_none_or(|uses| uses.value.server_auth),
+        client: uses.as_ref().is_none_or(|uses| uses.value.client_auth),
+        valid_seconds,
+        ephemeral: false,
+    })
+}
+
+fn authority_params(common_name: &str, now: i64, valid_seconds: i64) -> Result<CertificateParams, Error> {
     let mut params = params(common_name, None, now, valid_seconds)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.extend([KeyUsagePurpose::KeyEncipherment, KeyUsagePurpose::KeyCertSign]);
     // As in kubeadm, the common name is repeated as a DNS name if it can be one.
     params.subject_alt_names.extend(alternative_name(common_name).ok());
+    Ok(params)
+}
+
+/// A second certificate for the authority `new`, by which those who trust only `old` come to trust it too.
+pub fn cross_sign(old: &Pair, new: &Pair, now: i64) -> Result<String, Error> {
+    let summary = read::summarize(new.cert.as_bytes())?;
+    sign(old, authority_params(&summary.common_name, now, summary.not_after - now)?, &keys::load(&new.key)?)
+}
+
+/// A new self-signed authority with an RSA 2048 key. `now` is in Unix seconds.
+pub fn authority(common_name: &str, now: i64, valid_seconds: i64) -> Result<Pair, Error> {
+    let params = authority_params(common_name, now, valid_seconds)?;
     let key = keys::rsa()?;
     let cert = params.self_signed(&key).map_err(Error::generate)?;
     Ok(Pair { cert: cert.pem(), key: key.serialize_pem().into() })
@@ -43,10 +75,6 @@ pub fn authority(common_name: &str, now: i64, valid_seconds: i64) -> Result<Pair
 
 /// A new key, and a certificate for it that is valid from an hour before `now`.
 pub fn issue(authority: &Pair, leaf: &Leaf, now: i64) -> Result<Pair, Error> {
-    let signing_key = keys::load(&authority.key)?;
-    let bundle = read::decode(authority.cert.as_bytes())?;
-    let signer = signer(bundle.iter().map(|der| read::parse(der)), &signing_key)?;
-
     let mut params = params(&leaf.common_name, leaf.organization.as_deref(), now, leaf.valid_seconds)?;
     params.is_ca = IsCa::ExplicitNoCa;
     for name in &leaf.names {
@@ -67,7 +95,13 @@ pub fn issue(authority: &Pair, leaf: &Leaf, now: i64) -> Result<Pair, Error> {
         params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
         keys::rsa()?
     };
+    Ok(Pair { cert: sign(authority, params, &key)?, key: key.serialize_pem().into() })
+}
 
+fn sign(authority: &Pair, mut params: CertificateParams, key: &KeyPair) -> Result<String, Error> {
+    let signing_key = keys::load(&authority.key)?;
+    let bundle = read::decode(authority.cert.as_bytes())?;
+    let signer = signer(bundle.iter().map(|der| read::parse(der)), &signing_key)?;
     let mut issuer = CertificateParams::default();
     for extension in signer.extensions() {
         if let ParsedExtension::SubjectKeyIdentifier(id) = extension.parsed_extension() {
@@ -75,13 +109,10 @@ pub fn issue(authority: &Pair, leaf: &Leaf, now: i64) -> Result<Pair, Error> {
             params.use_authority_key_identifier_extension = true;
         }
     }
-    let draft = params.signed_by(&key, &Issuer::new(issuer, &signing_key)).map_err(Error::generate)?;
+    let draft = params.signed_by(key, &Issuer::new(issuer, &signing_key)).map_err(Error::generate)?;
     let der = with_issuer(draft.der(), signer.subject().as_raw(), &signing_key)?;
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
-    Ok(Pair {
-        cert: pem::encode_config(&Pem::new("CERTIFICATE", der), config),
-        key: key.serialize_pem().into(),
-    })
+    Ok(pem::encode_config(&Pem::new("CERTIFICATE", der), config))
 }
 
 /// Picks the certificate that belongs to `key`: an authority's file may hold a chain, or an old and a new root.

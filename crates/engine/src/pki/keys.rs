@@ -33,6 +33,11 @@ pub fn bootstrap_token() -> (String, SecretString) {
     (random_word(6), random_word(16).into())
 }
 
+/// A key for encryption at rest. It is text, since Kubespray reads no other kind.
+pub fn encryption_key() -> SecretString {
+    random_word(32).into()
+}
+
 fn random_word(length: usize) -> String {
     std::iter::repeat_with(|| {
         let mut byte = [0];

@@ -6,8 +6,8 @@ mod read;
 
 use secrecy::SecretString;
 
-pub use issue::{Leaf, authority, issue};
-pub use keys::{bootstrap_token, public_key, service_account_key};
+pub use issue::{Leaf, authority, cross_sign, issue, like};
+pub use keys::{bootstrap_token, encryption_key, public_key, service_account_key};
 pub use read::{Summary, signed_by, summarize};
 
 /// A certificate and its private key, both in PEM.

@@ -1,16 +1,20 @@
 //! One file a command.
 
 mod apply;
+mod certs;
 mod doctor;
+pub mod etcd;
 mod explain;
 mod init;
 mod inventory;
 mod kubeconfig;
+pub mod playbook;
+mod remove_node;
 mod reset;
 mod status;
 
 use crate::Outcome;
-use crate::cli::Command;
+use crate::cli::{Certs, Command};
 use crate::output::Output;
 use crate::project::Project;
 
@@ -22,14 +26,26 @@ pub async fn run(command: Command, output: &Output) -> Outcome {
         }
         Command::Check { common, offline } => apply::check(&Project::load(&common, output)?, offline).await,
         Command::Plan { common, exit_code } => apply::plan(&Project::load(&common, output)?, exit_code).await,
-        Command::Apply(args) => apply::apply(&Project::load(&args.common, output)?, args.yes).await,
+        Command::Apply(args) => apply::apply(&Project::to_change(&args, output)?, args.yes).await,
         Command::Status(common) => status::status(&Project::load(&common, output)?).await,
         Command::Doctor { common, from: Some(file), .. } => doctor::replay(&file, &common.ignore, output),
         Command::Doctor { common, report, .. } => {
             doctor::doctor(&Project::load(&common, output)?, report.as_deref()).await
         }
         Command::Kubeconfig(common) => kubeconfig::kubeconfig(&Project::load(&common, output)?).await,
-        Command::Reset(args) => reset::reset(&Project::load(&args.common, output)?, args.yes).await,
+        Command::RemoveNode { hosts, changing } => {
+            remove_node::remove_node(&Project::to_change(&changing, output)?, &hosts, changing.yes).await
+        }
+        Command::Certs(Certs::List(common)) => certs::list(&Project::load(&common, output)?).await,
+        Command::Certs(Certs::Renew(args)) => {
+            certs::renew(&Project::to_change(&args, output)?, args.yes).await
+        }
+        Command::Certs(Certs::RotateCa(args)) => {
+            certs::rotate(&Project::to_change(&args, output)?, args.yes).await
+        }
+        Command::Reset(args) => reset::reset(&Project::to_change(&args, output)?, args.yes).await,
+        Command::Etcd(command) => etcd::run(command, output).await,
+        Command::Playbook(args) => playbook::run(&args, output).await,
         Command::Explain(topic) => explain::explain(&topic, output),
     }
 }

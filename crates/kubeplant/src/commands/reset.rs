@@ -1,7 +1,6 @@
 //! `reset`: keeps a copy, then wipes.
 
 use kubeplant_core::{plan, rules};
-use kubeplant_engine::timestamp;
 
 use crate::output::count;
 use crate::project::{Needs, Project};
@@ -15,8 +14,7 @@ pub async fn reset(project: &Project<'_>, yes: bool) -> Outcome {
         findings.extend(rules::before_reset(&view.spec, &view.world, &project.limit));
         project.judge(findings, Exit::Refused)?;
 
-        let stamp = format!("{}-{}", timestamp(view.world.now).replace(':', ""), std::process::id());
-        let plan = plan::reset(&view.spec, &view.world, &project.limit, &stamp);
+        let plan = plan::reset(&view.spec, &view.world, &project.limit, &view.stamp());
         let hosts: std::collections::BTreeSet<&str> =
             plan.steps.iter().map(|step| step.host.as_str()).collect();
         let hosts = count(hosts.len(), "host");

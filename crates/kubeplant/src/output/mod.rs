@@ -108,9 +108,14 @@ impl Output {
         }
     }
 
-    pub fn ask(&self, question: &str) {
+    /// Sends whether the user said yes.
+    pub fn ask(&self, question: &str, answer: tokio::sync::oneshot::Sender<bool>) {
         self.idle();
-        self.write(std::io::stderr(), question);
+        self.write(std::io::stderr(), &format!("{question} Type yes to go on: "));
+        tokio::task::spawn_blocking(|| {
+            let line = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+            answer.send(["yes", "y"].contains(&line.trim().to_lowercase().as_str()))
+        });
     }
 
     /// A command's result, as it is: it may be the very secret that was asked for.

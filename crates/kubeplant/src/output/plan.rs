@@ -56,7 +56,7 @@ impl Output {
             format!("{}: {}\n{body}", style(hosts.join(", ")).bold(), self.safe(name))
         };
         let more = plan.partial.then(|| {
-            "More may follow: it can be planned only once etcd and the API server answer.\n".to_owned()
+            "More may follow: it can be planned only once these steps are done and the API server answers.\n".to_owned()
         });
         groups.into_iter().map(group).chain(more).collect()
     }
@@ -79,7 +79,8 @@ impl Output {
 
     fn diff(&self, action: &Action, new_files: bool) -> Option<String> {
         let Action::Write(file) = action else { return None };
-        if !matches!(file.content, Content::Text(_)) || (file.before.is_none() && !new_files) {
+        let is_shown = file.before.is_some() || if file.replaces { self.verbose } else { new_files };
+        if !matches!(file.content, Content::Text(_)) || !is_shown {
             return None;
         }
         let Some((before, after)) = file.texts() else {

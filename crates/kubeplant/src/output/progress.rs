@@ -75,6 +75,7 @@ impl Progress<'_> {
                 output.changed.set(output.changed.get() + usize::from(changed));
                 self.done(step, changed, seconds);
             }
+            Event::Question { question, answer } => return output.ask(question, answer),
             Event::Finding(finding) if finding.severity == Severity::Note => output.finding(finding),
             Event::Finding(finding) => state.findings.push(finding),
         }

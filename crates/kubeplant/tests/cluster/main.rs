@@ -4,11 +4,17 @@
 
 #![allow(clippy::print_stderr, reason = "a failed test shows the runs that led up to it")]
 
+mod backups;
 mod causes;
+mod certificates;
+mod client;
 mod failures;
 mod highly_available;
 mod interruptions;
-
+mod lifecycle;
+mod maintenance;
 mod one_host;
+mod playbooks;
 mod site;
+mod takeover;
 mod topologies;

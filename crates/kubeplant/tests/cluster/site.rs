@@ -107,13 +107,26 @@ impl Site {
     pub fn apply(&self) -> Run {
         let run = self.expect("apply --yes", 0);
         let again = self.expect("plan --exit-code", 0);
-        assert_eq!(again.events.len(), 1, "{}", again.text);
+        // What is left as it runs is told on every run.
+        let standing = ["takeover.left-running", "encryption.setting-overruled"];
+        let news = again.events.iter().filter(|event| !standing.iter().any(|id| event["id"] == *id));
+        assert_eq!(news.count(), 1, "{}", again.text);
         run
     }
 
-    /// Starts `apply`, and returns once it has finished a step whose line holds `word`.
     pub fn apply_until(&self, word: &str) -> Child {
-        let mut child = self.command("apply --yes").stdout(Stdio::piped()).spawn().unwrap();
+        self.run_until("apply --yes", word)
+    }
+
+    pub fn kill_after(&self, line: &str, word: &str) {
+        let mut child = self.run_until(line, word);
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+
+    /// Starts a command, and returns once it has finished a step whose line holds `word`.
+    pub fn run_until(&self, line: &str, word: &str) -> Child {
+        let mut child = self.command(line).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
         assert!(lines.any(|line| line.contains(word)), "no step had {word:?}");
         child

@@ -7,6 +7,7 @@ mod explain;
 mod init;
 mod mistakes;
 mod old;
+mod playbooks;
 mod reports;
 mod secrets;
 mod site;

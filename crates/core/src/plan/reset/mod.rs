@@ -27,21 +27,9 @@ fn runs_kubelet(host: &Host, state: &HostState) -> bool {
 /// `stamp` names the directory of the copies. It must be new, such as the time.
 pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
     let planner = &mut Planner::new(spec, world, limit);
+    let via = work_from_survivors(planner);
     let hosts = planner.selected(&spec.hosts);
-    let staying = || world.reached(&spec.hosts).filter(|(host, _)| !limit.has(host));
-    let anchor = staying().find(|(_, state)| state.api_ready).map(|(host, _)| host);
-    let via = staying().find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
-    planner.plan.anchor = anchor.map(|host| host.name.clone());
-    // The run's own certificates are signed when first needed, and by then a leaving host may be wiped.
-    for root in [Credential::ClusterCa, Credential::EtcdCa] {
-        if let Some((host, _)) =
-            staying().find(|(host, state)| root.key_belongs_on(host) && root.is_whole_on(state))
-        {
-            planner.plan.supplies.insert(root, Supply::Held(host.name.clone()));
-        }
-    }
-
-    let (kept, copies) = keep(planner, &hosts, &format!("{BACKUP_DIR}/kubeplant-reset-{stamp}"));
+    let (kept, copies) = keep(planner, &hosts, stamp, &After::default());
     // The members that stay have quorum of the whole, so each removal is safe, and they go one at a time.
     let mut left = kept.clone();
     for (host, state) in &hosts {
@@ -56,10 +44,45 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
         }
         let wiped =
             planner.add(host, "wipe the host", &[&gone], wipe(host, state, copies.get(&*host.name).cloned()));
-        if anchor.is_some() && world.api.as_ref().is_some_and(|api| api.nodes.contains_key(&host.node_name)) {
+        if planner.plan.anchor.is_some()
+            && world.api.as_ref().is_some_and(|api| api.nodes.contains_key(&host.node_name))
+        {
             planner.add(host, "leave the cluster", &[&wiped], [Action::DeleteNode(host.node_name.clone())]);
         }
     }
+    tell_of_runtimes(planner, &hosts);
+    std::mem::take(&mut planner.plan)
+}
+
+/// Keeps a copy of the selected hosts' data, and wipes them.
+pub(super) fn keep_and_wipe(planner: &mut Planner, stamp: &str, after: &After) {
+    let hosts = planner.selected(&planner.spec.hosts);
+    let (kept, copies) = keep(planner, &hosts, stamp, after);
+    for (host, state) in &hosts {
+        planner.add(host, "wipe the host", &[&kept], wipe(host, state, copies.get(&*host.name).cloned()));
+    }
+    tell_of_runtimes(planner, &hosts);
+}
+
+/// Has the run work through the hosts outside its limit. Returns a healthy member among them.
+pub(super) fn work_from_survivors<'a>(planner: &mut Planner<'a>) -> Option<&'a Host> {
+    let (spec, world, limit) = (planner.spec, planner.world, planner.limit);
+    let staying = || world.reached(&spec.hosts).filter(|(host, _)| !limit.has(host));
+    let anchor = staying().find(|(_, state)| state.api_ready).map(|(host, _)| host);
+    let via = staying().find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
+    planner.plan.anchor = anchor.map(|host| host.name.clone());
+    // The run's own certificates are signed when first needed, and by then a leaving host may be wiped.
+    for root in [Credential::ClusterCa, Credential::EtcdCa] {
+        if let Some((host, _)) =
+            staying().find(|(host, state)| root.key_belongs_on(host) && root.is_whole_on(state))
+        {
+            planner.plan.supplies.insert(root, Supply::Held(host.name.clone()));
+        }
+    }
+    via
+}
+
+fn tell_of_runtimes(planner: &mut Planner, hosts: &[(&Host, &HostState)]) {
     let sharing: Vec<&Host> = hosts
         .iter()
         .filter(|(host, state)| runs_kubelet(host, state) && shares_runtime(host, state))
@@ -70,7 +93,6 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
         "containerd was there before the cluster or serves others too, so it stays, with its images",
     );
     tell(planner, &sharing, note, &planner.everything());
-    std::mem::take(&mut planner.plan)
 }
 
 fn tell(planner: &mut Planner, hosts: &[&Host], note: Finding, after: &After) -> After {
@@ -125,8 +147,10 @@ fn release_volumes(state: &HostState) -> Vec<Action> {
 fn keep<'a>(
     planner: &mut Planner,
     hosts: &[(&'a Host, &HostState)],
-    directory: &str,
+    stamp: &str,
+    after: &After,
 ) -> (After, BTreeMap<&'a str, String>) {
+    let directory = format!("{BACKUP_DIR}/kubeplant-reset-{stamp}");
     // A host that is half wiped has its copy from before, and only what is missing there is added.
     let earlier = |state: &HostState| state.record::<Reset>(RESET_RECORD).and_then(|earlier| earlier.copy);
     let to_copy = |host: &Host, state: &HostState| {
@@ -141,7 +165,7 @@ fn keep<'a>(
         let gate = (!paths.is_empty()).then_some(Action::Wait(Gate::Room(paths)));
         roomy.push(planner.add(host, "find room for a copy", &[], Vec::from_iter(gate)));
     }
-    let roomy = After::all(&roomy);
+    let roomy = After::all(roomy.iter().chain([after]));
 
     let (mut kept, mut copies) = (Vec::new(), BTreeMap::new());
     for (host, state) in hosts {
@@ -152,7 +176,10 @@ fn keep<'a>(
         draft.actions.extend(stop(KUBELET_UNIT, runs_kubelet(host, state)));
         if runs_kubelet(host, state) && state.is_running(CONTAINERD_UNIT) {
             draft.actions.extend(release_volumes(state));
-            draft.actions.extend(state.has(&manifest("etcd")).then_some(Action::StopContainer("etcd")));
+            // An API server that ends cleanly takes itself out of the Service kubernetes.
+            let others_stay = planner.plan.anchor.is_some() && state.has(&manifest(CONTROL_PLANE[0]));
+            draft.actions.extend(others_stay.then(|| Action::Restart(CONTROL_PLANE.into())));
+            draft.actions.extend(state.has(&manifest("etcd")).then(|| Action::Restart(vec!["etcd"])));
         }
         draft.actions.extend(stop(ETCD_UNIT, runs_etcd(host, state)));
         let paths = to_copy(host, state);

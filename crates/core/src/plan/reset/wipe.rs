@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{runs_etcd, runs_kubelet};
 use crate::layout::*;
 use crate::plan::draft::Draft;
-use crate::plan::{Action, File, firewall};
+use crate::plan::{Action, File, backup_timer, firewall, renewal_timer};
 use crate::render::system;
 use crate::spec::Host;
 use crate::world::HostState;
@@ -25,7 +25,9 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
     let tree = |draft: &mut Draft, path: &str| {
         draft.actions.extend(state.has(path).then(|| Action::RemoveTree(path.into())))
     };
+    backup_timer::remove(&mut draft, state);
     if kubelet {
+        renewal_timer::remove(&mut draft, host);
         draft.retire(KUBELET_UNIT);
         wipe_node(&mut draft, host, state);
         tree(&mut draft, KUBE_DIR);
@@ -35,6 +37,7 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
         draft.remove(ETCD_ENV);
         // The directory may be a disk of its own, or hold more than etcd's. Only `member` is etcd's.
         tree(&mut draft, &host.etcd_member_dir());
+        tree(&mut draft, &host.etcd_staging_dir());
         if state
             .entry(&host.settings.etcd_data_dir)
             .is_some_and(|entry| is_disposable(state, entry, &["member"]))
@@ -65,6 +68,7 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
         .for_each(|path| draft.remove(path));
     firewall::close(&mut draft, state);
     tree(&mut draft, DOWNLOAD_DIR);
+    tree(&mut draft, ROTATION_DIR);
     if !draft.is_empty() {
         draft.actions.insert(0, Action::Write(File::text(RESET_RECORD, encode(Reset { copy }), 0o600)));
         draft.push(Action::run("have systemd forget the units", &["systemctl", "daemon-reload"]));

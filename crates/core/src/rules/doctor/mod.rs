@@ -32,6 +32,7 @@ pub fn drift(spec: &Spec, world: &World, limit: &Limit, outside: &[Finding]) -> 
 fn causes(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = ground(spec, world, limit);
     keys::agree(spec, world, &mut findings);
+    findings.extend(super::encryption::keys(spec, world));
     quorum::strangers(spec, world, &mut findings);
     findings.extend(decay::check(spec, world, limit));
     findings

@@ -5,9 +5,19 @@ use std::collections::HashSet;
 use super::some_of;
 use crate::finding::Finding;
 use crate::settings::{Reader, catalogue::nearest};
-use crate::spec::{BASTION, CONTROL_PLANE, ETCD, KUBE_NODE, members};
+use crate::spec::{BASTION, BROKEN_CONTROL_PLANE, BROKEN_ETCD, CONTROL_PLANE, ETCD, KUBE_NODE, members};
 
-const KNOWN: [&str; 7] = [CONTROL_PLANE, KUBE_NODE, ETCD, "k8s_cluster", "calico_rr", "no_floating", BASTION];
+const KNOWN: [&str; 9] = [
+    CONTROL_PLANE,
+    KUBE_NODE,
+    ETCD,
+    "k8s_cluster",
+    "calico_rr",
+    "no_floating",
+    BASTION,
+    BROKEN_ETCD,
+    BROKEN_CONTROL_PLANE,
+];
 const OLD: [&str; 5] = ["kube-master", "kube-node", "k8s-cluster", "calico-rr", "no-floating"];
 
 const GONE: [(&str, &str); 2] = [
@@ -15,11 +25,7 @@ const GONE: [(&str, &str); 2] = [
     ("kube-ingress", "give its hosts node_labels, and have your ingress controller select those"),
 ];
 
-const REFUSED: [(&str, &str); 3] = [
-    ("calico_rr", "Calico's route reflectors"),
-    ("broken_etcd", "Kubespray's recovery playbook"),
-    ("broken_kube_control_plane", "Kubespray's recovery playbook"),
-];
+const REFUSED: [(&str, &str); 1] = [("calico_rr", "Calico's route reflectors")];
 
 /// For how many unused files a host is looked for. Each search goes through all hosts.
 const MOST_GUESSES: usize = 20;
@@ -92,7 +98,10 @@ fn meant_group(name: &str) -> Option<&'static str> {
 fn unused_hosts(reader: &mut Reader) {
     let inventory = reader.inventory;
     let mut used = members(inventory);
-    used.extend(inventory.members(BASTION).into_iter().chain([BASTION, "localhost"]));
+    used.extend(
+        [BASTION, BROKEN_ETCD, BROKEN_CONTROL_PLANE].iter().flat_map(|group| inventory.members(group)),
+    );
+    used.extend([BASTION, "localhost"]);
     let idle: Vec<&str> = inventory.hosts().into_iter().filter(|host| !used.contains(host)).collect();
     if let Some(first) = idle.first() {
         let finding =

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod addresses;
+mod backups;
 mod groups;
 mod names;
 mod network;
@@ -22,6 +23,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     names::check(&mut scope);
     addresses::check(&mut scope);
     network::check(&mut scope);
+    backups::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

@@ -4,6 +4,7 @@ use kubeplant_inventory::Owner;
 
 use super::Scope;
 use crate::finding::Finding;
+use crate::rules::takeover::way_forward;
 use crate::settings::{NetworkPlugin, ProxyMode, REQUIRED, VERSION_UNSUPPORTED, Version};
 
 pub(super) fn check(scope: &mut Scope) {
@@ -70,10 +71,11 @@ fn kubernetes(scope: &mut Scope) -> bool {
     let supported = (Version(1, 33, 0)..Version(1, 37, 0)).contains(&version);
     if !supported && scope.sound(&["kube_version"]) {
         let fix = match version < Version(1, 33, 0) {
-            true => {
-                "for a new cluster, take kube_version out; bring a running one to 1.33 with Kubespray, one minor version at a time"
-            }
-            false => "take kube_version out, or use a later kubeplant",
+            true => format!(
+                "for a new cluster, take kube_version out; for a running one, {}",
+                way_forward(version)
+            ),
+            false => "take kube_version out, or use a later kubeplant".to_owned(),
         };
         let finding = Finding::error(
             VERSION_UNSUPPORTED,

@@ -106,6 +106,10 @@ impl Cri {
         call(&transport, "RuntimeService/StopContainer", request).await
     }
 
+    pub async fn remove_container(&self, id: &str) -> Result<()> {
+        call(&self.transport, "RuntimeService/RemoveContainer", Id { id: id.into() }).await
+    }
+
     pub async fn sandboxes(&self) -> Result<Vec<Sandbox>> {
         let answer: wire::ListPodSandboxResponse =
             call(&self.transport, "RuntimeService/ListPodSandbox", ()).await?;

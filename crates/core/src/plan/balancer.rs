@@ -1,0 +1,48 @@
+//! The local balancers. One that runs takes new servers by a reload, so that its node never loses the API.
+
+use super::apply::{PerHost, at};
+use super::draft::Draft;
+use super::graph::{After, Planner};
+use super::{Action, Gate, Part, Undo};
+use crate::layout::{BALANCER_CONFIG, BALANCER_MANIFEST, KUBELET_UNIT};
+use crate::render::balancer;
+use crate::spec::{Host, Spec};
+use crate::world::HostState;
+
+const PENDING: &str = "balancer";
+
+pub(super) fn files<'s>(spec: &Spec, host: &Host, state: &'s HostState) -> Draft<'s> {
+    let mut draft = Draft::new(state);
+    if spec.has_balancer(host) {
+        draft.file(BALANCER_CONFIG, balancer::config(spec, host), 0o644);
+        draft.file(BALANCER_MANIFEST, balancer::manifest(spec, host), 0o600);
+    }
+    draft
+}
+
+/// Updates those that are there already: one first, so that a bad change stops at it, and then the rest.
+pub(super) fn update<'a>(planner: &mut Planner<'a>, images: &PerHost, after: &After) -> PerHost<'a> {
+    let spec = planner.spec;
+    let mut hosts = planner.selected(spec.nodes().filter(|host| spec.has_balancer(host)));
+    hosts.sort_by_key(|(_, state)| !state.is_pending(PENDING));
+    let (mut done, mut first) = (PerHost::new(), None);
+    for (host, state) in hosts.into_iter().filter(|(_, state)| state.has(BALANCER_MANIFEST)) {
+        let mut draft = files(spec, host, state);
+        if draft.is_empty() && !state.is_pending(PENDING) {
+            continue;
+        }
+        let runs = state.is_running(KUBELET_UNIT) && state.has_joined();
+        let take_up = [Some(Action::ReloadBalancer), runs.then_some(Action::Wait(Gate::Balancer))];
+        let revive: Vec<Action> = take_up.into_iter().flatten().collect();
+        let files = [BALANCER_CONFIG, BALANCER_MANIFEST].map(String::from).into();
+        let guard = Undo { subject: Some(PENDING.into()), files, revive: revive.clone() };
+        draft.actions.splice(0..0, [Action::MarkPending(PENDING.into()), Action::Guard(guard)]);
+        draft.actions.extend(revive.into_iter().chain([Action::ClearPending(PENDING.into())]));
+        let needs = [first.as_ref().unwrap_or(after), &at(images, host)];
+        let updated =
+            planner.of(Part::Node, |planner| planner.add(host, "update the local balancer", &needs, draft));
+        first.get_or_insert_with(|| updated.clone());
+        done.insert(&host.name, updated);
+    }
+    done
+}

@@ -1,0 +1,177 @@
+//! On a live cluster an unset variable keeps its live value, so that no default ever changes a cluster.
+//!
+//! Each host has a record of the values that it was last brought to. They take the place of the defaults.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use kubeplant_inventory::Resolver;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Finding;
+use crate::layout::{CNI_BIN_DIR, ETCD_ENV, KUBELET_CONF, SETTINGS_RECORD};
+use crate::render::quote;
+use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
+use crate::world::records::{decode, encode};
+
+/// The settings whose names begin so steer one run, and are no part of the cluster.
+const PASSING: [&str; 10] = [
+    "allow_ungraceful_removal",
+    "download_",
+    "drain_",
+    "kubeadm_upgrade_",
+    "kubeconfig_localhost",
+    "kubectl_localhost",
+    "reset_nodes",
+    "serial",
+    "system_upgrade",
+    "upgrade_",
+];
+
+/// The settings with a default of their own, and the versions. Any other default follows from these.
+static KEPT: LazyLock<Vec<&Entry>> = LazyLock::new(|| {
+    let is_kept = |entry: &&Entry| {
+        let stands_alone = entry.default.is_some_and(|default| !is_template(default));
+        let is_table = entry.name.ends_with("_versions");
+        (stands_alone || is_version(entry.name))
+            && !is_table
+            && !PASSING.iter().any(|start| entry.name.starts_with(start))
+    };
+    settings::honoured().filter(is_kept).collect()
+});
+
+fn is_version(name: &str) -> bool {
+    name.ends_with("_version") && name != "kube_major_version"
+}
+
+fn is_template(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|start| text.contains(start))
+}
+
+/// The values that a host was last brought to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Past {
+    settings: BTreeMap<String, Value>,
+}
+
+/// By host. It has only those that hold a cluster.
+pub type Pasts = BTreeMap<String, Past>;
+
+impl Past {
+    /// Prints the record. Another installer leaves none, so its programs are asked for their versions.
+    pub fn script(bin_dir: &str) -> String {
+        format!(
+            r#"cat {SETTINGS_RECORD} && exit
+[ -f {KUBELET_CONF} ] || [ -f {ETCD_ENV} ] || exit
+for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
+  echo "${{pair%:*}}_version $({}/"${{pair#*:}}" --version | head -n 1)"
+done
+echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
+            quote::shell(bin_dir)
+        )
+    }
+
+    /// Reads what [`Past::script`] printed.
+    pub fn read(output: &str) -> Option<Past> {
+        let version = |line: &str| {
+            let (name, text) = line.split_once(' ')?;
+            Some((name.to_owned(), Version::find(text)?.to_string().into()))
+        };
+        match output.chars().next()? {
+            '{' => decode(output),
+            _ => Some(Past { settings: output.lines().filter_map(version).collect() }),
+        }
+    }
+}
+
+/// The value as the spec takes it, and whether it is the host's own. A secret is never recorded.
+fn value(resolver: &Resolver, host: &str, entry: &Entry) -> Option<(Value, bool)> {
+    let resolved = resolver.get(host, entry.name).ok()?.filter(|resolved| !resolved.secret)?;
+    let written = resolved.written.as_ref().map(|written| meant(&entry.shape, &resolved.value, written));
+    Some((written.as_ref().unwrap_or(&resolved.value).to_json(), resolved.per_host))
+}
+
+/// The host's record, and whether it holds for the host's whole class.
+pub(super) fn record(resolver: &Resolver, host: &str) -> (Arc<str>, bool) {
+    let (mut past, mut shared) = (Past::default(), true);
+    for entry in KEPT.iter() {
+        if let Some((value, own)) = value(resolver, host, entry) {
+            past.settings.insert(entry.name.to_owned(), value);
+            shared &= !own;
+        }
+    }
+    (encode(past).into(), shared)
+}
+
+/// The defaults that the live values replace, and a note on them.
+#[derive(Default)]
+pub(super) struct Kept {
+    pub defaults: Vec<(String, String)>,
+    pub note: Option<Finding>,
+}
+
+impl Kept {
+    /// `resolver` has the usual defaults. `hosts` begins with the `core` hosts that hold the cluster's keys: only
+    /// their records speak for other hosts.
+    pub fn new(resolver: &Resolver, hosts: &[&str], core: usize, pasts: &Pasts) -> Kept {
+        let (mut kept, mut lines) = (Kept::default(), Vec::new());
+        let Some(first) = hosts.first().filter(|_| !pasts.is_empty()) else { return kept };
+        // A record comes from a host, and must not make this machine evaluate anything.
+        let recorded = |host: &str, name: &str| {
+            pasts.get(host)?.settings.get(name).filter(|value| !is_template(&value.to_string()))
+        };
+        let minor = |value: &Value| Version::find(value.as_str()?).map(Version::minor);
+        let running = hosts[..core].iter().find_map(|host| minor(recorded(host, "kube_version")?));
+        let asked = resolver.get(first, "kube_version").ok().flatten().filter(|set| set.origin.is_some());
+        let wanted = asked.map_or(running, |asked| minor(&asked.value.to_json()));
+        let keeps_minor = |host: &str| recorded(host, "kube_version").and_then(minor).or(running) == wanted;
+
+        for entry in KEPT.iter() {
+            // The versions that follow from Kubernetes' do so again on a host whose minor version changes.
+            let follows = entry.default.is_some_and(is_template);
+            let live =
+                |host: &str, name: &str| recorded(host, name).filter(|_| !follows || keeps_minor(host));
+            let common = |name: &str| hosts[..core].iter().find_map(|host| live(host, name));
+            let name = entry.name;
+            let by_host =
+                [NodeSettings::ENTRIES, HostSettings::ENTRIES].concat().iter().any(|own| own.name == name);
+            let for_new_hosts = common(name).filter(|_| !by_host || is_version(name));
+            let unset = || hosts.iter().copied().filter(|host| resolver.origin(host, name).is_none());
+            let keeps = |host: &str| live(host, name).filter(|_| by_host).or(for_new_hosts);
+            let Some((default, _)) = unset().next().and_then(|host| value(resolver, host, entry)) else {
+                continue;
+            };
+            let Some(other) = unset().filter_map(keeps).find(|live| **live != default) else { continue };
+            // The default of a version may itself follow from a value that is kept.
+            if !follows {
+                lines.push(format!("{name}: {}, where the default is {}", brief(other), brief(&default)));
+            }
+            let table: BTreeMap<&str, &Value> =
+                unset().map(|host| (host, keeps(host).unwrap_or(&default))).collect();
+            if table.values().all(|value| *value == other) {
+                kept.defaults.push((name.to_owned(), other.to_string()));
+            } else {
+                kept.defaults.push((name.to_owned(), format!("{{{{ _kept_{name}[inventory_hostname] }}}}")));
+                kept.defaults.push((format!("_kept_{name}"), json!(table).to_string()));
+            }
+        }
+        let note = Finding::note(
+            "setting.kept",
+            "the cluster keeps the values of these variables, which are not set",
+        );
+        let note = note.fix("to change one, set it; to go back to its default, set that");
+        kept.note = (!lines.is_empty()).then(|| note.with_all("keeps", lines));
+        kept
+    }
+}
+
+/// What a list or a map holds may be private.
+fn brief(value: &Value) -> String {
+    match value {
+        Value::Array(items) if !items.is_empty() => format!("a list of {}", items.len()),
+        Value::Object(entries) if !entries.is_empty() => format!("a map of {}", entries.len()),
+        Value::String(text) => crate::plan::public_url(text),
+        other => other.to_string(),
+    }
+}

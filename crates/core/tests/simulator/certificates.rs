@@ -1,0 +1,115 @@
+//! Renewed certificates, and new authorities.
+
+use kubeplant_core::layout::*;
+use kubeplant_core::plan::{self, Limit, Plan};
+use kubeplant_core::rules;
+use kubeplant_core::spec::Spec;
+use kubeplant_core::world::credentials::{AUTHORITIES, Credential, certificate_paths};
+
+use crate::cluster::{Cluster, field};
+use crate::deaths::with_a_death_at_every_step;
+use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting, run, stays_available};
+
+/// Every certificate comes from an authority that every host trusts, in its files and in its running etcd.
+fn all_can_talk(cluster: &Cluster, spec: &Spec) {
+    stays_available(cluster);
+    for wanted in &spec.hosts {
+        for (path, authority) in
+            certificate_paths(spec, wanted).into_iter().filter(|(path, authority)| path != authority)
+        {
+            let Some(leaf) = cluster.hosts[&wanted.name].text(&path) else { continue };
+            let issuer = format!("\"key\":{}", field(leaf, "issuer"));
+            for (name, host) in &cluster.hosts {
+                assert!(
+                    host.text(&authority).is_none_or(|trusted| trusted.contains(&issuer)),
+                    "{name} distrusts {path}"
+                );
+                let is_etcd = authority == Credential::EtcdCa.public_path() && host.has(ETCD_ENV);
+                assert!(
+                    !is_etcd || host.services[ETCD_UNIT].started_with.contains(&issuer),
+                    "etcd on {name} distrusts {path}"
+                );
+            }
+        }
+    }
+}
+
+fn rotation(cluster: &Cluster, spec: &Spec, seed: u64) -> Vec<Plan> {
+    let world = cluster.observe(spec);
+    let refused = !errors(rules::before_rotation(spec, &world)).is_empty();
+    if refused { Vec::new() } else { plan::rotate(spec, &world, &seed.to_string()) }
+}
+
+#[test]
+fn a_rotation_never_parts_two_hosts() {
+    let (start, spec) = (installed(STACKED), STACKED.spec(""));
+    let rotate = |cluster: &mut Cluster, seed, watch: Watch| {
+        let authority = |cluster: &Cluster| {
+            cluster.hosts["node4"].text(&Credential::ClusterCa.public_path()).map(String::from)
+        };
+        if authority(cluster) == authority(&start)
+            || cluster.hosts.values().any(|host| host.has(ROTATION_RECORD))
+        {
+            for stage in rotation(cluster, &spec, seed) {
+                run::run(cluster, &spec, &stage, &mut fastrand::Rng::with_seed(seed), watch);
+            }
+        }
+        cluster.unproven = false;
+        assert_converged(cluster, &spec);
+        for (name, host) in &cluster.hosts {
+            for path in
+                AUTHORITIES.map(|authority| authority.public_path()).iter().filter(|path| host.has(path))
+            {
+                assert!(
+                    host.text(path) != start.hosts[name].text(path)
+                        && host.text(path).unwrap().lines().count() == 1
+                );
+            }
+            let is_kept = host
+                .tree(BACKUP_DIR)
+                .iter()
+                .any(|path| host.text(path) == start.hosts["node1"].text("/etc/kubernetes/ssl/ca.key"));
+            assert_eq!(is_kept, host.has(ETCD_ENV));
+        }
+    };
+    interrupting(&start, |cluster| all_can_talk(cluster, &spec), rotate);
+    let meanwhile = |cluster: &Cluster| (spec.clone(), rotation(cluster, &spec, 999));
+    with_a_death_at_every_step(&start, &["node1", "node4", "node3"], meanwhile, rotate);
+
+    let mut halfway = start.clone();
+    run::run(
+        &mut halfway,
+        &spec,
+        &rotation(&start, &spec, 0)[0],
+        &mut fastrand::Rng::with_seed(0),
+        &mut |_| {},
+    );
+    let refusals = errors(rules::before_apply(&spec, &halfway.observe(&spec), &Limit::default()));
+    assert_eq!(refusals[0].id, "cert.rotation-unfinished");
+}
+
+#[test]
+fn a_renewal_replaces_every_certificate_with_the_api_available() {
+    let (start, spec) = (installed(STACKED), STACKED.spec(""));
+    let renewal = |cluster: &Cluster| plan::renew(&spec, &cluster.observe(&spec), &Limit::default());
+    let renew = |cluster: &mut Cluster, seed, watch: Watch| {
+        run::run(cluster, &spec, &renewal(cluster), &mut fastrand::Rng::with_seed(seed), watch);
+        cluster.unproven = false;
+        assert_converged(cluster, &spec);
+        for wanted in spec.control_planes() {
+            for (path, authority) in certificate_paths(&spec, wanted) {
+                assert_eq!(
+                    cluster.hosts[&wanted.name].text(&path) == start.hosts[&wanted.name].text(&path),
+                    path == authority
+                );
+            }
+        }
+    };
+    interrupting(&start, |cluster| all_can_talk(cluster, &spec), renew);
+    with_a_death_at_every_step(
+        &start,
+        &["node1", "node2"],
+        |cluster| (spec.clone(), vec![renewal(cluster)]),
+        renew,
+    );
+}

@@ -1,0 +1,82 @@
+//! The pods that a drain concerns, and what would stand in its way.
+
+use futures_util::future::join_all;
+use kubeplant_core::spec::{Host, Spec};
+use kubeplant_core::world::World;
+use kubeplant_core::world::disruption::{Blocked, Disruption, deprecated_apis};
+use serde_json::Value;
+
+use crate::Fleet;
+use crate::clients::kube::escape;
+use crate::clients::{self, Kube};
+use crate::control::Control;
+use crate::keyring::Keyring;
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// `NAMESPACE/NAME`.
+pub(crate) fn full_name(object: &Value) -> String {
+    format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+}
+
+fn controller(pod: &Value) -> Option<&str> {
+    let owners = pod["metadata"]["ownerReferences"].as_array()?;
+    owners.iter().find(|owner| owner["controller"] == true).map(|owner| text(&owner["kind"]))
+}
+
+/// The pods on a node that can go elsewhere: all but static pods and those of DaemonSets.
+pub(crate) async fn movable(kube: &Kube, node: &str, selector: Option<&str>) -> clients::Result<Vec<Value>> {
+    let labels = escape(selector.unwrap_or_default());
+    let mut pods = kube
+        .list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}&labelSelector={labels}"))
+        .await?;
+    pods.retain(|pod| !matches!(controller(pod), Some("DaemonSet" | "Node")));
+    Ok(pods)
+}
+
+/// Looks at what draining `hosts` would meet, and at the APIs in use. It changes nothing. What cannot be read is
+/// left out: the drain itself names what blocks it.
+pub async fn disruption(fleet: &Fleet, spec: &Spec, world: &World, hosts: &[&Host]) -> Disruption {
+    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &Default::default()));
+    let ready = || world.reached(spec.control_planes()).filter(|(_, state)| state.api_ready);
+    let outdated = ready().filter(|(_, state)| {
+        state.api_version().is_some_and(|live| live.minor() < spec.cluster.kube_version.minor())
+    });
+    let metrics =
+        outdated.map(async |(host, _)| control.kube(&host.name).await.ok()?.text("/metrics").await.ok());
+    let metrics = join_all(metrics).await;
+    let deprecated = metrics.iter().flatten().flat_map(|page| deprecated_apis(page)).collect();
+    let mut found = Disruption { deprecated, ..Disruption::default() };
+
+    let Some((anchor, _)) = ready().next().filter(|_| !hosts.is_empty()) else { return found };
+    let Ok(kube) = control.kube(&anchor.name).await else { return found };
+    let mut spent = kube.list("/apis/policy/v1/poddisruptionbudgets").await.unwrap_or_default();
+    spent.retain(|budget| budget["status"]["disruptionsAllowed"] == 0);
+    for host in hosts {
+        let pods = movable(kube, &host.node_name, host.settings.drain_pod_selector.as_deref()).await;
+        for pod in pods.unwrap_or_default().iter().filter(|pod| pod["status"]["phase"] == "Running") {
+            found
+                .unmanaged
+                .extend(controller(pod).is_none().then(|| (host.node_name.clone(), full_name(pod))));
+            found.blocked.extend(blocked(kube, &spent, pod).await);
+        }
+    }
+    found
+}
+
+async fn blocked(kube: &Kube, spent: &[Value], pod: &Value) -> Option<Blocked> {
+    let near =
+        || spent.iter().filter(|budget| budget["metadata"]["namespace"] == pod["metadata"]["namespace"]);
+    near().next()?;
+    let why = kube.evict(pod, None, true).await.ok()??;
+    let budget = near().find(|budget| why.split(' ').any(|word| budget["metadata"]["name"] == word))?;
+    let count = |name: &str| budget["status"][name].as_u64().unwrap_or(0);
+    Some(Blocked {
+        node: text(&pod["spec"]["nodeName"]).to_owned(),
+        pod: full_name(pod),
+        budget: full_name(budget),
+        for_good: count("desiredHealthy") >= count("expectedPods"),
+    })
+}

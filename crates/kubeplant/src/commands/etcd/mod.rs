@@ -1,0 +1,61 @@
+//! The commands on etcd's data.
+
+mod backup;
+mod defrag;
+mod recover;
+mod restore;
+mod scene;
+
+use clap::Subcommand;
+
+pub use self::backup::{BackupArgs, backup};
+pub use self::recover::recover;
+pub use self::restore::{RestoreArgs, restore};
+pub use self::scene::Lost;
+use crate::Outcome;
+use crate::cli::{Changing, Common};
+use crate::output::Output;
+use crate::project::Project;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a snapshot of etcd and the cluster's keys to one file
+    Backup {
+        #[command(flatten)]
+        args: BackupArgs,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Rebuild the cluster from a backup or a plain snapshot, on the same hosts or on blank ones
+    Restore {
+        #[command(flatten)]
+        args: RestoreArgs,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Repair a lost member or a lost quorum from the best survivor
+    Recover {
+        #[command(flatten)]
+        lost: Lost,
+        #[command(flatten)]
+        changing: Changing,
+    },
+    /// Give back the free space in each member's database, one at a time
+    #[command(alias = "defragment")]
+    Defrag(Changing),
+}
+
+pub async fn run(command: Command, output: &Output) -> Outcome {
+    match command {
+        Command::Backup { args, common } => backup(&Project::load(&common, output)?, &args).await,
+        Command::Restore { args, changing } => {
+            restore(&Project::to_change(&changing, output)?, &args, changing.yes).await
+        }
+        Command::Defrag(changing) => {
+            defrag::defrag(&Project::to_change(&changing, output)?, changing.yes).await
+        }
+        Command::Recover { lost, changing } => {
+            recover(&Project::to_change(&changing, output)?, &lost, changing.yes).await
+        }
+    }
+}

@@ -35,12 +35,11 @@ pub(super) fn run<'a>(
     });
     let (mut done, mut balancers, mut reissued) = (PerHost::new(), None, After::default());
     for (host, state) in hosts {
-        let config = kubeadm::config(spec, host);
-        let inputs = crate::sha256(&config);
+        let inputs = kubeadm::manifest_inputs(spec, host);
         let mut draft = Draft::new(state);
         let narrows = drops_names(spec, state);
         draft.actions.extend(narrows.then(|| Action::MarkPending(NAMES.into())));
-        draft.file(KUBEADM_CONFIG, config, 0o640);
+        draft.file(KUBEADM_CONFIG, kubeadm::config(spec, host), 0o640);
         draft.file(SCHEDULER_CONFIG, kubeadm::scheduler_config(), 0o644);
         let renewed = credentials(&mut draft, spec, world, host, narrows) || state.is_pending(RENEWED);
         let upgrades = state.api_version().is_some_and(|version| version != spec.cluster.kube_version);
@@ -83,7 +82,11 @@ pub(super) fn run<'a>(
         pods.extend(unsettled.then(|| Action::ClearPending(PENDING.into())));
         let part = if pods.is_empty() { Part::Node } else { Part::ControlPlane };
         // A kubelet may be older than its API server, but never newer.
-        let place = if upgrades && state.is_running(KUBELET_UNIT) { 0 } else { draft.actions.len() };
+        let place = if world.is_outdated(spec, host) && state.is_running(KUBELET_UNIT) {
+            0
+        } else {
+            draft.actions.len()
+        };
         draft.actions.splice(place..place, pods);
         let name = if state.api_ready { "update the control plane" } else { "start the control plane" };
         let healthy = state.api_ready && !state.is_pending(PENDING);

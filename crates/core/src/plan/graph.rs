@@ -158,23 +158,25 @@ impl Planner<'_> {
 /// Orders the restarts of one unit, so that a bad change stops at the first host, however often it is tried: a host
 /// that was left in mid-restart goes first, then control planes one at a time, then one worker, then the rest.
 pub(super) struct Rollout {
-    subject: String,
+    unit: &'static str,
     last: After,
     worker_passed: bool,
 }
 
 impl Rollout {
-    pub fn of(unit: &str) -> Rollout {
-        Rollout { subject: restart_of(unit), last: After::default(), worker_passed: false }
+    pub fn of(unit: &'static str) -> Rollout {
+        Rollout { unit, last: After::default(), worker_passed: false }
     }
 
     pub fn is_unsettled(&self, state: &HostState) -> bool {
-        state.is_pending(&self.subject)
+        state.is_pending(&restart_of(self.unit))
     }
 
     /// The order in which to [`Rollout::add`] the hosts.
     pub fn order<'a>(&self, mut hosts: Vec<(&'a Host, &'a HostState)>) -> Vec<(&'a Host, &'a HostState)> {
-        hosts.sort_by_key(|(_, state)| !self.is_unsettled(state));
+        hosts.sort_by_key(|(_, state)| {
+            (!self.is_unsettled(state), self.is_unsettled(state) && state.is_running(self.unit))
+        });
         hosts
     }
 
@@ -187,13 +189,12 @@ impl Rollout {
         draft: Draft,
         interrupts: bool,
     ) -> After {
-        if planner.world.hosts.get(&host.name).is_some_and(|state| self.is_unsettled(state)) {
-            let done = planner.add(host, name, needs, draft);
-            self.last = After::all([&self.last, &done]);
-            return done;
-        }
         if !interrupts {
-            return planner.add(host, name, needs, draft);
+            let done = planner.add(host, name, needs, draft);
+            if planner.world.hosts.get(&host.name).is_some_and(|state| self.is_unsettled(state)) {
+                self.last = After::all([&self.last, &done]);
+            }
+            return done;
         }
         let done = planner.add(host, name, &[needs, &[&self.last]].concat(), draft);
         if !self.worker_passed {

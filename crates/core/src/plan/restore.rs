@@ -4,7 +4,7 @@
 use super::downloads::fetch;
 use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner};
-use super::{Action, Content, File, Gate, Limit, Plan, Supply, Verb, pki, system, takeover};
+use super::{Action, Content, File, Gate, Limit, MemberChange, Plan, Supply, Verb, pki, system, takeover};
 use crate::layout::*;
 use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
@@ -46,11 +46,11 @@ pub fn restore(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Pl
     let planner = &mut Planner::new(spec, world, &core);
     let members = planner.selected(spec.etcd_hosts());
     let equipped = members.iter().find(|(host, state)| state.has(&host.program("etcdutl")));
-    let Some(&(seed, state)) =
-        equipped.or(members.first()).filter(|_| !world.is_restoring(spec, &backup.snapshot))
-    else {
-        return Plan::default();
-    };
+    let Some(&(seed, state)) = equipped.or(members.first()) else { return Plan::default() };
+    if world.is_restoring(spec, &backup.snapshot) {
+        drop_gone_members(planner);
+        return std::mem::take(&mut planner.plan);
+    }
     let snapshot = Some(&backup.snapshot);
 
     let adopted = takeover::adopt(planner);
@@ -83,6 +83,18 @@ pub fn restore(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Pl
         planner.prepend(seed, "note the restore", draft.actions);
     }
     std::mem::take(&mut planner.plan)
+}
+
+/// A host that has died since it joined the restored etcd would keep the others from joining.
+fn drop_gone_members(planner: &mut Planner) {
+    let (spec, world) = (planner.spec, planner.world);
+    let Some((via, _)) = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy) else {
+        return;
+    };
+    let members = world.members.iter().flatten().map(|member| member.peer_url.clone());
+    let gone = members.filter(|url| spec.etcd_hosts().all(|host| world.peer_url(host) != *url));
+    let remove = |peer_url| Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url };
+    planner.add(via, "remove the members that are gone", &[], gone.map(remove).collect::<Vec<_>>());
 }
 
 /// The same from a survivor's data, which must be at rest before it is read.
@@ -129,10 +141,10 @@ fn unused(state: &HostState, directory: &str, path: &str, now: i64) -> String {
     (now..).map(|time| format!("{path}.replaced-{time}")).find(is_free).unwrap_or_default()
 }
 
-/// Where the member's data goes, if the host has any.
+/// Where the member's data goes, if the host has any or is about to.
 pub(super) fn aside(host: &Host, state: &HostState, world: &World) -> Option<String> {
     let data = host.etcd_member_dir();
-    (host.etcd.is_some() && state.has(&data))
+    (host.etcd.is_some() && (state.has(&data) || state.is_running(ETCD_UNIT)))
         .then(|| unused(state, &host.settings.etcd_data_dir, &data, world.now))
 }
 
@@ -143,6 +155,10 @@ pub(super) fn move_aside(draft: &mut Draft, host: &Host, state: &HostState, worl
         draft.edit(ETCD_ENV, |text| text.replace("CLUSTER_STATE=new", "CLUSTER_STATE=existing"));
     }
     if let Some(to) = aside(host, state, world) {
+        // A member that was just starting may or may not have made it by the time that it stopped.
+        if !state.has(&host.etcd_member_dir()) {
+            draft.directory(&host.etcd_member_dir(), 0o700, None);
+        }
         let note = Finding::note("restore.data-kept", format!("the member's earlier data is in {to}"))
             .fix("delete it once you are sure that you do not need it; it holds the cluster's secrets");
         draft

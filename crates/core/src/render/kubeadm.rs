@@ -20,8 +20,20 @@ pub fn config(spec: &Spec, host: &Host) -> String {
     config_for(spec, host, &format!("{}:{}", host.ip, spec.cluster.kube_apiserver_port))
 }
 
-/// The same, with the endpoint that kubeadm is to write into kube-proxy's kubeconfig.
+/// A digest of the part of that file from which kubeadm makes the manifests.
+pub fn manifest_inputs(spec: &Spec, host: &Host) -> String {
+    let [init, mut cluster] = own_documents(spec, host, "");
+    cluster["apiServer"]["certSANs"].take();
+    crate::sha256(json!([init["localAPIEndpoint"], cluster]).to_string())
+}
+
+/// The same file, with the endpoint that kubeadm is to write into kube-proxy's kubeconfig.
 pub fn config_for(spec: &Spec, host: &Host, endpoint: &str) -> String {
+    let [init, cluster] = own_documents(spec, host, endpoint);
+    yaml::documents(&[init, cluster, proxy(spec), kubelet::shared_config(spec)])
+}
+
+fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
     let init = json!({
         "apiVersion": API_VERSION,
         "kind": "InitConfiguration",
@@ -35,7 +47,7 @@ pub fn config_for(spec: &Spec, host: &Host, endpoint: &str) -> String {
     cluster["controlPlaneEndpoint"] = endpoint.into();
     cluster["etcd"]["external"]["certFile"] = client.public_path().into();
     cluster["etcd"]["external"]["keyFile"] = client.key_path().into();
-    yaml::documents(&[init, cluster, proxy(spec), kubelet::shared_config(spec)])
+    [init, cluster]
 }
 
 /// The names in each API server's certificate, beyond those that kubeadm adds.

@@ -13,7 +13,9 @@ use kubeplant_core::{Findings, rules};
 use crate::cluster::{Cluster, DAMAGED, DATA, UNSTARTED};
 use crate::data::parse;
 use crate::host::{Host, Life};
+use crate::kubespray::{KEYS, PLUGIN, built};
 use crate::support::Roles;
+use crate::takeover::inventory;
 use crate::{
     APART, ONE, STACKED, Watch, apply, errors, installed, interrupting, limit, reset, stays_available,
 };
@@ -83,9 +85,15 @@ fn finish(cluster: &mut Cluster, spec: &Spec, gone: &[Gone], seed: u64, watch: W
     apply(cluster, spec, seed, watch);
     assert_eq!(cluster.members.len(), spec.etcd_hosts().count());
     for host in cluster.hosts.values().filter(|host| host.reachable) {
-        assert!(!host.files.keys().any(|path| path == RESTORE_RECORD
-            || path.ends_with("kubeplant-staging")
-            || path.ends_with(".stopped")));
+        assert!(
+            !host
+                .files
+                .keys()
+                .filter(|path| !path.starts_with(BACKUP_DIR))
+                .any(|path| path == RESTORE_RECORD
+                    || path.ends_with("kubeplant-staging")
+                    || path.ends_with(".stopped"))
+        );
     }
 }
 
@@ -191,7 +199,7 @@ fn a_restore_on_blank_hosts_survives_every_interruption_and_brings_the_keys() {
 }
 
 #[test]
-fn a_restore_goes_on_without_a_host_that_dies_at_any_step() {
+fn slow_a_restore_goes_on_without_a_host_that_dies_at_any_step() {
     let (start, spec) = (live(STACKED), STACKED.spec(""));
     let backup = backup_of(&start, &spec);
     for (index, state) in
@@ -211,7 +219,7 @@ fn a_restore_goes_on_without_a_host_that_dies_at_any_step() {
 }
 
 #[test]
-fn apply_refuses_or_finishes_a_restore_that_was_cut_short() {
+fn slow_apply_refuses_or_finishes_a_restore_that_was_cut_short() {
     let (old, spec) = (live(STACKED), STACKED.spec(""));
     let backup = backup_of(&old, &spec);
     for (start, expected) in
@@ -230,6 +238,11 @@ fn apply_refuses_or_finishes_a_restore_that_was_cut_short() {
                 assert!(ids(verdict.findings).contains(&"restore.unfinished"));
                 outcomes.insert("refused".to_owned());
             } else {
+                // Data that was only staged has changed nothing that needs a proof.
+                state.unproven &= state
+                    .hosts
+                    .values()
+                    .any(|host| host.text(RESTORE_RECORD).is_some_and(|record| record.contains("true")));
                 finish(&mut state, &spec, &[], 1, &mut is_safe(&start));
                 outcomes.insert(served(&state).0.to_owned());
             }
@@ -312,7 +325,7 @@ fn a_lost_quorum_comes_back_from_the_best_survivor_after_every_interruption() {
 }
 
 #[test]
-fn a_recovery_goes_on_without_a_survivor_that_dies_at_any_step() {
+fn slow_a_recovery_goes_on_without_a_survivor_that_dies_at_any_step() {
     let (start, spec) = (lost_quorum(), FIVE.spec(""));
     for (index, state) in
         states(&start, |cluster, watch| recover(cluster, &spec, 0, watch)).iter().enumerate()
@@ -424,4 +437,38 @@ fn the_timer_comes_and_goes_and_its_backups_stay() {
     let (_, findings) =
         ONE.try_spec("{etcd_backup_calendar: daily, etcd_backup_dir: /etc/kubernetes/backups}");
     assert_eq!(findings[0].id, "setting.conflict");
+}
+
+#[test]
+fn slow_kubesprays_cluster_is_restored_and_recovered_without_a_takeover() {
+    let (mut start, spec) = (built(STACKED), inventory(STACKED, "kube_encrypt_secret_data: true"));
+    start
+        .hosts
+        .values_mut()
+        .filter(|host| host.has(DATA))
+        .for_each(|host| host.write(DATA, LIVE, 0o600, None));
+    let backup = Backup { encryption: Some(KEYS.to_owned().into()), ..backup_of(&start, &spec) };
+    // A member without data that takes itself for a founder would found an empty cluster at the next boot.
+    let founds =
+        |host: &Host| !host.has(DATA) && host.text(ETCD_ENV).is_some_and(|text| text.contains("STATE=new"));
+    let promise = |cluster: &Cluster| {
+        is_safe(&start)(cluster);
+        assert!(!cluster.hosts.values().any(founds));
+    };
+    interrupting(&start, promise, |cluster, seed, watch| restore(cluster, &spec, &backup, seed, watch));
+
+    let mut elsewhere = blank(&start);
+    elsewhere.hosts.values_mut().for_each(|host| host.write(PLUGIN, "{}", 0o644, None));
+    restore(&mut elsewhere, &spec, &backup, 0, &mut |cluster| {
+        let world = cluster.observe(&spec);
+        let is_placed = world.hosts["node1"].restore().is_some_and(|record| record.placed);
+        assert!(!is_placed || errors(rules::unless_running(&spec, &world)).is_empty());
+    });
+
+    for lost in [&["node2"][..], &["node1", "node2"]] {
+        let mut cluster = start.clone();
+        lost.iter().for_each(|name| stop_member(&mut cluster, name, Some(DAMAGED)));
+        recover(&mut cluster, &spec, 0, &mut |_| {});
+        assert_eq!(served(&cluster).0, "live");
+    }
 }

@@ -1,5 +1,7 @@
 //! Renewed certificates, and new authorities.
 
+use std::collections::BTreeSet;
+
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Limit, Plan};
 use kubeplant_core::rules;
@@ -13,23 +15,25 @@ use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting, r
 /// Every certificate comes from an authority that every host trusts, in its files and in its running etcd.
 fn all_can_talk(cluster: &Cluster, spec: &Spec) {
     stays_available(cluster);
-    for wanted in &spec.hosts {
-        for (path, authority) in
-            certificate_paths(spec, wanted).into_iter().filter(|(path, authority)| path != authority)
-        {
-            let Some(leaf) = cluster.hosts[&wanted.name].text(&path) else { continue };
-            let issuer = format!("\"key\":{}", field(leaf, "issuer"));
-            for (name, host) in &cluster.hosts {
-                assert!(
-                    host.text(&authority).is_none_or(|trusted| trusted.contains(&issuer)),
-                    "{name} distrusts {path}"
-                );
-                let is_etcd = authority == Credential::EtcdCa.public_path() && host.has(ETCD_ENV);
-                assert!(
-                    !is_etcd || host.services[ETCD_UNIT].started_with.contains(&issuer),
-                    "etcd on {name} distrusts {path}"
-                );
-            }
+    let leaves = spec.hosts.iter().flat_map(|wanted| {
+        let paths = certificate_paths(spec, wanted).into_iter().filter(|(path, authority)| path != authority);
+        paths.filter_map(|(path, authority)| Some((authority, cluster.hosts[&wanted.name].text(&path)?)))
+    });
+    let issuers: BTreeSet<(String, String)> = BTreeSet::from_iter(leaves)
+        .into_iter()
+        .map(|(authority, leaf)| (authority, format!("\"key\":{}", field(leaf, "issuer"))))
+        .collect();
+    for (authority, issuer) in issuers {
+        for (name, host) in &cluster.hosts {
+            assert!(
+                host.text(&authority).is_none_or(|trusted| trusted.contains(&issuer)),
+                "{name} distrusts {issuer}"
+            );
+            let is_etcd = authority == Credential::EtcdCa.public_path() && host.has(ETCD_ENV);
+            assert!(
+                !is_etcd || host.services[ETCD_UNIT].started_with.contains(&issuer),
+                "etcd on {name} distrusts {issuer}"
+            );
         }
     }
 }
@@ -41,7 +45,7 @@ fn rotation(cluster: &Cluster, spec: &Spec, seed: u64) -> Vec<Plan> {
 }
 
 #[test]
-fn a_rotation_never_parts_two_hosts() {
+fn slow_a_rotation_never_parts_two_hosts() {
     let (start, spec) = (installed(STACKED), STACKED.spec(""));
     let rotate = |cluster: &mut Cluster, seed, watch: Watch| {
         let authority = |cluster: &Cluster| {

@@ -167,7 +167,7 @@ fn no_member_restarts_while_a_path_between_members_is_closed() {
     let mut world = installed(STACKED).observe(&spec);
     drop_paths(&spec, &mut world, "node3", Purpose::EtcdPeer);
     let verdict = rules::verdict(&spec, &world, &Limit::default(), &[], &[]);
-    assert_eq!(plan::apply(&verdict.spec, &world, &verdict.limit).steps, []);
+    assert_eq!(plan::apply(&verdict.spec, &world, &verdict.limit).changes(), 0);
     assert_eq!(
         told(verdict.findings),
         ["error etcd.restart-unsafe node1,node2,node3", "warning net.port-dropped node3"]

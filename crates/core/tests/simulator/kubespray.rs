@@ -21,7 +21,12 @@ pub const KEYS: &str = "a new key, and an old one that still decrypts";
 pub const PLUGIN: &str = "/etc/cni/net.d/10-flannel.conflist";
 
 pub fn built(roles: Roles) -> Cluster {
-    let (mut cluster, spec) = (crate::installed(roles), roles.spec(""));
+    built_with(roles, "")
+}
+
+pub fn built_with(roles: Roles, variables: &str) -> Cluster {
+    let (mut cluster, spec) = (Cluster::blank(roles.hosts().into_iter().chain([5])), roles.spec(variables));
+    crate::apply(&mut cluster, &spec, 0, &mut |_| {});
     for wanted in &spec.hosts {
         let host = cluster.host(&wanted.name);
         let is_ours = |path: &str| {

@@ -1,5 +1,6 @@
 //! Runs the planner against modelled hosts. Each operation is interrupted after every action and taken up
 //! again, and must then converge, keep its promises on the way, and leave an empty plan.
+//! Those whose names start with `slow_` run only with `scripts/test --all`.
 
 mod backups;
 mod certificates;
@@ -16,6 +17,7 @@ mod removal;
 mod run;
 #[path = "../support/mod.rs"]
 mod support;
+mod tags;
 mod takeover;
 mod upgrades;
 

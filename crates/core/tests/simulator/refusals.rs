@@ -68,7 +68,7 @@ fn another_clusters_host_is_not_taken() {
 fn what_cannot_change_is_refused_by_name() {
     let cluster = installed(ONE);
     for (variables, id) in [
-        ("kube_version: 1.36.3", "upgrade.unsupported"),
+        ("dns_domain: other.example", "setting.fixed"),
         ("kube_pods_subnet: 10.9.0.0/16", "setting.fixed"),
         ("etcd_data_dir: /data", "setting.fixed"),
     ] {

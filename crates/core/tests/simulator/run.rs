@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{
-    Action, CORDONED, Content, Gate, Holder, MemberChange, Phase, Plan, Reissue, Supply, Verb,
+    Action, CORDONED, Content, Gate, Holder, MemberChange, Part, Phase, Plan, Reissue, Supply, Verb,
 };
 use kubeplant_core::render::{DIGEST_ANNOTATION, containerd, encryption, kubeadm};
 use kubeplant_core::settings::Version;
@@ -67,6 +67,8 @@ pub fn attempt(
             .find(|step| run.perform(&plan.steps[**step].host, &plan.steps[**step].actions[next[**step]]))
         {
             Some(step) => {
+                let done = &plan.steps[*step];
+                run.cluster.unproven |= done.actions[next[*step]].changes() && done.part != Part::Closing;
                 next[*step] += 1;
                 watch(run.cluster);
             }
@@ -236,7 +238,6 @@ impl Run<'_> {
             | Action::LocalKubectl { .. } => {}
             _ => self.on_host(name, action),
         }
-        self.cluster.unproven |= action.changes();
         true
     }
 

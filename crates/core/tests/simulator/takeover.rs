@@ -9,12 +9,12 @@ use kubeplant_core::{Finding, rules};
 use crate::cluster::{Cluster, DATA, certificate};
 use crate::encryption::{in_use, keys};
 use crate::host::{Host, Life};
-use crate::kubespray::{CERTIFICATE_KEY, DEFAULTS, KEYS, PLUGIN, append, built};
+use crate::kubespray::{CERTIFICATE_KEY, DEFAULTS, KEYS, PLUGIN, append, built, built_with};
 use crate::support::{self, Roles};
 use crate::{APART, STACKED, apply, errors, interrupting, limit, stays_available};
 
 /// The inventory that Kubespray ran with. `more` is YAML lines for other variables than its defaults.
-fn inventory(roles: Roles, more: &str) -> Spec {
+pub fn inventory(roles: Roles, more: &str) -> Spec {
     let name = |line: &str| line.split(':').next().map(String::from);
     let defaults = DEFAULTS.lines().filter(|line| !more.lines().any(|own| name(own) == name(line)));
     let (spec, findings) = roles.try_spec(&defaults.chain([more]).collect::<Vec<_>>().join("\n"));
@@ -74,7 +74,7 @@ fn three_control_planes_are_taken_over_with_the_api_available() {
 }
 
 #[test]
-fn etcd_on_hosts_of_its_own_is_taken_over() {
+fn slow_etcd_on_hosts_of_its_own_is_taken_over() {
     takes_over(APART, |cluster| assert_eq!(cluster.foundings, 1));
 }
 
@@ -211,4 +211,26 @@ fn a_takeover_is_no_upgrade_and_an_old_cluster_is_shown_the_way() {
     let told = refusal(&cluster, &spec, "takeover.version");
     assert!(told.contains("Kubespray 2.28 to 1.32") && told.contains("Kubespray 2.29 to 1.33"), "{told}");
     assert_eq!(errors(rules::health(&spec, &cluster.observe(&spec), &Limit::default())), []);
+}
+
+#[test]
+fn a_cluster_that_was_taken_over_is_upgraded_and_a_worker_that_was_away_catches_up() {
+    let mut cluster = built_with(STACKED, "kube_version: 1.35.4");
+    cluster.host("node4").power_off();
+    for version in ["1.35.4", "1.36.4"] {
+        let spec = inventory(STACKED, &format!("kube_version: {version}"));
+        crate::apply_within(
+            &mut cluster,
+            &spec,
+            &limit(&["node1", "node2", "node3"]),
+            0,
+            &mut stays_available,
+        );
+    }
+    cluster.host("node4").power_on();
+    let spec = inventory(STACKED, "kube_version: 1.36.4");
+    apply(&mut cluster, &spec, 0, &mut stays_available);
+    assert!(
+        spec.nodes().all(|host| cluster.hosts[&host.name].kubelet_version == Some(spec.cluster.kube_version))
+    );
 }

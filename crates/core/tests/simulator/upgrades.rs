@@ -71,7 +71,7 @@ fn an_upgrade_saves_etcd_first_and_takes_one_drained_node_at_a_time() {
 }
 
 #[test]
-fn an_upgrade_outlasts_a_dead_host() {
+fn slow_an_upgrade_outlasts_a_dead_host() {
     let spec = STACKED.spec(NEW);
     with_a_death_at_every_step(
         &installed(STACKED, OLD),
@@ -82,7 +82,7 @@ fn an_upgrade_outlasts_a_dead_host() {
 }
 
 #[test]
-fn changed_settings_and_new_members_outlast_a_dead_host() {
+fn slow_changed_settings_and_new_members_outlast_a_dead_host() {
     let start = installed(Roles { control_plane: &[1, 2], etcd: &[1, 2, 3], nodes: &[3, 4] }, "");
     let mut start = Cluster {
         hosts: start.hosts.clone().into_iter().chain(Cluster::blank([5, 6]).hosts).collect(),
@@ -181,7 +181,7 @@ fn a_label_and_a_taint_that_are_taken_out_leave_the_node() {
 }
 
 #[test]
-fn maintenance_reboots_each_drained_host_in_turn() {
+fn slow_maintenance_reboots_each_drained_host_in_turn() {
     let (start, spec) = (installed(STACKED, ""), STACKED.spec("system_upgrade: true"));
     let maintain = |cluster: &mut Cluster, seed, watch: crate::Watch| {
         apply_within(cluster, &spec, &Limit::default(), seed, watch);

@@ -18,13 +18,12 @@ spec:
   template:
     metadata: {labels: {app: web}}
     spec:
-      terminationGracePeriodSeconds: 3
       topologySpreadConstraints:
         - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: web}}}
       containers:
         - name: web
           image: 192.0.2.1:5000/library/busybox:1.37
-          command: [httpd, -f, -h, /etc]
+          command: [sh, -c, 'trap \"sleep 2; exit\" TERM; httpd -h /etc; sleep 1d & wait']
           readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1, timeoutSeconds: 5}
 ---
 apiVersion: policy/v1

@@ -91,6 +91,9 @@ impl Site {
         let run = Run::of(self.command(line).args(["--output", "json"]).output().unwrap());
         let summary = run.events.last().unwrap_or_else(|| panic!("{}", run.text));
         eprintln!("kubeplant {line}: {summary}");
+        for step in run.of_type("step").iter().filter(|step| step["seconds"].as_f64() > Some(20.0)) {
+            eprintln!("  {} s on {} to {}", step["seconds"], step["host"], step["name"]);
+        }
         assert!(summary["type"] == "summary" && summary["ok"] == (run.code == Some(0)), "{}", run.text);
         run
     }

@@ -64,7 +64,7 @@ fn what_is_gone_gets_the_modern_way_in_one_pass() {
         ("cert_management: vault", "kubeplant makes the certificates"),
         ("dns_mode: dnsmasq_kubedns", "dns_mode: coredns"),
         ("cloud_provider: openstack", "the cloud's own controller"),
-        ("kube_version: v1.9.5", "one minor version at a time"),
+        ("kube_version: v1.9.5", "one release after the other"),
         ("kube_api_pwd: changeme", "kubeplant kubeconfig"),
         ("kubelet_node_custom_flags: [--v=4]", "kubelet_custom_flags"),
         ("dashboard_enabled: true", "its own manifests"),

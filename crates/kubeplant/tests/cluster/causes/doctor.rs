@@ -25,7 +25,7 @@ fn errors(run: &Run) -> Vec<&Value> {
 
 /// Waits until the fault has shown itself. Then it must be the only one that `doctor` reports.
 #[track_caller]
-fn diagnosis(site: &Site, id: &str, hosts: &[&str]) -> Value {
+pub(super) fn diagnosis(site: &Site, id: &str, hosts: &[&str]) -> Value {
     eventually(id, || {
         let run = site.run("doctor");
         match errors(&run)[..] {
@@ -38,7 +38,7 @@ fn diagnosis(site: &Site, id: &str, hosts: &[&str]) -> Value {
 }
 
 #[track_caller]
-fn assert_recovers(site: &Site) {
+pub(super) fn assert_recovers(site: &Site) {
     eventually("doctor finds nothing", || {
         let run = site.run("doctor");
         if run.code == Some(0) && run.findings().is_empty() { Ok(()) } else { Err(run.text) }
@@ -338,4 +338,13 @@ fn slow_doctor_on_etcd() {
     let finding = diagnosis(&site, "etcd.quota-exceeded", &["node1", "node2", "node3"]);
     cure(&site, &finding);
     assert_recovers(&site);
+}
+
+#[test]
+fn slow_doctor_on_the_pause_image() {
+    let site = Site::start(1, &roles(&[1], &[1], &[1]));
+    site.apply();
+    let fault = "sed -i 's|/pause:.*\"|/pause:absent\"|' /etc/containerd/config.toml; systemctl restart containerd; \
+                 kubectl -n kube-system delete pod -l k8s-app=kube-dns --wait=false";
+    repaired(&site, fault, "image.sandbox-unreachable", &["node1"], &["pause:absent"]);
 }

@@ -2,6 +2,7 @@
 
 use kubeplant_lab::{Action, Fault};
 
+use super::doctor::{assert_recovers, diagnosis};
 use super::{assert_clean, assert_says, refusal, refusals, remedy};
 use crate::site::{Site, roles};
 
@@ -55,13 +56,36 @@ fn slow_a_host_behind_a_proxy_is_installed_through_it() {
             && !fetched.contains("192.0.2.11:6443")
     );
 
+    let drop_in = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
+    site.sh(1, &format!("rm {drop_in}; systemctl daemon-reload; systemctl restart containerd"));
+    site.kubectl(1, "-n kube-system run pulled --image 192.0.2.1:5000/library/busybox:1.37 -- sleep 1h");
+    diagnosis(&site, "proxy.runtime-unset", &["node1"]);
+
     // The inventory's proxy takes the place of the host's.
     site.sh(1, "sed -i /_proxy/d /etc/environment");
     site.set("http_proxy: http://ops:hunter2@192.0.2.12:3128");
     assert!(!site.expect("plan", 0).text.contains("hunter2"));
     site.apply();
     assert!(site.sh(1, "systemctl show -P Environment containerd").contains("no_proxy=192.0.2.11,node1"));
+    site.kubectl(1, "-n kube-system wait --for=condition=Ready pod/pulled --timeout=120s");
+    assert_recovers(&site);
+    the_other_proxy_settings_take_effect(&site);
     site.expect("reset --yes", 0);
     assert_eq!(site.sh(1, "ls /var/lib/kubelet/; cat /var/data/volumes/file"), "volumes\nmine");
     assert!(site.fails(1, "ls /etc/systemd/system/containerd.service.d/http-proxy.conf"));
+}
+
+fn the_other_proxy_settings_take_effect(site: &Site) {
+    let exempt = || site.sh(1, "tr '\\0' '\\n' </proc/$(pgrep -x containerd)/environ | grep ^no_proxy=");
+    site.expect("apply --yes -e additional_no_proxy=.corp.example", 0);
+    assert!(exempt().contains(",.corp.example") && exempt().contains("node1"));
+    site.expect("apply --yes -e no_proxy=localhost,192.0.2.11", 0);
+    assert_eq!(exempt(), "no_proxy=localhost,192.0.2.11");
+
+    site.sh(1, r#"echo 'APT::Update::Pre-Invoke {"env >/root/apt";};' >/etc/apt/apt.conf.d/watch"#);
+    let upgrade = "apply --yes -e 'system_upgrade=true system_upgrade_reboot=never drain_nodes=false'";
+    site.expect(upgrade, 0);
+    assert!(site.sh(1, "cat /root/apt").contains("192.0.2.12:3128"));
+    site.expect(&format!("{upgrade} -e skip_http_proxy_on_os_packages=true"), 0);
+    assert!(!site.sh(1, "cat /root/apt").contains("192.0.2.12:3128"));
 }

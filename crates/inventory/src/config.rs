@@ -46,6 +46,9 @@ pub struct Config {
     /// Replaces Ansible's list of the endings that are skipped in an inventory directory.
     pub ignore_extensions: Option<Vec<String>>,
     pub ignore_patterns: Vec<String>,
+    /// `--tags` and `--skip-tags` add to these.
+    pub run_tags: Vec<String>,
+    pub skip_tags: Vec<String>,
 }
 
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -171,6 +174,8 @@ impl Settings<'_> {
         Ok(Config {
             file: self.file.clone(),
             inventory: self.list(INVENTORY).iter().flatten().map(|path| self.resolve(INVENTORY, path)).collect(),
+            run_tags: self.list("RUN_TAGS tags.run").unwrap_or_default(),
+            skip_tags: self.list("SKIP_TAGS tags.skip").unwrap_or_default(),
             remote_user: self.text("REMOTE_USER defaults.remote_user"),
             remote_port: self.number("REMOTE_PORT defaults.remote_port")?,
             private_key_file: self.path("PRIVATE_KEY_FILE defaults.private_key_file"),

@@ -118,6 +118,9 @@ impl Session<'_> {
 
     /// Removes what the checks fetched and no step installed.
     pub async fn tidy(&self, checked: &Checked) {
+        if self.project.course.dry {
+            return;
+        }
         sources::tidy(&self.fleet, &checked.view.spec, &checked.view.world, &checked.limit).await;
     }
 }

@@ -113,7 +113,8 @@ fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> Afte
         let is_left = if is_reached { !limit.has(host) && !limit.holds(host) } else { host.control_plane };
         is_left && world.is_outdated(spec, host)
     };
-    if planner.limit.has(anchor)
+    let upgrades = spec.nodes().any(|host| limit.has(host) && world.is_outdated(spec, host));
+    if (limit.has(anchor) || (upgrades && !limit.holds(anchor)))
         && !(deployed && spec.nodes().any(lags))
         && !(deployed && is_witnessed(api.object("ConfigMap", "kube-proxy"), &digest))
     {

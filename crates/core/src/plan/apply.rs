@@ -55,7 +55,9 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     let others = || spec.hosts.iter().filter(|host| !turns.has(host));
     let (images, control_planes) = planner.only(others(), |planner| {
         let runtime = planner.of(Part::Runtime, |planner| runtime::run(planner, &programs, &network));
-        let images = planner.of(Part::Download, |planner| downloads::images(planner, &runtime));
+        let mut images = planner.of(Part::Download, |planner| downloads::images(planner, &runtime));
+        let waiting = spec.nodes().filter(|host| turns.has(host));
+        images.static_pods.extend(waiting.map(|host| (host.name.as_str(), at(&ready, host))));
         let control_planes = planner.of(Part::ControlPlane, |planner| {
             control_plane::run(planner, &programs, &keys, &etcd, &images.static_pods)
         });

@@ -22,8 +22,10 @@ pub(super) fn files<'s>(spec: &Spec, host: &Host, state: &'s HostState) -> Draft
 
 /// Updates those that are there already: one first, so that a bad change stops at it, and then the rest.
 pub(super) fn update<'a>(planner: &mut Planner<'a>, images: &PerHost, after: &After) -> PerHost<'a> {
-    let spec = planner.spec;
-    let mut hosts = planner.selected(spec.nodes().filter(|host| spec.has_balancer(host)));
+    let (spec, limit) = (planner.spec, planner.limit);
+    // Those of hosts that have a turn cannot wait for it, so this is done once for all, before any turn.
+    let is_due = |host: &&Host| spec.has_balancer(host) && limit.has(host) && !planner.in_turn;
+    let mut hosts: Vec<_> = planner.world.reached(spec.nodes().filter(is_due)).collect();
     hosts.sort_by_key(|(_, state)| !state.is_pending(PENDING));
     let (mut done, mut first) = (PerHost::new(), None);
     for (host, state) in hosts.into_iter().filter(|(_, state)| state.has(BALANCER_MANIFEST)) {

@@ -35,7 +35,7 @@ pub(super) struct Planner<'a> {
     focus: Option<BTreeSet<&'a str>>,
     /// What the steps that are added belong to.
     pub part: Part,
-    /// Whether all is one part, since a host's turn cannot be run in pieces.
+    /// A host's turn cannot be run in pieces, so all in it is one part, but for the runtime and the network.
     pub in_turn: bool,
 }
 
@@ -76,7 +76,8 @@ impl<'a> Planner<'a> {
     /// Plans steps that belong to `part`.
     pub fn of<T>(&mut self, part: Part, plan: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.part;
-        self.part = if self.in_turn { before } else { part };
+        self.part =
+            if self.in_turn && !matches!(part, Part::Runtime | Part::Network) { before } else { part };
         let planned = plan(self);
         self.part = before;
         planned

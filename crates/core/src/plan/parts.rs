@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Action, Plan, Step};
 use crate::layout::installed;
+use crate::settings::Version;
 use crate::spec::Spec;
-use crate::world::World;
 use crate::world::records::Stamp;
+use crate::world::{World, kubespray};
 use crate::{Finding, Findings};
 
 /// What a step is for.
@@ -88,6 +89,11 @@ impl Selection {
         let wanted = parts(tags, &[&ALWAYS[..], &["all"]].concat())?;
         let is_all = tags.is_empty() || tags.iter().any(|tag| tag.trim() == "all");
         Ok(Selection { wanted: (!is_all).then_some(wanted), skipped: parts(skipped, &["never"])? })
+    }
+
+    /// Whether every part runs that is not skipped.
+    pub fn is_open(&self) -> bool {
+        self.wanted.is_none()
     }
 
     /// Whether the user has asked for this part by its tag.
@@ -172,8 +178,12 @@ pub fn unasked_upgrade(plan: &Plan, selection: &Selection, spec: &Spec, world: &
         let Some((host, state)) = world.reached(spec.host(&step.host)).next() else { continue };
         for action in &step.actions {
             let Action::Install(artifact, _) = action else { continue };
-            let stamp = state.record::<Stamp>(&installed(artifact.name));
-            let is_other = stamp.is_some_and(|stamp| Some(stamp.digest) != artifact.digest);
+            let stamped = state
+                .record::<Stamp>(&installed(artifact.name))
+                .and_then(|stamp| Version::find(&stamp.release));
+            let is_other = stamped
+                .or_else(|| kubespray::version(state, artifact.name))
+                .is_some_and(|live| live != artifact.version);
             if is_other && !artifact.optional && state.is_installed(host) {
                 lines.insert(format!("{} would become {}", artifact.name, artifact.version));
                 hosts.insert(&host.name);

@@ -66,7 +66,7 @@ impl<'a> Turns<'a> {
         let selected = planner.selected(&spec.hosts);
         let changes = |host: &&Host| world.is_outdated(spec, host) || world.is_etcd_outdated(host);
         let outdated: Vec<&Host> = selected.iter().map(|(host, _)| *host).filter(changes).collect();
-        if outdated.is_empty() {
+        if outdated.is_empty() && self.hosts.is_empty() {
             return prepared.clone();
         }
         planner.of(Part::Download, |planner| {
@@ -163,7 +163,7 @@ impl<'a> Turns<'a> {
         }
 
         let programs = downloads::programs(planner, &out, |_, artifact| artifact.name != "etcd");
-        let mut images = runtime::run(planner, &programs, &out);
+        let mut images = planner.of(Part::Runtime, |planner| runtime::run(planner, &programs, &out));
         let stopped = batch.iter().copied().filter(|host| world.hosts[&host.name].images.is_none());
         images.extend(planner.only(stopped, |planner| downloads::images(planner, &images)).addons);
         let control_planes = control_plane::run(planner, &programs, &out, &start, &images);

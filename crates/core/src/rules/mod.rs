@@ -82,7 +82,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         None => quorum::before_apply(spec, world, limit, &mut findings),
     }
     findings.extend(encryption::check(spec, world, limit));
-    findings.extend(takeover::check(spec, world, limit));
+    findings.extend(takeover::check(spec, world, limit, &[]));
     book::in_order(findings)
 }
 

@@ -12,7 +12,7 @@ use crate::world::backup::{About, Backup};
 use crate::world::credentials::{Credential, ROOTS};
 use crate::world::records::Fixed;
 use crate::world::survivors::{Course, Gone, Remains};
-use crate::world::{World, encryption, internal_ip};
+use crate::world::{World, encryption};
 use crate::{Finding, Findings, Severity, sha256};
 
 /// Waiving it has a recovery rebuild etcd all the same.
@@ -224,7 +224,9 @@ fn hosts(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Findings {
     findings.extend(ground(spec, world, limit));
     findings.extend(upgrade::paths(spec, world, limit));
     findings.extend(
-        takeover::check(spec, world, limit).into_iter().filter(|finding| finding.id != takeover::NOT_READY),
+        takeover::check(spec, world, limit, gone)
+            .into_iter()
+            .filter(|finding| finding.id != takeover::NOT_READY),
     );
 
     let is_live = world.is_live(spec);
@@ -245,12 +247,9 @@ fn hosts(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Findings {
 fn all_can_be_stopped(spec: &Spec, world: &World, gone: &[Gone], findings: &mut Findings) {
     let unreached = spec.hosts.iter().filter(|host| host.is_core() && !world.hosts.contains_key(&host.name));
     let strangers = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, node)| {
-        let is_gone = |gone: &Gone| {
-            gone.name == **name || (gone.address.is_some() && gone.address == internal_ip(node))
-        };
         node["metadata"]["labels"].get("node-role.kubernetes.io/control-plane").is_some()
             && !spec.hosts.iter().any(|host| host.node_name == **name)
-            && !gone.iter().any(is_gone)
+            && !gone.iter().any(|gone| gone.is_node(name, node))
     });
     let names: Vec<&str> =
         unreached.map(|host| &*host.name).chain(strangers.map(|(name, _)| &**name)).collect();

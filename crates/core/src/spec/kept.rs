@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Finding;
-use crate::layout::{CNI_BIN_DIR, ETCD_ENV, KUBELET_CONF, SETTINGS_RECORD};
+use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, SETTINGS_RECORD};
 use crate::render::quote;
 use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
 use crate::world::records::{decode, encode};
@@ -45,6 +45,10 @@ fn is_version(name: &str) -> bool {
     name.ends_with("_version") && name != "kube_major_version"
 }
 
+fn minor(value: &Value) -> Option<Version> {
+    Version::find(value.as_str()?).map(Version::minor)
+}
+
 fn is_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|start| text.contains(start))
 }
@@ -59,10 +63,13 @@ pub struct Past {
 pub type Pasts = BTreeMap<String, Past>;
 
 impl Past {
-    /// Prints the record. Another installer leaves none, so its programs are asked for their versions.
+    /// Prints the installed versions and the record. Another installer leaves none, so its programs are asked.
     pub fn script(bin_dir: &str) -> String {
         format!(
-            r#"cat {SETTINGS_RECORD} && exit
+            r#"[ -f {SETTINGS_RECORD} ] && for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc cni:cni-plugins; do
+  echo "${{pair%:*}}_version $(grep -s '"release"' "{INSTALLED_DIR}/${{pair#*:}}.json")"
+done
+cat {SETTINGS_RECORD} && exit
 [ -f {KUBELET_CONF} ] || [ -f {ETCD_ENV} ] || exit
 for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
   echo "${{pair%:*}}_version $({}/"${{pair#*:}}" --version | head -n 1)"
@@ -78,10 +85,18 @@ echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
             let (name, text) = line.split_once(' ')?;
             Some((name.to_owned(), Version::find(text)?.to_string().into()))
         };
-        match output.chars().next()? {
-            '{' => decode(output),
-            _ => Some(Past { settings: output.lines().filter_map(version).collect() }),
+        let (lines, record) = output.split_at(output.find('{').unwrap_or(output.len()));
+        let installed: BTreeMap<String, Value> = lines.lines().filter_map(version).collect();
+        let mut past: Past = if record.is_empty() { Past::default() } else { decode(record)? };
+        // A run that did not get to its end has left the record behind what is installed.
+        let kube = |settings: &BTreeMap<String, Value>| minor(settings.get("kube_version")?);
+        if kube(&installed).is_some_and(|live| Some(live) != kube(&past.settings)) {
+            for entry in KEPT.iter().filter(|entry| entry.default.is_some_and(is_template)) {
+                past.settings.remove(entry.name);
+            }
         }
+        past.settings.extend(installed);
+        (!output.is_empty()).then_some(past)
     }
 }
 
@@ -121,7 +136,6 @@ impl Kept {
         let recorded = |host: &str, name: &str| {
             pasts.get(host)?.settings.get(name).filter(|value| !is_template(&value.to_string()))
         };
-        let minor = |value: &Value| Version::find(value.as_str()?).map(Version::minor);
         let running = hosts[..core].iter().find_map(|host| minor(recorded(host, "kube_version")?));
         let asked = resolver.get(first, "kube_version").ok().flatten().filter(|set| set.origin.is_some());
         let wanted = asked.map_or(running, |asked| minor(&asked.value.to_json()));

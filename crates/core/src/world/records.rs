@@ -65,6 +65,9 @@ pub struct Restore {
 /// What an artifact put in place, so that later runs need not hash it.
 #[derive(Serialize, Deserialize)]
 pub struct Stamp {
+    /// The artifact's own version.
+    #[serde(default)]
+    pub release: String,
     pub digest: String,
     pub directory: String,
     pub files: Vec<Installed>,

@@ -34,6 +34,10 @@ impl Gone {
         Some(Gone { name: name.to_owned(), address, in_etcd, answers: Vec::new() })
     }
 
+    pub fn is_node(&self, name: &str, node: &serde_json::Value) -> bool {
+        self.name == name || (self.address.is_some() && self.address == internal_ip(node))
+    }
+
     pub fn serves(&self, url: &str) -> bool {
         self.address.is_some_and(|address| url.contains(&format!("//{address}:")))
     }

@@ -465,6 +465,11 @@ fn slow_kubesprays_cluster_is_restored_and_recovered_without_a_takeover() {
         assert!(!is_placed || errors(rules::unless_running(&spec, &world)).is_empty());
     });
 
+    let mut cluster = start.clone();
+    kill(&mut cluster, "node3");
+    recover(&mut cluster, &spec, 0, &mut |_| {});
+    assert_eq!(cluster.members.len(), 2);
+
     for lost in [&["node2"][..], &["node1", "node2"]] {
         let mut cluster = start.clone();
         lost.iter().for_each(|name| stop_member(&mut cluster, name, Some(DAMAGED)));

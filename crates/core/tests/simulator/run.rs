@@ -354,6 +354,7 @@ impl Run<'_> {
                 host.write(
                     &installed(artifact.name),
                     &encode(Stamp {
+                        release: artifact.version.to_string(),
                         digest,
                         directory: artifact.directory.clone(),
                         files,

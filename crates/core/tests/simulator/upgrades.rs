@@ -165,6 +165,15 @@ fn an_unset_variable_keeps_its_live_value() {
     let settings = &upgraded.hosts[0].settings;
     assert_eq!((settings.etcd_version, settings.kubelet_max_pods), (Version(3, 5, 33), 110));
 
+    let record = cluster.hosts["node1"].text(SETTINGS_RECORD).unwrap();
+    let ahead =
+        Past::read(&format!("kube_version \"release\": \"1.34.3\",\netcd_version \n{record}")).unwrap();
+    let spec = STACKED.live_spec("", &[("node1".to_owned(), ahead)].into()).0.unwrap();
+    assert_eq!(
+        (spec.cluster.kube_version, spec.coredns_image()),
+        (Version(1, 34, 3), upgraded.coredns_image())
+    );
+
     let hostile = Past::read(r#"{"version": 1, "settings": {"event_ttl_duration": "{{ 2 }}h"}}"#).unwrap();
     let spec = STACKED.live_spec("", &[("node1".to_owned(), hostile)].into()).0.unwrap();
     assert_eq!(&*spec.cluster.event_ttl_duration, "1h0m0s");

@@ -25,8 +25,13 @@ impl Job<'_> {
     pub(super) async fn install(&self, artifact: &Artifact, fetch: &Fetch) -> Result<bool> {
         let digest = artifact.digest.clone().unwrap_or_default();
         let from = staged(artifact);
-        let mut stamp =
-            Stamp { digest, directory: artifact.directory.clone(), files: Vec::new(), unavailable: None };
+        let mut stamp = Stamp {
+            release: artifact.version.to_string(),
+            digest,
+            directory: artifact.directory.clone(),
+            files: Vec::new(),
+            unavailable: None,
+        };
         match self.download(artifact, fetch).await {
             Ok(()) => {
                 let install = match artifact.packing {

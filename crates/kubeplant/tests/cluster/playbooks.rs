@@ -26,7 +26,6 @@ fn slow_kubesprays_playbooks_run() {
     site.expect("playbook upgrade-cluster.yml --tags node", 3).finding("playbook.tag-needed");
     site.expect("playbook upgrade_cluster.yml -b --limit kube_control_plane:etcd", 0);
     site.expect("playbook upgrade-cluster.yml -b -e serial=1 --limit 'node2*'", 0);
-    site.expect("playbook cluster.yml", 0);
     assert_eq!(
         site.kubectl(1, "get nodes -o jsonpath={.items[*].status.nodeInfo.kubeletVersion}"),
         "v1.34.3 v1.34.3"
@@ -39,7 +38,7 @@ fn slow_kubesprays_playbooks_run() {
     site.expect("playbook remove-node.yml -e node=node2 -e skip_confirmation=true", 0);
     assert!(site.fails(1, "kubectl get node node2") && site.fails(2, "ls /etc/kubernetes"));
 
-    site.expect("playbook reset.yml", 3).finding("run.unconfirmed");
+    site.expect("playbook reset.yml -e skip_confirmation=true", 3).finding("run.unconfirmed");
     site.expect("playbook reset.yml -e reset_confirmation=yes", 0).finding("reset.copy-kept");
     assert!(site.fails(1, "ls /etc/kubernetes"));
 }

@@ -12,7 +12,15 @@ fn findings(site: &Site, line: &str, status: i32) -> Vec<String> {
 fn a_command_line_that_would_not_do_what_it_says_is_refused() {
     let site = Site::with("");
     site.write("own/cluster.yml", "- import_playbook: kubespray/cluster.yml\n- hosts: all\n  tasks: []\n");
+    site.write("own/reset.yml", "- import_playbook: app/empty-cache.yml\n");
+    site.write(
+        "own/remove-node.yml",
+        "- import_playbook: ks/remove-node.yml\n  vars: {reset_nodes: false}\n",
+    );
     for (line, id) in [
+        ("own/reset.yml -e reset_confirmation=yes", "playbook.unknown"),
+        ("own/remove-node.yml -e node=node2", "playbook.unknown"),
+        ("reset.yml -e 'reset_confirmation={{inventory_hostname==\"node1\"}}'", "playbook.input"),
         ("site.yml", "playbook.unknown"),
         ("own/cluster.yml", "playbook.unknown"),
         ("cluster.yml --tags node,metallb", "playbook.tag-unsupported"),
@@ -31,6 +39,8 @@ fn a_command_line_that_would_not_do_what_it_says_is_refused() {
         findings(&site, "reset.yml -e reset_confirmation=no -e skip_confirmation=true", 3),
         ["error run.unconfirmed"]
     );
+    site.write("ansible.cfg", "[tags]\nrun = iptables\n");
+    assert_eq!(findings(&site, "reset.yml -e reset_confirmation=yes", 2), ["error playbook.tag-unsupported"]);
 }
 
 #[test]

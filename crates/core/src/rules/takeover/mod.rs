@@ -12,6 +12,7 @@ use crate::settings::Version;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::kubeadm_leaf_paths;
 use crate::world::kubespray::version;
+use crate::world::survivors::Gone;
 use crate::world::{HostState, World};
 
 pub(super) const NOT_READY: &str = "takeover.not-ready";
@@ -19,7 +20,7 @@ const OLDEST: Version = Version(1, 33, 0);
 
 type Hosts<'a> = Vec<(&'a Host, &'a HostState)>;
 
-pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
+pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Vec<Finding> {
     let hosts: Hosts = world
         .reached(&spec.hosts)
         .filter(|(_, state)| state.kubespray.node || state.kubespray.etcd)
@@ -34,7 +35,7 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
     let mut findings = Vec::new();
     let is_first = hosts.iter().any(|(host, state)| host.is_core() && !state.kubespray.unwritten.is_empty());
     if is_first {
-        findings.extend(other_cluster(spec, world).or_else(|| not_ready(spec, world, limit)));
+        findings.extend(other_cluster(spec, world, gone).or_else(|| not_ready(spec, world, limit)));
         findings.extend(without_proxy(world));
     }
     for (host, state) in hosts.into_iter().filter(|(host, _)| limit.has(host)) {
@@ -104,13 +105,18 @@ fn versions(spec: &Spec, host: &Host, state: &HostState, follows: bool) -> Optio
 }
 
 /// An inventory that lacks a member or a control plane would point the others away from it.
-fn other_cluster(spec: &Spec, world: &World) -> Option<Finding> {
-    let members = world.members.iter().flatten();
+fn other_cluster(spec: &Spec, world: &World, gone: &[Gone]) -> Option<Finding> {
+    let members = world
+        .members
+        .iter()
+        .flatten()
+        .filter(|member| !gone.iter().any(|gone| gone.serves(&member.peer_url)));
     let members =
         members.filter(|member| !spec.etcd_hosts().any(|host| world.peer_url(host) == member.peer_url));
     let nodes = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, node)| {
         !node["metadata"]["labels"][CONTROL_PLANE_ROLE].is_null()
             && !spec.control_planes().any(|host| host.node_name == **name)
+            && !gone.iter().any(|gone| gone.is_node(name, node))
     });
     let stores = world
         .reached(spec.control_planes())

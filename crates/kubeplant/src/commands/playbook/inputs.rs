@@ -9,7 +9,6 @@ use kubeplant_core::spec::{Variables, members};
 use crate::Outcome;
 use crate::project::Project;
 
-#[derive(Default)]
 pub struct Inputs {
     /// Patterns of hosts.
     pub node: Vec<String>,
@@ -35,23 +34,41 @@ pub fn read<T: Setting>(
     })
 }
 
+/// A variable that steers the whole run, and so must be the same for all of its hosts.
+fn agreed<T: Setting + PartialEq>(
+    project: &Project,
+    variables: &Variables,
+    name: &str,
+) -> Outcome<Option<T>> {
+    let mut values =
+        members(&project.inventory).into_iter().map(|host| read::<T>(project, variables, host, name));
+    let first = values.next().transpose()?.flatten();
+    for value in values {
+        if value? != first {
+            let finding = Finding::error("playbook.input", format!("{name} is not the same for all hosts"));
+            return Err(project.output.reject(finding.fix("give it with -e, and choose hosts with --limit")));
+        }
+    }
+    Ok(first)
+}
+
 impl Inputs {
     pub fn read(project: &Project) -> Outcome<Inputs> {
         let systems = BTreeMap::new();
         let variables = &Variables::new(&project.inventory, &systems);
-        let Some(&host) = members(&project.inventory).first() else { return Ok(Inputs::default()) };
-        let flag = |name: &str| read::<bool>(project, variables, host, name);
-        let node = match read::<Option<String>>(project, variables, host, "node")? {
-            Some(pattern) => pattern.iter().flat_map(|pattern| terms(pattern)).collect(),
-            None => Vec::new(),
+        let flag = |name: &str| agreed::<bool>(project, variables, name);
+        let text = |name: &str| agreed::<Option<String>>(project, variables, name).map(Option::flatten);
+        let upgrades_system = |host: &&str| {
+            let set = variables.resolver.get(host, "system_upgrade").ok().flatten();
+            set.is_some_and(|set| bool::parse(&set.value) == Ok(true))
         };
         Ok(Inputs {
-            node,
+            node: text("node")?.as_deref().map(terms).unwrap_or_default(),
             skip_confirmation: flag("skip_confirmation")? == Some(true),
             reset_confirmation: flag("reset_confirmation")?,
             upgrade_cluster_setup: flag("upgrade_cluster_setup")? == Some(true),
-            system_upgrade: flag("system_upgrade").unwrap_or_default() == Some(true),
-            etcd_snapshot: read::<Option<String>>(project, variables, host, "etcd_snapshot")?.flatten(),
+            system_upgrade: members(&project.inventory).iter().any(upgrades_system),
+            etcd_snapshot: text("etcd_snapshot")?,
         })
     }
 }

@@ -8,6 +8,7 @@ use clap::Args;
 use kubeplant_core::Finding;
 use kubeplant_core::plan::{Limit, Selection};
 use kubeplant_core::spec::{CONTROL_PLANE, ETCD, KUBE_NODE};
+use kubeplant_inventory::Config;
 
 use self::inputs::Inputs;
 use self::name::Playbook;
@@ -43,33 +44,43 @@ pub struct PlaybookArgs {
 
 pub async fn run(args: &PlaybookArgs, output: &Output) -> Outcome {
     let playbook = Playbook::named(&args.playbook).map_err(|finding| output.reject(*finding))?;
-    let selection = selection(playbook, args).map_err(|finding| output.reject(*finding))?;
     let mut project = Project::to_change(&args.changing, output)?;
+    let selection = selection(playbook, args, &project.config).map_err(|finding| output.reject(*finding))?;
     (project.course.selection, project.course.shows_plan) = (selection, args.diff);
     if args.syntax_check {
         return apply::check(&project, true).await;
     }
     let inputs = Inputs::read(&project)?;
     // Kubespray asks only before it removes something.
-    let yes = args.changing.yes || inputs.skip_confirmation;
+    let yes = args.changing.yes;
     match playbook {
         Playbook::Facts => {
             output.conclude("There is nothing to do: facts are gathered on every run.");
             Ok(())
         }
-        Playbook::Upgrade => apply::apply(&project, true).await,
+        Playbook::Upgrade => {
+            if !project.course.selection.is_open() {
+                spare_the_system(&mut project, &inputs);
+            }
+            apply::apply(&project, true).await
+        }
         Playbook::Cluster | Playbook::Scale => {
             if playbook == Playbook::Scale {
                 project.limit = workers(&project)?;
             }
-            stay_in_service(&mut project, &inputs);
+            spare_the_system(&mut project, &inputs);
+            project.course.keeps_versions = !inputs.upgrade_cluster_setup;
+            project.course.overrule =
+                Some(|settings| (settings.drain_nodes, settings.system_upgrade) = (false, false));
             apply::apply(&project, true).await
         }
         Playbook::RemoveNode if inputs.node.is_empty() => {
             let finding = Finding::error("playbook.input", "remove-node.yml needs the variable node");
             Err(output.reject(finding.fix("pass -e node=HOST")))
         }
-        Playbook::RemoveNode => remove_node::remove_node(&project, &inputs.node, yes).await,
+        Playbook::RemoveNode => {
+            remove_node::remove_node(&project, &inputs.node, yes || inputs.skip_confirmation).await
+        }
         Playbook::Reset if !inputs.node.is_empty() && project.args.limit.is_none() => {
             let finding =
                 Finding::error("playbook.input", "reset.yml would wipe every host, whatever node says");
@@ -81,31 +92,31 @@ pub async fn run(args: &PlaybookArgs, output: &Output) -> Outcome {
         }
         Playbook::Reset => reset::reset(&project, yes || inputs.reset_confirmation.is_some()).await,
         Playbook::Recover => {
-            stay_in_service(&mut project, &inputs);
+            spare_the_system(&mut project, &inputs);
             recover::run(&mut project, inputs.etcd_snapshot).await
         }
     }
 }
 
-fn selection(playbook: Playbook, args: &PlaybookArgs) -> Result<Selection, Box<Finding>> {
+fn selection(playbook: Playbook, args: &PlaybookArgs, config: &Config) -> Result<Selection, Box<Finding>> {
+    let (tags, skipped) =
+        ([&config.run_tags[..], &args.tags].concat(), [&config.skip_tags[..], &args.skip_tags].concat());
     let has_parts = matches!(playbook, Playbook::Cluster | Playbook::Scale | Playbook::Upgrade);
-    match args.tags.iter().filter(|tag| *tag != "all").chain(&args.skip_tags).next() {
+    match tags.iter().filter(|tag| *tag != "all").chain(&skipped).next() {
         Some(tag) if !has_parts => {
             let message = format!("the tag {tag} is not supported: {} runs only as a whole", args.playbook);
             Err(Finding::error("playbook.tag-unsupported", message).fix("leave it out").into())
         }
-        _ => Selection::from_tags(&args.tags, &args.skip_tags),
+        _ => Selection::from_tags(&tags, &skipped),
     }
 }
 
-/// Only upgrade-cluster.yml drains, reboots or changes a version unasked.
-fn stay_in_service(project: &mut Project, inputs: &Inputs) {
-    project.course.keeps_versions = !inputs.upgrade_cluster_setup;
-    project.course.overrule =
-        Some(|settings| (settings.drain_nodes, settings.system_upgrade) = (false, false));
+/// Only a whole upgrade-cluster.yml upgrades the hosts' packages.
+fn spare_the_system(project: &mut Project, inputs: &Inputs) {
+    project.course.overrule = Some(|settings| settings.system_upgrade = false);
     if inputs.system_upgrade {
-        let note = Finding::note("playbook.variable-unused", "system_upgrade has no effect in this playbook");
-        project.output.finding(note.fix("run upgrade-cluster.yml for it"));
+        let note = Finding::note("playbook.variable-unused", "system_upgrade has no effect in this run");
+        project.output.finding(note.fix("run upgrade-cluster.yml without --tags for it"));
     }
 }
 

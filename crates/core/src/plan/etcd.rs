@@ -53,6 +53,19 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHo
         started.push(running);
     }
     let mut last = After::all(&started);
+    let via = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
+    if let (Some(mut roster), Some((via, _))) = (world.members.clone(), via) {
+        // etcd takes one learner at a time, so one that is there already goes first.
+        joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
+        for (host, state) in joiners {
+            let draft = join(host, state, via, &mut roster, world.now);
+            last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
+        }
+    } else {
+        planner.plan.partial |= !joiners.is_empty();
+    }
+
+    // Only with a lost member replaced can another be spared.
     for (host, state, membership) in &healthy {
         // A version that does not start must not wait on the others' disks for their next reboot.
         let turn = PerHost::from([(host.name.as_str(), After::all([&at(cleared, host), &last]))]);
@@ -60,18 +73,6 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHo
         let (mut draft, interrupts) = member(host, state, membership, installed.acted);
         draft.actions.splice(0..0, planner.etcd_spare(host).filter(|_| interrupts));
         last = planner.add(host, "update etcd", &[&installed, &at(keys, host)], draft);
-    }
-
-    let via = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
-    let (Some(mut roster), Some((via, _))) = (world.members.clone(), via) else {
-        planner.plan.partial |= !joiners.is_empty();
-        return last;
-    };
-    // etcd takes one learner at a time, so one that is there already goes first.
-    joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
-    for (host, state) in joiners {
-        let draft = join(host, state, via, &mut roster, world.now);
-        last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
     }
     last
 }

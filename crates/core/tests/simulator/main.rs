@@ -222,7 +222,7 @@ fn a_wiped_first_host_rejoins_with_the_live_authorities() {
 
 #[test]
 fn a_wiped_worker_and_a_member_with_a_new_disk_rejoin() {
-    let (mut start, spec) = (installed(STACKED), STACKED.spec(""));
+    let (mut start, spec) = (installed(STACKED), STACKED.spec("etcd_log_level: warn"));
     *start.host("node4") = host::Host::new(support::system(4));
     let member = start.host("node2");
     member.files.remove(DATA);

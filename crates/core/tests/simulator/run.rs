@@ -376,9 +376,9 @@ impl Run<'_> {
                 let config = host.text(KUBEADM_CONFIG).unwrap().to_owned();
                 let mut digests = BTreeMap::new();
                 for (name, text) in CONTROL_PLANE.into_iter().zip(manifests(&config)) {
-                    let text = format!(
-                        "image: kube:v{version}\n- --cluster-signing-cert-file={KUBE_CERT_DIR}/ca.crt\n{text}"
-                    );
+                    let signer = format!("- --cluster-signing-cert-file={KUBE_CERT_DIR}/ca.crt\n");
+                    let signer = if name == CONTROL_PLANE[1] { &signer } else { "" };
+                    let text = format!("image: kube:v{version}\n{signer}{text}");
                     host.write(&manifest(name), &text, 0o600, None);
                     digests.insert(name.to_owned(), sha256(&text));
                 }

@@ -2,6 +2,7 @@
 
 use futures_util::future::try_join_all;
 use kubeplant_core::plan::{CORDONED, Drain, Patience};
+use kubeplant_core::world::is_ready;
 use kubeplant_core::{Finding, Severity};
 use serde_json::{Value, json};
 
@@ -62,6 +63,15 @@ impl Job<'_> {
             let first = first.get_or_init(|| pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect());
             pods.retain(|pod| first.contains(&pod["metadata"]["uid"]));
             let mut left = try_join_all(pods.iter().map(dismiss)).await?;
+            // The pods of a node that has just died are never seen to end.
+            if !drain.must_finish
+                && !kube
+                    .get(&format!("/api/v1/nodes/{}", drain.node))
+                    .await?
+                    .is_some_and(|node| is_ready(&node))
+            {
+                return Ok(());
+            }
             left.sort_by_key(|line| line.ends_with("yet to end"));
             left.truncate(8);
             Seen::when(left.is_empty(), left.join("\n"))

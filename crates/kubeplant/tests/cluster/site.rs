@@ -111,7 +111,7 @@ impl Site {
         let run = self.expect("apply --yes", 0);
         let again = self.expect("plan --exit-code", 0);
         // What is left as it runs is told on every run.
-        let standing = ["takeover.left-running", "encryption.setting-overruled"];
+        let standing = ["setting.kept", "takeover.left-running", "encryption.setting-overruled"];
         let news = again.events.iter().filter(|event| !standing.iter().any(|id| event["id"] == *id));
         assert_eq!(news.count(), 1, "{}", again.text);
         run

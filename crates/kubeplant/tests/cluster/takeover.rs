@@ -90,8 +90,8 @@ fn slow_a_cluster_with_kubesprays_layout_is_taken_over_and_grows() {
     site.sh(2, "grep -q 'server: https://192.0.2.12:6443' /etc/kubernetes/admin.conf");
     site.sh(1, &format!("curl -fsk -H 'Authorization: Bearer {token}' https://127.0.0.1:6443/api"));
 
-    // With the setting gone, a new control plane still has to decrypt.
-    site.set("kube_network_plugin: cni");
+    // With the setting off, a new control plane still has to decrypt.
+    site.set("{kube_encrypt_secret_data: false, kube_network_plugin: cni}");
     site.assign(&roles(&[4, 1, 2], &[1, 2, 3], &[3]));
     let network = site.sh(3, "sed 's/10.233.66/10.233.67/' /etc/cni/net.d/20-own.conflist");
     site.sh(

@@ -320,7 +320,7 @@ fn slow_doctor_on_etcd() {
     let site = cluster();
     site.sh(1, "etcdctl.sh member add ghost --learner --peer-urls https://192.0.2.99:2380");
     let finding = site.expect("doctor", 0).finding("etcd.ghost-member").clone();
-    cure(&site, &finding);
+    site.expect(&format!("{} --yes", super::remedy(&finding).strip_prefix("kubeplant ").unwrap()), 0);
     assert_recovers(&site);
 
     site.set("kube_apiserver_node_port_range: 2000-32767");
@@ -330,7 +330,7 @@ fn slow_doctor_on_etcd() {
     let finding = diagnosis(&site, "net.nodeport-shadow", &["node1", "node2", "node3"]);
     assert_says(&finding, &["default/shadow"]);
     site.sh(1, super::remedy(&finding));
-    site.set("etcd_quota_backend_bytes: 16000000");
+    site.set("{etcd_quota_backend_bytes: 16000000, kube_apiserver_node_port_range: 30000-32767}");
     site.apply();
     assert_recovers(&site);
 

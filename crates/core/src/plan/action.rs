@@ -289,6 +289,8 @@ pub enum Gate {
     /// Its kube-proxy has written its rules.
     Proxy,
     Dns,
+    /// No pod of CoreDNS is left on one of these Nodes, unless that is alive. The wait itself replaces such pods.
+    DnsLeft(Vec<String>),
 }
 
 /// Starts a pause pod on each host, probes between them, and removes them again.

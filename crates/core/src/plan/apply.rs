@@ -90,7 +90,7 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
         planner.of(Part::ControlPlane, |planner| renewal_timer::run(planner, &api_up));
         planner.of(Part::Closing, |planner| {
             remove::welcome_back(planner, api, anchor);
-            restore::await_nodes(planner);
+            restore::await_nodes(planner, anchor);
             prove(planner);
             restore::close(planner);
             planner.of(Part::Client, |planner| client::run(planner, anchor));

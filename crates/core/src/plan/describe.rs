@@ -141,6 +141,7 @@ impl Gate {
             Gate::KubeletCertificate => "the kubelet has a certificate of its own",
             Gate::NodeReady => "the node is ready",
             Gate::Proxy => "kube-proxy has written its rules",
+            Gate::DnsLeft(_) => "CoreDNS has left the nodes that are gone",
             Gate::Dns => "CoreDNS is available",
         }
     }

@@ -285,7 +285,7 @@ fn place(planner: &mut Planner, limit: &Limit, seed: &Host, snapshot: Option<&Sn
 }
 
 /// For `apply`. A restored Node says what was true at the backup, so only a pod that runs shows that its host is back.
-pub(super) fn await_nodes(planner: &mut Planner) {
+pub(super) fn await_nodes(planner: &mut Planner, anchor: &Host) {
     if planner.selected(&planner.spec.hosts).iter().any(|(_, state)| state.has(RESTORE_RECORD)) {
         let started = planner.everything();
         for (host, _) in planner.selected(planner.spec.nodes()) {
@@ -296,6 +296,19 @@ pub(super) fn await_nodes(planner: &mut Planner) {
                 [Gate::Proxy, Gate::NodeReady].map(Action::Wait),
             );
         }
+        // Kubernetes would leave the pods of a node that is gone there for five minutes.
+        let (spec, world) = (planner.spec, planner.world);
+        let nodes = world.api.iter().flat_map(|api| api.nodes.keys());
+        let absent =
+            nodes.filter(|name| !world.reached(spec.nodes()).any(|(host, _)| host.node_name == **name));
+        let absent: Vec<String> = absent.cloned().collect();
+        let wait = (!absent.is_empty()).then_some(Action::Wait(Gate::DnsLeft(absent)));
+        planner.add(
+            anchor,
+            "move CoreDNS off the nodes that are gone",
+            &[&planner.everything()],
+            Vec::from_iter(wait),
+        );
     }
 }
 

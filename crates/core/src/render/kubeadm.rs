@@ -106,6 +106,8 @@ pub fn cluster(spec: &Spec) -> Value {
         ("request-timeout", c.kube_apiserver_request_timeout.to_string()),
         ("runtime-config", joined(&c.kube_api_runtime_config)),
         ("service-node-port-range", c.kube_apiserver_node_port_range.to_string()),
+        // Otherwise its watches keep a stopping API server alive until the kubelet kills it, 30 s later.
+        ("shutdown-watch-termination-grace-period", "3s".to_owned()),
     ];
     let node_prefix = spec.inherited.allocates_ranges.then(|| c.kube_network_node_prefix.to_string());
     let controller_manager = [

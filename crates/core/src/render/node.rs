@@ -74,7 +74,7 @@ impl NodeWish {
         let (given, before) =
             (self.given(), node["metadata"]["annotations"][GIVEN].as_str().unwrap_or_default());
         for key in before.split_whitespace().filter_map(|word| word.strip_prefix("label:")) {
-            if !self.labels.0.contains_key(key) && !(self.control_plane && key == CONTROL_PLANE_ROLE) {
+            if !(self.labels.0.contains_key(key) || (self.control_plane && key == CONTROL_PLANE_ROLE)) {
                 patch["metadata"]["labels"][key] = Value::Null;
             }
         }

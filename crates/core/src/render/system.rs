@@ -109,6 +109,22 @@ pub fn fstab_without_swap(fstab: &str) -> String {
         .collect()
 }
 
+pub fn timer(description: &str, calendar: &str) -> String {
+    format!(
+        "{HEADER}[Unit]
+Description={description}
+
+[Timer]
+OnCalendar={calendar}
+AccuracySec=1s
+Persistent=true
+
+[Install]
+WantedBy=timers.target
+"
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,20 +157,4 @@ mod tests {
         assert_eq!(after, fstab.replace("/swapfile", "# turned off by kubeplant: /swapfile"));
         assert_eq!(fstab_without_swap(&after), after);
     }
-}
-
-pub fn timer(description: &str, calendar: &str) -> String {
-    format!(
-        "{HEADER}[Unit]
-Description={description}
-
-[Timer]
-OnCalendar={calendar}
-AccuracySec=1s
-Persistent=true
-
-[Install]
-WantedBy=timers.target
-"
-    )
 }

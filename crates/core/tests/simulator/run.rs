@@ -471,7 +471,7 @@ impl Run<'_> {
         let (cluster, host) = (&*self.cluster, &self.cluster.hosts[name]);
         let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
         match gate {
-            Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
+            Gate::DnsLeft(_) | Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
             Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
             Gate::Etcd => cluster.etcd_serves(name),
             Gate::EtcdSpare { others, needed } => {

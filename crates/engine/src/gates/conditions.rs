@@ -33,6 +33,7 @@ impl Job<'_> {
             Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
             Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and("nginx-proxy"),
             Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped => Watch::nothing().for_seconds(30),
+            Gate::DnsLeft(_) => Watch::node(self.host),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
             | Gate::Registered
@@ -115,6 +116,7 @@ impl Job<'_> {
                 )
             }
             Gate::Proxy => self.proxy_has_rules().await,
+            Gate::DnsLeft(nodes) => self.dns_has_left(nodes).await,
             Gate::Dns => self.dns_is_available(began).await,
         }
     }

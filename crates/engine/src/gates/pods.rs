@@ -13,6 +13,7 @@ use crate::execute::Job;
 use crate::failure::Result;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 /// The reasons for which a container waits and will go on waiting.
 const STUCK: [&str; 5] = [
     "CrashLoopBackOff",
@@ -90,6 +91,28 @@ impl Job<'_> {
             format!("the pod {name} cannot start on {}", text(&pod["spec"]["nodeName"])),
         );
         Seen::Fatal(finding.with("saw", text(&event["message"])).into())
+    }
+
+    /// A restored Node says that it is ready until its lease has been missed, and takes new pods until then.
+    pub(super) async fn dns_has_left(&self, nodes: &[String]) -> Result<(), Seen> {
+        let (kube, began) = (self.kube().await?, crate::timestamp(self.began_ns() / 1_000_000_000));
+        let mut pods = kube.list(&format!("{PODS}?labelSelector=k8s-app%3Dkube-dns")).await?;
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        for pod in &pods {
+            let node = text(&pod["spec"]["nodeName"]);
+            if !nodes.iter().any(|name| name == node) {
+                continue;
+            }
+            let lease = kube.get(&format!("{LEASES}/{node}")).await?.unwrap_or_default();
+            if text(&lease["spec"]["renewTime"]) > &*began {
+                continue;
+            }
+            if !kube.get(&format!("/api/v1/nodes/{node}")).await?.is_some_and(|node| is_ready(&node)) {
+                kube.delete(&format!("{PODS}/{}", text(&pod["metadata"]["name"])), None).await?;
+            }
+            return Err(Seen::NotYet(format!("a pod is on {node}, which has not been heard from")));
+        }
+        Ok(())
     }
 
     pub(super) async fn dns_is_available(&self, began: Instant) -> Result<(), Seen> {

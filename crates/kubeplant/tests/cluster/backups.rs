@@ -100,7 +100,9 @@ fn slow_an_encrypted_backup_is_restored_on_blank_hosts() {
         1,
         "systemctl stop kubelet containerd; systemctl kill -s KILL kubepods.slice; rm -r /var/lib/kubeplant",
     );
-    site.expect(&format!("etcd backup {backup} -r {} -T 2 -e kube_version=v1.26.5", identity.to_public()), 0);
+    let old =
+        "kube_version=v1.26.5 kubeadm_binary_checksum= kubelet_binary_checksum= kubectl_binary_checksum=";
+    site.expect(&format!("etcd backup {backup} -r {} -T 2 -e '{old}'", identity.to_public()), 0);
     assert!(std::fs::read(&backup).unwrap().starts_with(b"age-encryption.org/v1"));
     assert!(site.fails(1, "ls /var/lib/kubeplant || ls /var/backups/.kubeplant-staging"));
     site.lab.host(1).stop().unwrap();

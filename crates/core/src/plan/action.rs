@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Drain, Reissue, Stage};
+use super::{Drain, Gate, Reissue, Stage};
 use crate::Finding;
 use crate::render::node::NodeWish;
-use crate::settings::{Cipher, EncryptionKey, Resources, Version};
+use crate::settings::{Cipher, EncryptionKey, Resources};
 use crate::spec::Artifact;
 use crate::world::backup::Secret;
 use crate::world::credentials::Credential;
@@ -251,46 +251,6 @@ pub enum MemberChange {
     /// Waits until the learner has caught up.
     Promote,
     Remove,
-}
-
-/// A named condition on the step's host.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gate {
-    /// A copy of these paths fits into the directory for backups.
-    Room(Vec<String>),
-    Runtime,
-    /// Its member serves a read that needs quorum.
-    Etcd,
-    /// At least `needed` of the members on `others` are healthy, so that this one may go down.
-    EtcdSpare {
-        others: Vec<String>,
-        needed: usize,
-    },
-    /// Its three static pods run as their manifests now are, and its API server is ready.
-    ControlPlane,
-    /// Nothing listens on the API server's port.
-    ApiStopped,
-    Kubelet,
-    /// Its kubelet, which has just started, does not exit again.
-    KubeletStays,
-    /// Its local balancer runs as its manifest now is.
-    Balancer,
-    Registered,
-    /// Its kubelet has the certificate that it renews by itself.
-    KubeletCertificate,
-    NodeReady,
-    /// Its Node is ready, and reports this version.
-    NodeRuns(Version),
-    /// No volume is attached to this Node.
-    Detached {
-        node: String,
-        seconds: u64,
-    },
-    /// Its kube-proxy has written its rules.
-    Proxy,
-    Dns,
-    /// No pod of CoreDNS is left on one of these Nodes, unless that is alive. The wait itself replaces such pods.
-    DnsLeft(Vec<String>),
 }
 
 /// Starts a pause pod on each host, probes between them, and removes them again.

@@ -1,6 +1,6 @@
 //! Actions in words, for `plan`. No secret gets into them.
 
-use super::{Action, Content, File, Gate, MemberChange, Verb};
+use super::{Action, Content, File, MemberChange, Verb};
 use crate::render::containerd::holds_login;
 
 /// A URL without the login and the query that it may hold.
@@ -119,30 +119,6 @@ impl Verb {
             Verb::Stop => "stop",
             Verb::Disable => "disable",
             Verb::Mask => "mask",
-        }
-    }
-}
-
-impl Gate {
-    pub fn condition(&self) -> &'static str {
-        match self {
-            Gate::Room(_) => "there is room for a copy",
-            Gate::Runtime => "containerd answers",
-            Gate::Etcd => "etcd serves reads with quorum",
-            Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
-            Gate::ControlPlane => "the control plane runs and its API server is ready",
-            Gate::ApiStopped => "the API server has stopped",
-            Gate::Kubelet => "the kubelet listens",
-            Gate::KubeletStays => "the kubelet stays up",
-            Gate::Balancer => "the local balancer listens",
-            Gate::NodeRuns(_) => "the node is ready with the wanted version",
-            Gate::Detached { .. } => "the node's volumes are detached",
-            Gate::Registered => "the node is registered",
-            Gate::KubeletCertificate => "the kubelet has a certificate of its own",
-            Gate::NodeReady => "the node is ready",
-            Gate::Proxy => "kube-proxy has written its rules",
-            Gate::DnsLeft(_) => "CoreDNS has left the nodes that are gone",
-            Gate::Dns => "CoreDNS is available",
         }
     }
 }

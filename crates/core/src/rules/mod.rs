@@ -1,6 +1,7 @@
 //! Rules: functions from the spec and the facts to findings. `check`, the gates and `doctor` share them.
 
 mod addresses;
+mod backup;
 pub mod book;
 mod clocks;
 mod disks;
@@ -26,12 +27,13 @@ mod upgrade;
 mod verdict;
 mod waivers;
 
+pub use backup::before_backup;
 pub use doctor::{diagnose, drift, explain_failure, may_have_cause};
 pub use features::{may_be_running, unless_running};
 pub use health::health;
 pub use logs::name_cause;
 pub use quorum::before_defragment;
-pub use restore::{MAJORITY_WHOLE, before_backup, before_recover, before_restore};
+pub use restore::{MAJORITY_WHOLE, before_recover, before_restore};
 pub use rotation::{before_renewal, before_rotation};
 pub use scale::before_removal;
 

@@ -100,7 +100,7 @@ pub fn objects(spec: &Spec, world: &World) -> Vec<Value> {
             "spec": {
                 "replicas": spec.cluster.coredns_replicas,
                 "selector": {"matchLabels": {"k8s-app": "kube-dns"}},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": strategy(spec)},
+                "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
                 "template": {
                     "metadata": {"labels": {"k8s-app": "kube-dns"}, "annotations": {"checksum/config": crate::sha256(&corefile)}},
                     "spec": pod(spec, ports("containerPort")),
@@ -116,14 +116,14 @@ fn is_spread(spec: &Spec) -> bool {
     replicas > 1 && spec.nodes().filter(|host| host.own.node_taints.is_empty()).count() >= replicas
 }
 
-fn strategy(spec: &Spec) -> Value {
-    // Spread replicas may leave no node for one more.
-    json!({"maxUnavailable": u8::from(is_spread(spec)), "maxSurge": 1})
-}
-
 fn pod(spec: &Spec, ports: Value) -> Value {
     let c = &spec.cluster;
-    let apart = json!({"labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}}, "topologyKey": "kubernetes.io/hostname"});
+    // Only pods of one revision keep apart, or the old ones could leave a new one no node.
+    let apart = json!({
+        "labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
+        "matchLabelKeys": ["pod-template-hash"],
+        "topologyKey": "kubernetes.io/hostname",
+    });
     let anti_affinity = match is_spread(spec) {
         true => json!({"requiredDuringSchedulingIgnoredDuringExecution": [apart]}),
         false => {

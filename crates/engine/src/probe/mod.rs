@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
 use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach};
-use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Request, Response};
+use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Query, Request, Response};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::watch;
 
@@ -147,13 +147,20 @@ impl<'a> Station<'a> {
         };
         let answers =
             listening || world.hosts.get(&path.to).is_some_and(|state| state.accepts(to.host, path.port));
+        // A component that keeps crashing may have listened only for a moment.
+        let still_answers = async || {
+            let survey = to.remote.survey(Query { ports: [path.port].into(), ..Query::default() });
+            listening || !survey.await.is_ok_and(|survey| survey.listeners.is_empty())
+        };
+        let is_refused = attempt.as_ref().is_err_and(|error| error.message.ends_with("connection refused"));
+        let is_stopped = is_refused && !(answers && still_answers().await);
         match attempt {
             Ok(_) if listening && path.purpose != Purpose::Tunnel => Some(self.exchange(address, size).await),
             Ok(_) => Some(Reach::Open(None)),
             Err(error) if error.kind == ErrorKind::TimedOut => Some(Reach::Dropped),
             Err(error) if error.kind == ErrorKind::Disconnected => None,
             // That is how a host answers for a component that is stopped.
-            Err(error) if !answers && error.message.ends_with("connection refused") => None,
+            Err(_) if is_stopped => None,
             Err(error) => {
                 Some(Reach::Rejected(error.message.rsplit(": ").next().unwrap_or_default().to_owned()))
             }

@@ -170,7 +170,12 @@ impl<'a> Project<'a> {
         let (spec, mut findings) = variables.spec();
         // A live cluster passes through an even number of members as it grows and shrinks.
         let is_even = |finding: &Finding| finding.id == "inventory.etcd-even";
-        let is_sound = findings.clone().into_iter().all(|finding| !finding.is_error() || is_even(&finding));
+        let may_pass = |finding: Finding| {
+            is_even(&finding)
+                || rules::may_be_running(&finding)
+                || !rules::waive(finding, &self.args.ignore).is_error()
+        };
+        let is_sound = findings.clone().into_iter().all(may_pass);
         if matches!(seen, Seen::NothingYet) && is_sound {
             findings.retain(|finding| !is_even(finding));
         } else if !pasts.is_empty() {

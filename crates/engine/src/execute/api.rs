@@ -1,5 +1,6 @@
 //! Changes objects in the API.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use kubeplant_core::plan::Gate;
@@ -61,19 +62,21 @@ impl Job<'_> {
 
     /// A node that is down keeps its old pod, which must neither use up the rollout's allowance nor be waited for.
     pub(super) async fn roll_proxy(&self, digest: &str) -> Result {
-        let (_, down) = self.request(Self::ready_nodes).await?;
-        let spec = json!({
-            "updateStrategy": {"rollingUpdate": {"maxUnavailable": down + 1}},
-            "template": {"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}},
-        });
-        self.patch(PROXY, json!({"spec": spec})).await?;
+        let template = json!({"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}});
+        self.patch(PROXY, json!({"spec": {"template": template}})).await?;
+        let allowed = Cell::new(0);
         let kube = self.kube().await?;
         let rolled = async || {
             let is_new = |pod: &Value| pod["metadata"]["annotations"][DIGEST_ANNOTATION] == digest;
             let pods = self.no_pod_fails("k8s-app=kube-proxy", is_new).await?;
             let served: HashSet<&Value> =
                 pods.iter().filter(|pod| is_ready(pod)).map(|pod| &pod["spec"]["nodeName"]).collect();
-            let (ready, _) = Self::ready_nodes(kube).await?;
+            let (ready, down) = Self::ready_nodes(kube).await?;
+            if allowed.get() != down + 1 {
+                let strategy = json!({"rollingUpdate": {"maxUnavailable": down + 1}});
+                kube.merge_patch(PROXY, &json!({"spec": {"updateStrategy": strategy}})).await?;
+                allowed.set(down + 1);
+            }
             let updated = ready.iter().filter(|name| served.contains(name)).count();
             Seen::when(updated == ready.len(), format!("{updated} of {} are new", ready.len()))
         };

@@ -1,7 +1,7 @@
 //! A plan, with diffs. Hosts with the same step share its lines.
 
 use console::style;
-use kubeplant_core::layout::STATE_DIR;
+use kubeplant_core::layout::{FIREWALL_SCRIPT, STATE_DIR};
 use kubeplant_core::plan::{Action, Content, Plan, Step};
 use kubeplant_core::render::HEADER;
 use serde_json::json;
@@ -81,7 +81,7 @@ impl Output {
     fn diff(&self, action: &Action, new_files: bool) -> Option<String> {
         let Action::Write(file) = action else { return None };
         let is_shown = file.before.is_some() || if file.replaces { self.verbose } else { new_files };
-        let is_record = file.path.starts_with(STATE_DIR) && file.path.ends_with(".json");
+        let is_record = file.path.starts_with(STATE_DIR) && file.path != FIREWALL_SCRIPT;
         if !matches!(file.content, Content::Text(_)) || !is_shown || (is_record && !self.verbose) {
             return None;
         }

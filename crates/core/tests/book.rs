@@ -29,7 +29,9 @@ fn every_id_has_a_page_and_every_page_a_use() {
         word.split_once('.').is_some_and(|(family, name)| {
             let is_name = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
                 && name.ends_with(char::is_alphanumeric);
-            families.contains(family) && is_name && !["local", "env", "service", "partial"].contains(&name)
+            families.contains(family)
+                && is_name
+                && !["local", "env", "service", "partial", "sh"].contains(&name)
         })
     };
     let used: BTreeSet<&str> = text.split('"').filter(is_id).collect();

@@ -17,7 +17,7 @@ use crate::kubespray::{KEYS, PLUGIN, built};
 use crate::support::Roles;
 use crate::takeover::inventory;
 use crate::{
-    APART, ONE, STACKED, Watch, apply, errors, installed, interrupting, limit, reset, stays_available,
+    APART, ONE, STACKED, Watch, apply, errors, installed, interrupting_often, limit, reset, stays_available,
 };
 
 const FIVE: Roles = Roles { control_plane: &[1, 2], etcd: &[1, 2, 3, 4, 5], nodes: &[] };
@@ -180,7 +180,7 @@ fn a_restore_on_the_same_hosts_survives_every_interruption() {
     for roles in [ONE, STACKED] {
         let (start, spec) = (live(roles), roles.spec(""));
         let backup = backup_of(&start, &spec);
-        interrupting(&start, is_safe(&start), |cluster, seed, watch| {
+        interrupting_often(&start, is_safe(&start), |cluster, seed, watch| {
             restore(cluster, &spec, &backup, seed, watch)
         });
     }
@@ -191,7 +191,7 @@ fn a_restore_on_blank_hosts_survives_every_interruption_and_brings_the_keys() {
     let (lost, spec) = (live(APART), APART.spec(""));
     let (start, backup) =
         (blank(&lost), Backup { encryption: Some("keys".to_owned().into()), ..backup_of(&lost, &spec) });
-    interrupting(&start, is_safe(&start), |cluster, seed, watch| {
+    interrupting_often(&start, is_safe(&start), |cluster, seed, watch| {
         restore(cluster, &spec, &backup, seed, watch);
         assert_eq!(backup_of(cluster, &spec).roots, backup.roots);
         assert_eq!(cluster.hosts["node1"].text(ENCRYPTION_CONFIG), Some("keys"));
@@ -259,7 +259,7 @@ fn a_restore_keeps_the_encryption_keys_that_it_replaces() {
     let promise = |cluster: &Cluster| {
         assert!(cluster.hosts["node1"].files.values().any(|file| file.text.as_deref() == Some("new keys")))
     };
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         restore(cluster, &spec, &backup, seed, watch);
         assert_eq!(cluster.hosts["node1"].text(ENCRYPTION_CONFIG), Some("old keys"));
     });
@@ -317,7 +317,7 @@ fn lost_quorum() -> Cluster {
 fn a_lost_quorum_comes_back_from_the_best_survivor_after_every_interruption() {
     let (start, spec) = (lost_quorum(), FIVE.spec(""));
     assert_eq!(before_recover(&start, &spec, &[]), ["restore.host-unreached"]);
-    interrupting(&start, is_safe(&start), |cluster, seed, watch| {
+    interrupting_often(&start, is_safe(&start), |cluster, seed, watch| {
         recover(cluster, &spec, seed, watch);
         let (content, revision) = served(cluster);
         assert!(content == "live" && revision > 9);
@@ -351,7 +351,7 @@ fn lost_members_are_replaced_with_the_api_available() {
         stays_available(cluster);
         is_safe(&start)(cluster);
     };
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         recover(cluster, &spec, seed, watch);
         assert_eq!(served(cluster), ("live", 9));
     });
@@ -362,7 +362,7 @@ fn a_majority_that_was_only_stopped_is_started_and_not_rebuilt() {
     let (mut start, spec) = (live(STACKED), STACKED.spec(""));
     stop_member(&mut start, "node1", Some(DAMAGED));
     stop_member(&mut start, "node2", Some(LIVE));
-    interrupting(&start, is_safe(&start), |cluster, seed, watch| {
+    interrupting_often(&start, is_safe(&start), |cluster, seed, watch| {
         recover(cluster, &spec, seed, watch);
         assert_eq!(served(cluster), ("live", 9));
     });
@@ -417,7 +417,7 @@ fn the_timer_comes_and_goes_and_its_backups_stay() {
         cluster.hosts.values().filter(|host| host.life(BACKUP_TIMER) == Life::Running).count()
     };
     let promise = |cluster: &Cluster| assert!(cluster.hosts["node2"].has(FILE));
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         apply(cluster, &spec, seed, watch);
         assert_eq!(timers(cluster), 3);
     });
@@ -427,7 +427,7 @@ fn the_timer_comes_and_goes_and_its_backups_stay() {
         assert_eq!(timers(cluster), 0);
         assert!(!cluster.hosts["node2"].files.keys().any(|path| path.contains("kubeplant-etcd-backup")));
     };
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         apply(cluster, &APART.spec(""), seed, watch);
         is_gone(cluster);
     });
@@ -455,7 +455,7 @@ fn slow_kubesprays_cluster_is_restored_and_recovered_without_a_takeover() {
         is_safe(&start)(cluster);
         assert!(!cluster.hosts.values().any(founds));
     };
-    interrupting(&start, promise, |cluster, seed, watch| restore(cluster, &spec, &backup, seed, watch));
+    interrupting_often(&start, promise, |cluster, seed, watch| restore(cluster, &spec, &backup, seed, watch));
 
     let mut elsewhere = blank(&start);
     elsewhere.hosts.values_mut().for_each(|host| host.write(PLUGIN, "{}", 0o644, None));

@@ -10,7 +10,7 @@ use kubeplant_core::world::credentials::{AUTHORITIES, Credential, certificate_pa
 
 use crate::cluster::{Cluster, field};
 use crate::deaths::with_a_death_at_every_step;
-use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting, run, stays_available};
+use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting_often, run, stays_available};
 
 /// Every certificate comes from an authority that every host trusts, in its files and in its running etcd.
 fn all_can_talk(cluster: &Cluster, spec: &Spec) {
@@ -76,7 +76,7 @@ fn slow_a_rotation_never_parts_two_hosts() {
             assert_eq!(is_kept, host.has(ETCD_ENV));
         }
     };
-    interrupting(&start, |cluster| all_can_talk(cluster, &spec), rotate);
+    interrupting_often(&start, |cluster| all_can_talk(cluster, &spec), rotate);
     let meanwhile = |cluster: &Cluster| (spec.clone(), rotation(cluster, &spec, 999));
     with_a_death_at_every_step(&start, &["node1", "node4", "node3"], meanwhile, rotate);
 
@@ -109,7 +109,7 @@ fn a_renewal_replaces_every_certificate_with_the_api_available() {
             }
         }
     };
-    interrupting(&start, |cluster| all_can_talk(cluster, &spec), renew);
+    interrupting_often(&start, |cluster| all_can_talk(cluster, &spec), renew);
     with_a_death_at_every_step(
         &start,
         &["node1", "node2"],

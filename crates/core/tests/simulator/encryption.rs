@@ -9,7 +9,7 @@ use kubeplant_core::spec::Spec;
 
 use crate::cluster::Cluster;
 use crate::support::Roles;
-use crate::{ONE, STACKED, apply, errors, installed, interrupting, limit, stays_available};
+use crate::{ONE, STACKED, apply, errors, installed, interrupting_often, limit, stays_available};
 
 const ON: &str = "kube_encrypt_secret_data: true";
 
@@ -51,7 +51,7 @@ fn refusals(cluster: &Cluster, spec: &Spec, limit: &Limit) -> Vec<&'static str> 
 fn a_new_cluster_has_one_key() {
     let roles = Roles { control_plane: &[1, 2], etcd: &[1], nodes: &[] };
     let spec = roles.spec(ON);
-    interrupting(&Cluster::blank(roles.hosts()), all_can_read, |cluster, seed, watch| {
+    interrupting_often(&Cluster::blank(roles.hosts()), all_can_read, |cluster, seed, watch| {
         apply(cluster, &spec, seed, watch);
         assert_eq!(in_use(cluster), [Some(ENCRYPTION_CONFIG); 2]);
     });
@@ -64,7 +64,7 @@ fn a_live_cluster_decrypts_everywhere_before_it_encrypts() {
         stays_available(cluster);
         all_can_read(cluster);
     };
-    interrupting(&installed(STACKED), promise, |cluster, seed, watch| {
+    interrupting_often(&installed(STACKED), promise, |cluster, seed, watch| {
         apply(cluster, &spec, seed, watch);
         assert_eq!(in_use(cluster), [Some(ENCRYPTION_CONFIG); 3]);
         assert!(!cluster.hosts.values().any(|host| host.has(DECRYPTION_CONFIG)));

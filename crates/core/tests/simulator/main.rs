@@ -118,13 +118,36 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
 
 /// Runs `operation` once, and again from the state after each of its actions. `promise` must hold throughout.
 fn interrupting(start: &Cluster, promise: impl Fn(&Cluster), operation: impl Fn(&mut Cluster, u64, Watch)) {
+    interrupting_at(1, start, promise, operation);
+}
+
+/// The same for the many long operations: after every action with `scripts/test --all`, and else after every fifth.
+fn interrupting_often(
+    start: &Cluster,
+    promise: impl Fn(&Cluster),
+    operation: impl Fn(&mut Cluster, u64, Watch),
+) {
+    interrupting_at(
+        if std::env::var_os("KUBEPLANT_TEST_ALL").is_some() { 1 } else { 5 },
+        start,
+        promise,
+        operation,
+    );
+}
+
+fn interrupting_at(
+    every: usize,
+    start: &Cluster,
+    promise: impl Fn(&Cluster),
+    operation: impl Fn(&mut Cluster, u64, Watch),
+) {
     let mut states = Vec::new();
     operation(&mut start.clone(), 0, &mut |cluster| {
         promise(cluster);
         states.push(cluster.clone());
     });
     assert!(states.len() > 5);
-    for (index, mut state) in states.into_iter().enumerate() {
+    for (index, mut state) in states.into_iter().enumerate().step_by(every) {
         operation(&mut state, index as u64 + 1, &mut |cluster| promise(cluster));
     }
 }

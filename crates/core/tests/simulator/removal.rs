@@ -8,7 +8,7 @@ use kubeplant_core::spec::Spec;
 use crate::cluster::{Cluster, DATA};
 use crate::deaths::with_a_death_at_every_step;
 use crate::support::Roles;
-use crate::{STACKED, Watch, apply, errors, installed, interrupting, run, stays_available};
+use crate::{STACKED, Watch, apply, errors, installed, interrupting_often, run, stays_available};
 
 const DEAD: &str = "{reset_nodes: false, allow_ungraceful_removal: true}";
 const REST: Roles = Roles { control_plane: &[2, 3], etcd: &[2, 3], nodes: &[3, 4] };
@@ -50,7 +50,7 @@ fn the_first_control_plane_leaves_with_a_copy_and_is_announced_when_it_returns()
         assert_eq!((cluster.members.len(), cluster.api.nodes.len()), (2, 3));
         assert!(!cluster.hosts["node1"].has(KUBE_DIR));
     };
-    interrupting(&start, promise, operation);
+    interrupting_often(&start, promise, operation);
     let meanwhile =
         |cluster: &Cluster| (spec.clone(), Vec::from_iter(planned(cluster, &spec, &["node1"], 999)));
     with_a_death_at_every_step(&start, &["node2", "node3", "node4"], meanwhile, operation);

@@ -11,7 +11,7 @@ use crate::encryption::{in_use, keys};
 use crate::host::{Host, Life};
 use crate::kubespray::{CERTIFICATE_KEY, DEFAULTS, KEYS, PLUGIN, append, built, built_with};
 use crate::support::{self, Roles};
-use crate::{APART, STACKED, apply, errors, interrupting, limit, stays_available};
+use crate::{APART, STACKED, apply, errors, interrupting_often, limit, stays_available};
 
 /// The inventory that Kubespray ran with. `more` is YAML lines for other variables than its defaults.
 pub fn inventory(roles: Roles, more: &str) -> Spec {
@@ -52,7 +52,7 @@ fn takes_over(roles: Roles, promise: impl Fn(&Cluster)) {
         assert!(cluster.has_quorum() && cluster.members == start.members && precious(cluster) == before);
         assert!(in_use(cluster).iter().all(|file| *file == Some(ENCRYPTION_CONFIG)));
     };
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         assert_eq!(errors(rules::unless_running(&spec, &cluster.observe(&spec))), []);
         apply(cluster, &spec, seed, watch);
         for host in spec.nodes().map(|host| &cluster.hosts[&host.name]) {

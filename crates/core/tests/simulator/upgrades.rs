@@ -10,7 +10,7 @@ use kubeplant_core::world::disruption::Blocked;
 use crate::cluster::Cluster;
 use crate::deaths::{applying, settle, with_a_death_at_every_step};
 use crate::support::Roles;
-use crate::{STACKED, apply, apply_within, errors, interrupting, limit, run, stays_available};
+use crate::{STACKED, apply, apply_within, errors, interrupting_often, limit, run, stays_available};
 
 const OLD: &str = "kube_version: 1.34.3";
 const NEW: &str = "kube_version: 1.35.4";
@@ -63,7 +63,7 @@ fn an_upgrade_saves_etcd_first_and_takes_one_drained_node_at_a_time() {
             );
         }
     };
-    interrupting(&start, promise, |cluster, seed, watch| {
+    interrupting_often(&start, promise, |cluster, seed, watch| {
         apply(cluster, &spec, seed, watch);
         assert_eq!(cordoned(cluster), 0);
         assert!(cluster.hosts.values().all(|host| host.kubelet_version == Some(spec.cluster.kube_version)));
@@ -203,7 +203,7 @@ fn slow_maintenance_reboots_each_drained_host_in_turn() {
             cluster.hosts.iter().all(|(name, host)| !host.has(REBOOT_DUE) || cluster.drained.contains(name))
         );
     };
-    interrupting(&start, promise, maintain);
+    interrupting_often(&start, promise, maintain);
     with_a_death_at_every_step(&start, &ALL, |cluster| applying(cluster, &spec), maintain);
 }
 

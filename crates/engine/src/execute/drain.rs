@@ -13,6 +13,11 @@ use crate::gates::{Seen, TIMED_OUT, Watch};
 use crate::pods::{full_name, movable};
 use crate::{now, timestamp};
 
+const CONTROLLERS_LEASE: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
+/// What a new leader needs to fill its caches.
+const WARM_UP_SECONDS: i64 = 6;
+
 impl Job<'_> {
     /// The mark and the note that it is kubeplant's change together.
     pub(super) async fn cordon(&self, node: &str, on: bool) -> Result {
@@ -22,6 +27,7 @@ impl Job<'_> {
     }
 
     pub(super) async fn drain(&self, drain: &Drain) -> Result {
+        self.await_controllers().await?;
         let mut result = self.empty(drain, drain.evict, true).await;
         if let Some(patience) =
             drain.delete.filter(|_| result.as_ref().is_err_and(|failure| failure.0.id == TIMED_OUT))
@@ -44,6 +50,26 @@ impl Job<'_> {
         }
         self.report(Event::Finding(finding.at_most(Severity::Warning)));
         Ok(())
+    }
+
+    /// For some 15 s after their leader has restarted, no controller would take an evicted pod out of its Services.
+    /// Should they not come back, the drain's own wait tells what is stuck.
+    async fn await_controllers(&self) -> Result {
+        let (kube, first) = (self.kube().await?, std::cell::OnceCell::<Value>::new());
+        let is_led = async || {
+            let Some(lease) = kube.get(CONTROLLERS_LEASE).await? else { return Ok(()) };
+            let (renewed, acquired) = (&lease["spec"]["renewTime"], lease["spec"]["acquireTime"].as_str());
+            Seen::when(first.get_or_init(|| renewed.clone()) != renewed, "their lease has not been renewed")?;
+            let host_time = self.began_ns() / 1_000_000_000 + now() - self.run.world.now;
+            Seen::when(
+                acquired < Some(&timestamp(host_time - WARM_UP_SECONDS)),
+                "their leader has only just begun",
+            )
+        };
+        match self.until("the controllers have a leader", Watch::nothing().for_seconds(45), is_led).await {
+            Err(failure) if failure.0.id == TIMED_OUT => Ok(()),
+            result => result,
+        }
     }
 
     async fn empty(&self, drain: &Drain, patience: Patience, evicts: bool) -> Result {

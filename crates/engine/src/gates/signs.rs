@@ -90,7 +90,7 @@ pub fn latest<'c>(containers: &'c [Container], name: &str) -> Option<&'c Contain
 
 impl Job<'_> {
     /// When this run first saw the host, by the host's clock.
-    pub(super) fn began_ns(&self) -> i64 {
+    pub(crate) fn began_ns(&self) -> i64 {
         self.run.world.hosts.get(&self.host.name).map_or(0, |state| state.system.clock_ms * 1_000_000)
     }
 

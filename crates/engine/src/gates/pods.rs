@@ -22,11 +22,21 @@ const STUCK: [&str; 5] = [
     "InvalidImageName",
     "CreateContainerConfigError",
 ];
+/// What a kubelet says under one of those reasons while its caches fill, just after it or its API server started.
+const WARMING_UP: [&str; 3] =
+    ["have not yet been read", "failed to sync", "timed out waiting for the condition"];
 /// How long a replica may find no node before the wait goes on without it.
 const UNSCHEDULABLE: Duration = Duration::from_secs(20);
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn is_stuck(waiting: &Value) -> bool {
+    let reason = text(&waiting["reason"]);
+    let passes = reason == "CreateContainerConfigError"
+        && WARMING_UP.iter().any(|sign| text(&waiting["message"]).contains(sign));
+    STUCK.contains(&reason) && !passes
 }
 
 impl Job<'_> {
@@ -42,7 +52,7 @@ impl Job<'_> {
         for pod in &pods {
             let (name, waiting) =
                 (text(&pod["metadata"]["name"]), &pod["status"]["containerStatuses"][0]["state"]["waiting"]);
-            if STUCK.contains(&text(&waiting["reason"])) {
+            if is_stuck(waiting) {
                 // It got stuck before this run, perhaps of a cause that is mended now. Its successor will tell.
                 if text(&pod["metadata"]["creationTimestamp"])
                     < &*crate::timestamp(self.began_ns() / 1_000_000_000)
@@ -148,5 +158,23 @@ impl Job<'_> {
                 deployment["spec"]["replicas"]
             ))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::is_stuck;
+
+    #[test]
+    fn a_kubelet_that_is_filling_its_caches_is_waited_for() {
+        let waiting = |message| json!({"reason": "CreateContainerConfigError", "message": message});
+        assert!(!is_stuck(&waiting(
+            "services have not yet been read at least once, cannot construct envvars"
+        )));
+        assert!(!is_stuck(&waiting("failed to sync configmap cache: timed out waiting for the condition")));
+        assert!(is_stuck(&waiting("secret \"absent\" not found")));
+        assert!(is_stuck(&json!({"reason": "CrashLoopBackOff"})));
     }
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
-use kubeplant_core::world::disruption::{Blocked, Disruption, deprecated_apis};
+use kubeplant_core::world::disruption::{Blocked, Disruption, Obstacle, deprecated_apis};
 use serde_json::Value;
 
 use crate::Fleet;
@@ -52,31 +52,36 @@ pub async fn disruption(fleet: &Fleet, spec: &Spec, world: &World, hosts: &[&Hos
 
     let Some((anchor, _)) = ready().next().filter(|_| !hosts.is_empty()) else { return found };
     let Ok(kube) = control.kube(&anchor.name).await else { return found };
-    let mut spent = kube.list("/apis/policy/v1/poddisruptionbudgets").await.unwrap_or_default();
-    spent.retain(|budget| budget["status"]["disruptionsAllowed"] == 0);
+    let budgets = kube.list("/apis/policy/v1/poddisruptionbudgets").await.unwrap_or_default();
     for host in hosts {
         let pods = movable(kube, &host.node_name, host.settings.drain_pod_selector.as_deref()).await;
         for pod in pods.unwrap_or_default().iter().filter(|pod| pod["status"]["phase"] == "Running") {
             found
                 .unmanaged
                 .extend(controller(pod).is_none().then(|| (host.node_name.clone(), full_name(pod))));
-            found.blocked.extend(blocked(kube, &spent, pod).await);
+            found.blocked.extend(blocked(kube, &budgets, pod).await);
         }
     }
     found
 }
 
-async fn blocked(kube: &Kube, spent: &[Value], pod: &Value) -> Option<Blocked> {
+async fn blocked(kube: &Kube, budgets: &[Value], pod: &Value) -> Option<Blocked> {
     let near =
-        || spent.iter().filter(|budget| budget["metadata"]["namespace"] == pod["metadata"]["namespace"]);
-    near().next()?;
-    let why = kube.evict(pod, None, true).await.ok()??;
-    let budget = near().find(|budget| why.split(' ').any(|word| budget["metadata"]["name"] == word))?;
-    let count = |name: &str| budget["status"][name].as_u64().unwrap_or(0);
-    Some(Blocked {
-        node: text(&pod["spec"]["nodeName"]).to_owned(),
-        pod: full_name(pod),
-        budget: full_name(budget),
-        for_good: count("desiredHealthy") >= count("expectedPods"),
-    })
+        || budgets.iter().filter(|budget| budget["metadata"]["namespace"] == pod["metadata"]["namespace"]);
+    let spent = || near().filter(|budget| budget["status"]["disruptionsAllowed"] == 0);
+    spent().next().or(near().nth(1))?;
+    let by = match kube.evict(pod, None, true).await {
+        Err(error) if error.to_string().contains("more than one PodDisruptionBudget") => Obstacle::Overlap,
+        answer => {
+            let why = answer.ok()??;
+            let budget =
+                spent().find(|budget| why.split(' ').any(|word| budget["metadata"]["name"] == word))?;
+            let count = |name: &str| budget["status"][name].as_u64().unwrap_or(0);
+            match count("desiredHealthy") >= count("expectedPods") {
+                true => Obstacle::Strict(full_name(budget)),
+                false => Obstacle::Spent(full_name(budget)),
+            }
+        }
+    };
+    Some(Blocked { node: text(&pod["spec"]["nodeName"]).to_owned(), pod: full_name(pod), by })
 }

@@ -17,6 +17,7 @@ mod logs;
 mod network;
 mod offline;
 mod quorum;
+mod restarts;
 mod restore;
 mod rotation;
 mod scale;

@@ -8,6 +8,7 @@ use crate::render::system::package_manager;
 use crate::settings::{Version, pinned};
 use crate::spec::{Host, Spec};
 use crate::world::World;
+use crate::world::disruption::Obstacle;
 use crate::{Finding, Severity};
 
 /// How many minor versions a kubelet may be behind its API servers.
@@ -189,17 +190,24 @@ fn evictions(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
         let gives_way =
             host.settings.drain_fallback_enabled || !host.settings.upgrade_node_fail_if_drain_fails;
         for blocked in disruption.blocked.iter().filter(|blocked| blocked.node == host.node_name) {
-            let severity = if blocked.for_good && !gives_way { Severity::Error } else { Severity::Warning };
-            let (when, fix) = match blocked.for_good {
-                true => (
-                    "",
+            let (message, fix) = match &blocked.by {
+                Obstacle::Spent(budget) => (
+                    format!(
+                        "the disruption budget {budget} lets no pod be evicted until more of its pods are healthy"
+                    ),
+                    "see why they are not; the drain waits for them",
+                ),
+                Obstacle::Strict(budget) => (
+                    format!("the disruption budget {budget} lets no pod be evicted"),
                     "add a replica, or loosen the budget; drain_fallback_enabled: true deletes the pod in spite of it",
                 ),
-                false => {
-                    (" until more of its pods are healthy", "see why they are not; the drain waits for them")
-                }
+                Obstacle::Overlap => (
+                    "a pod is under more than one disruption budget, and so cannot be evicted".to_owned(),
+                    "keep one of them; `kubectl get pdb` in its namespace lists them",
+                ),
             };
-            let message = format!("the disruption budget {} lets no pod be evicted{when}", blocked.budget);
+            let passes = gives_way || matches!(blocked.by, Obstacle::Spent(_));
+            let severity = if passes { Severity::Warning } else { Severity::Error };
             findings.push(
                 Finding::new(severity, "upgrade.drain-blocked", message)
                     .with("pod", &blocked.pod)

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::book::{self, Blocks};
-use super::{before_apply, waive};
-use crate::layout::{ETCD_RECORD, ETCD_UNIT, NODE_RECORD};
-use crate::plan::{self, Action, Limit, Step, Verb};
+use super::{before_apply, restarts, waive};
+use crate::layout::{ETCD_RECORD, NODE_RECORD};
+use crate::plan::Limit;
 use crate::spec::{Host, Spec};
 use crate::world::World;
-use crate::world::paths::Purpose;
 use crate::world::records::Fixed;
 use crate::{Finding, Findings, Severity};
 
@@ -69,17 +68,12 @@ pub fn verdict(
     let mut limit = Limit { held, ..limit.clone() };
     let spec = narrowed(spec, world, &limit);
     findings.extend(ruled(&spec, &limit).filter(stops_run));
-    if !findings.iter().any(stops_run) {
-        let restarted = unsafe_restarts(&spec, world, &limit);
-        let finding = Finding::error(
-            "etcd.restart-unsafe",
-            "the member would have to restart, while a path between the members is closed",
-        );
-        let finding = finding
-            .on_all(&restarted)
-            .fix("open that path first: the members may be living on connections from before it closed");
-        findings.extend((!restarted.is_empty()).then(|| waive(finding, ignored)));
-        limit.held.extend(restarted.into_iter().filter(|_| findings.last().is_some_and(Finding::is_error)));
+    for rule in [restarts::of_members, restarts::of_last_api_server] {
+        if let Some(finding) = rule(&spec, world, &limit).filter(|_| !findings.iter().any(stops_run)) {
+            let finding = waive(finding, ignored);
+            limit.held.extend(finding.hosts.iter().filter(|_| finding.is_error()).cloned());
+            findings.push(finding);
+        }
     }
     let refused = findings.iter().any(stops_run) || !spec.hosts.iter().any(|host| limit.has(host));
     Verdict { findings: book::in_order(findings), refused, spec, limit }
@@ -108,29 +102,6 @@ fn narrowed(spec: &Spec, world: &World, limit: &Limit) -> Spec {
         host.access_ip = access_ip.or(host.own.access_ip).unwrap_or(host.ip);
     }
     spec
-}
-
-/// The healthy members that the run would restart, if any path between members is broken.
-fn unsafe_restarts(spec: &Spec, world: &World, limit: &Limit) -> Vec<String> {
-    let is_member = |name: &String| world.reached(spec.host(name)).any(|(host, state)| state.has_etcd(host));
-    let mut paths = world
-        .network
-        .probed
-        .iter()
-        .filter(|probed| probed.path.purpose == Purpose::EtcdPeer && probed.is_stopped());
-    // A firewall is opened, and the paths are tried again, before anything restarts.
-    let stays_closed =
-        |name: &String| spec.host(name).is_none_or(|host| !plan::will_open(spec, world, limit, host));
-    if !paths.any(|probed| {
-        [&probed.path.from, &probed.path.to].into_iter().all(|name| is_member(name) && stays_closed(name))
-    }) {
-        return Vec::new();
-    }
-    let restarts = |step: &Step| {
-        step.actions.contains(&Action::Systemctl(Verb::Restart, ETCD_UNIT))
-            && world.hosts[&step.host].etcd_healthy
-    };
-    plan::apply(spec, world, limit).steps.into_iter().filter(restarts).map(|step| step.host).collect()
 }
 
 /// Whether it is certain that the running cluster has no Node and no etcd member for the host.

@@ -17,11 +17,19 @@ pub struct Disruption {
 #[derive(Clone, Debug)]
 pub struct Blocked {
     pub node: String,
-    /// `NAMESPACE/NAME`, like the budget.
+    /// `NAMESPACE/NAME`, like a budget.
     pub pod: String,
-    pub budget: String,
-    /// Whether the budget allows no eviction even with all its pods healthy.
-    pub for_good: bool,
+    pub by: Obstacle,
+}
+
+#[derive(Clone, Debug)]
+pub enum Obstacle {
+    /// This budget allows no eviction until more of its pods are healthy.
+    Spent(String),
+    /// This budget allows none even then.
+    Strict(String),
+    /// The API server evicts no pod that two budgets select.
+    Overlap,
 }
 
 /// Reads the deprecated APIs in use from an API server's metrics.

@@ -175,6 +175,23 @@ fn no_member_restarts_while_a_path_between_members_is_closed() {
 }
 
 #[test]
+fn the_last_api_server_is_not_restarted_unasked() {
+    let roles = Roles { control_plane: &[1, 2], ..STACKED };
+    let (spec, mut cluster) = (roles.spec("event_ttl_duration: 2h"), installed(roles));
+    cluster.host("node2").power_off();
+    let world = cluster.observe(&spec);
+    let outside = [kubeplant_core::Finding::error("access.unreachable", "").on("node2")];
+    let restarts = |ignored: &[String]| {
+        let verdict = rules::verdict(&spec, &world, &Limit::default(), &outside, ignored);
+        let plan = plan::apply(&verdict.spec, &world, &verdict.limit);
+        (plan.steps.iter().any(|step| step.name == "update the control plane"), told(verdict.findings))
+    };
+    let (restarted, findings) = restarts(&[]);
+    assert!(!restarted && findings.contains(&"error cp.restart-unsafe node1".to_owned()), "{findings:?}");
+    assert!(restarts(&["cp.restart-unsafe".to_owned()]).0);
+}
+
+#[test]
 fn etcd_does_not_grow_to_two_members() {
     let spec = Roles { etcd: &[1, 2, 3], ..crate::ONE }.spec("");
     let mut cluster = installed(crate::ONE);

@@ -5,7 +5,7 @@ use kubeplant_core::plan::{self, Action, Limit};
 use kubeplant_core::rules;
 use kubeplant_core::settings::Version;
 use kubeplant_core::spec::{Past, Pasts};
-use kubeplant_core::world::disruption::Blocked;
+use kubeplant_core::world::disruption::{Blocked, Obstacle};
 
 use crate::cluster::Cluster;
 use crate::deaths::{applying, settle, with_a_death_at_every_step};
@@ -137,8 +137,7 @@ fn what_would_break_an_upgrade_is_refused_first() {
     world.disruption.blocked.push(Blocked {
         node: "node4".into(),
         pod: "a/p".into(),
-        budget: "a/b".into(),
-        for_good: true,
+        by: Obstacle::Strict("a/b".into()),
     });
     let ids: Vec<_> =
         errors(rules::before_apply(&spec, &world, &all)).iter().map(|finding| finding.id).collect();

@@ -64,6 +64,10 @@ fn hosts_are_drained_and_rebooted(site: &Site) {
     site.expect(line, 3).finding("upgrade.drain-blocked");
     site.kubectl(1, r#"patch pdb web --type merge -p '{"spec": {"minAvailable": 1}}'"#);
 
+    site.kubectl(1, "create pdb twin --selector app=web --min-available 1");
+    assert!(site.expect(line, 3).finding("upgrade.drain-blocked").to_string().contains("more than one"));
+    site.kubectl(1, "delete pdb twin");
+
     let boots = || [2, 4].map(|host| site.sh(host, "cat /proc/sys/kernel/random/boot_id"));
     let before = boots();
     std::thread::scope(|scope| {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs what building kubeplant and running its lab need, on Debian or Ubuntu.
-# It changes only what is missing, and needs root only then. With --tests it adds what the tests need.
+# It changes only what is missing, and needs root only then. With --tests it adds what the tests need,
+# and with --all what virtual machines need.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 repo=$(dirname "$(dirname "$(realpath "$0")")")
@@ -43,6 +44,7 @@ if [ "$tests" = --tests ]; then
   wanted+=(git=git docker-registry=docker-registry)
   python3 -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv=/nonexistent)
 fi
+if [[ " $* " == *" --all "* ]]; then wanted+=(qemu-system-x86=qemu-system-x86_64 e2fsprogs=mke2fs); fi
 
 missing=()
 for pair in "${wanted[@]}"; do

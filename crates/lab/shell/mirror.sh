@@ -57,8 +57,8 @@ layer() {
 images() {
   umoci init --layout images
   umoci new --image images:scratch
-  # conda-forge's Kubernetes links glibc, and kube-proxy runs iptables, nft and conntrack.
-  layer base /usr/bin/busybox /usr/sbin/{xtables-nft-multi,nft,conntrack} /etc/{passwd,group,protocols} \
+  # conda-forge's Kubernetes links glibc, and kube-proxy runs iptables, ipset, nft and conntrack.
+  layer base /usr/bin/busybox /usr/sbin/{xtables-nft-multi,ipset,nft,conntrack} /etc/{passwd,group,protocols} \
     /usr/lib/x86_64-linux-gnu/{lib{resolv.so.2,pthread.so.0,dl.so.2,m.so.6},xtables}
   install -d -m 1777 base/tmp
   for dir in bin sbin lib lib64; do ln -sfn "usr/$dir" "base/$dir"; done
@@ -90,7 +90,7 @@ images() {
 
 # Debian unstable has containerd 2 and a current etcd 3.5; both run on the trixie hosts.
 bootstrap --variant=apt \
-  --include=etcd-server,etcd-client,containerd,runc,containernetworking-plugins,busybox-static,nginx,libnginx-mod-stream,haproxy,iptables,nftables,conntrack,netbase \
+  --include=etcd-server,etcd-client,containerd,runc,containernetworking-plugins,busybox-static,nginx,libnginx-mod-stream,haproxy,iptables,ipset,nftables,conntrack,netbase \
   sid x
 for kube in "${kube_versions[@]}"; do
   micromamba create -q -y -r "$PWD/mamba" -p "$PWD/k8s-$kube" --override-channels -c conda-forge \

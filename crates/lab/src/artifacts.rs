@@ -70,15 +70,29 @@ impl Artifacts {
         Ok(Self { root: EQUIPPED.build(&site::home()?, &mut |_, _| ())?, ..self })
     }
 
+    /// The folder with the kernel and the files of a virtual machine.
+    pub(crate) fn machine() -> Result<PathBuf> {
+        for program in ["qemu-system-x86_64", "mke2fs"] {
+            let found = system::tool("sh").args(["-c", "command -v \"$0\"", program]).output();
+            ensure!(
+                found.is_ok_and(|found| found.status.success()),
+                "a virtual machine needs {program}: `scripts/setup.sh --all` installs it"
+            );
+        }
+        MACHINE.build(&site::home()?, &mut |_, _| ())
+    }
+
     /// Removes the products of other recipes that no lab uses, and returns their folders.
     pub fn prune() -> Result<Vec<PathBuf>> {
         let home = site::home()?;
         let _lock = Lock::wait(&home.join("locks/build"))?;
-        let mut used = vec![ROOT.dir(&home), EQUIPPED.dir(&home), MIRROR.dir(&home)];
+        let mut used = vec![ROOT.dir(&home), EQUIPPED.dir(&home), MACHINE.dir(&home), MIRROR.dir(&home)];
         for site in Site::all()? {
             used.extend(
                 ["root", "mirror/artifacts"].iter().filter_map(|link| site.path(link).read_link().ok()),
             );
+            let hosts = system::folders(&site.dir())?;
+            used.extend(hosts.iter().filter_map(|host| host.join("machine").read_link().ok()));
         }
         let mut unused = system::folders(&home.join("artifacts"))?;
         unused.retain(|dir| !used.contains(dir));
@@ -111,6 +125,12 @@ const EQUIPPED: Product = Product {
         include_str!("../shell/equipped.sh"),
         include_str!("../shell/root.sh")
     ),
+    needs: &["mmdebstrap"],
+};
+
+const MACHINE: Product = Product {
+    name: "machine",
+    recipe: concat!(include_str!("../shell/debian.sh"), include_str!("../shell/machine.sh")),
     needs: &["mmdebstrap"],
 };
 

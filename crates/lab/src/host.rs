@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
 use std::net::{Ipv4Addr, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::cgroup::{Group, Layout};
 use crate::namespace::Namespace;
 use crate::network::{self, MAX_HOSTS, Subnet};
 use crate::site::Site;
-use crate::{filter, system};
+use crate::{filter, machine, system};
 
 /// A handle on a host. It stays valid across reboots.
 #[derive(Clone, Debug)]
@@ -32,8 +32,9 @@ impl Host {
         (1..=MAX_HOSTS).map(|index| Self::new(site, index)).take_while(|host| host.dir().exists()).collect()
     }
 
-    /// Makes the disk of the lab's next host. The caller holds the lab's lock.
-    pub(crate) fn create(site: &Site, subnet: Subnet) -> Result<Self> {
+    /// Makes the disk of the lab's next host: a virtual machine, if it is given the product for one. The caller
+    /// holds the lab's lock.
+    pub(crate) fn create(site: &Site, subnet: Subnet, machine: Option<&Path>) -> Result<Self> {
         let host = Self::new(site, Self::all(site).last().map_or(1, |last| last.index + 1));
         ensure!(host.index <= MAX_HOSTS, "a lab has at most {MAX_HOSTS} hosts");
         let partial = site.path("node.partial");
@@ -43,6 +44,9 @@ impl Host {
         disk.args(["-c", include_str!("../shell/disk.sh"), "disk"]).arg(&partial).arg(host.name());
         disk.arg(site.path("root/fs")).arg(subnet.gateway().to_string()).arg(site.path("key.pub"));
         system::run(&format!("make the disk of {}", host.name()), &mut disk)?;
+        if let Some(product) = machine {
+            machine::make_disk(&partial, product, subnet.address(host.index), subnet.gateway())?;
+        }
         if subnet == Subnet::Remote {
             system::write(&partial.join("remote"), "")?;
         }
@@ -67,13 +71,21 @@ impl Host {
         self.subnet().address(self.index)
     }
 
+    /// Whether it is a virtual machine, with a kernel and a clock of its own.
+    pub fn is_machine(&self) -> bool {
+        self.dir().join("machine").is_symlink()
+    }
+
     pub fn is_running(&self) -> bool {
         self.group().is_running()
     }
 
     /// A program on the host, run as root in `/` with a clean environment. It does not use the network,
-    /// so it works under any fault. It exits with 125 if the host is off.
+    /// so it works under any fault. It exits with 125 if the host is off. A virtual machine is entered over SSH.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        if self.is_machine() {
+            return machine::command(&self.site, self.address(), program.as_ref());
+        }
         let mut command = system::tool("sh");
         command.args(["-c", include_str!("../shell/enter.sh"), "enter"]).arg(self.dir()).arg(program);
         command.env("HOME", "/root");
@@ -88,6 +100,11 @@ impl Host {
 
     /// Runs `work` on a thread in the host's network. Sockets that it opens stay there.
     pub fn within<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        ensure!(
+            !self.is_machine(),
+            "{} is a virtual machine, whose network no thread can enter",
+            self.name()
+        );
         self.namespace().within(work)
     }
 
@@ -133,24 +150,32 @@ impl Host {
         filter::connect(&self.site, self)?;
         let (dir, fs) = (self.dir().display().to_string(), self.site.path("root/fs").display().to_string());
         let (name, net) = (self.name(), format!("--net={}", self.namespace().path().display()));
+        let (mac, mut launcher) = (network::mac(self.address()), vec!["nsenter", &net]);
         // setsid forks PID 1 and leaves, so the host's cgroup holds nothing but the host.
-        let mut launcher = vec!["nsenter", &net, "unshare", "--cgroup", "--mount", "--uts", "--ipc", "--pid"];
-        launcher.extend(["setsid", "--fork", "bash", "-c", include_str!("../shell/boot.sh"), "boot"]);
-        launcher.extend([dir.as_str(), &name, &fs].into_iter().chain(layout.v1_names()));
+        if self.is_machine() {
+            launcher.extend(["setsid", "--fork", "bash", "-c", machine::BOOT, "boot", &dir, &mac]);
+        } else {
+            launcher.extend(["unshare", "--cgroup", "--mount", "--uts", "--ipc", "--pid"]);
+            launcher.extend(["setsid", "--fork", "bash", "-c", include_str!("../shell/boot.sh"), "boot"]);
+            launcher.extend([dir.as_str(), &name, &fs].into_iter().chain(layout.v1_names()));
+        }
         self.group().launch(&layout, &launcher, &self.log()).with_context(|| format!("cannot boot {name}"))
     }
 
-    /// Asks over the host's loopback, which no fault touches.
+    /// Asks over the host's loopback, which no fault touches. A virtual machine's is out of reach.
     pub(crate) fn wait_for_sshd(&self) -> Result<()> {
+        let (from, address) = match self.is_machine() {
+            true => (self.site.namespace(), self.address()),
+            false => (self.namespace(), Ipv4Addr::LOCALHOST),
+        };
         let greeted = || {
-            let mut stream =
-                TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, 22).into(), Duration::from_secs(1))?;
+            let mut stream = TcpStream::connect_timeout(&(address, 22).into(), Duration::from_secs(1))?;
             stream.set_read_timeout(Some(Duration::from_secs(20)))?;
             stream.read_exact(&mut [0; 4])
         };
         let waited = system::wait_for("sshd", || {
             ensure!(self.is_running(), "its PID 1 ended; {}", system::tail(&self.log()));
-            Ok(self.within(greeted)?.is_ok())
+            Ok(from.within(greeted)?.is_ok())
         });
         waited.with_context(|| {
             let journal = self.sh("journalctl --boot --lines 20 --no-pager");

@@ -79,7 +79,7 @@ impl Lab {
             mirror::start(site)?;
         }
         for _ in 0..hosts {
-            Host::create(site, Subnet::Local)?.power_on()?;
+            Host::create(site, Subnet::Local, None)?.power_on()?;
         }
         drop(lock);
         self.hosts().iter().try_for_each(Host::wait_for_sshd)
@@ -128,17 +128,22 @@ impl Lab {
 
     /// Adds and boots the next host, nodeI at 192.0.2.(10+I).
     pub fn add_host(&self) -> Result<Host> {
-        self.add(Subnet::Local)
+        self.add(Subnet::Local, None)
     }
 
     /// Adds and boots the next host on the second subnet, at 198.51.100.(10+I), one router away.
     pub fn add_remote_host(&self) -> Result<Host> {
-        self.add(Subnet::Remote)
+        self.add(Subnet::Remote, None)
     }
 
-    fn add(&self, subnet: Subnet) -> Result<Host> {
+    /// Adds and boots the next host as a virtual machine. Its first use on a machine builds its files.
+    pub fn add_machine(&self) -> Result<Host> {
+        self.add(Subnet::Local, Some(&Artifacts::machine()?))
+    }
+
+    fn add(&self, subnet: Subnet, machine: Option<&Path>) -> Result<Host> {
         let lock = self.site.lock()?;
-        let host = Host::create(&self.site, subnet)?;
+        let host = Host::create(&self.site, subnet, machine)?;
         drop(lock);
         host.start().map(|()| host)
     }

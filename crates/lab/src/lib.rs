@@ -1,7 +1,7 @@
 //! Disposable test hosts for kubeplant.
 //!
 //! A [`Lab`] is a private network with no route out, a mirror of releases and images, and [`Host`]s:
-//! Debian with systemd and sshd, each in namespaces of its own. It needs root. See `docs/lab.md`.
+//! Debian with systemd and sshd, each in namespaces of its own or in a virtual machine. It needs root. See `docs/lab.md`.
 //!
 //! ```no_run
 //! use kubeplant_lab::{Fault, Lab};
@@ -21,6 +21,7 @@ mod host;
 mod inventory;
 mod lab;
 mod lock;
+mod machine;
 mod mirror;
 mod namespace;
 mod network;

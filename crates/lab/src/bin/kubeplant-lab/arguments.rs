@@ -41,6 +41,9 @@ pub enum Arguments {
         /// Put it on the second subnet, one router away
         #[arg(long)]
         remote: bool,
+        /// Make it a virtual machine, with a kernel and a clock of its own
+        #[arg(long, conflicts_with = "remote")]
+        machine: bool,
     },
     /// Cut the power of hosts
     Stop(Hosts),

@@ -43,9 +43,13 @@ fn run(arguments: Arguments) -> Result<()> {
             lab.keep()?;
             lab.hosts().iter().try_for_each(|host| say(&describe(host)))
         }
-        Arguments::Add { lab, remote } => {
+        Arguments::Add { lab, remote, machine } => {
             let lab = Lab::open(&lab)?;
-            say(&describe(&if remote { lab.add_remote_host()? } else { lab.add_host()? }))
+            say(&describe(&match (machine, remote) {
+                (true, _) => lab.add_machine()?,
+                (_, true) => lab.add_remote_host()?,
+                _ => lab.add_host()?,
+            }))
         }
         Arguments::Stop(hosts) => select(&hosts)?.iter().try_for_each(Host::stop),
         Arguments::Start(hosts) => start(&select(&hosts)?),

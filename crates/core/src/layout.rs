@@ -7,6 +7,7 @@ pub const ENCRYPTION_CONFIG: &str = "/etc/kubernetes/ssl/secrets_encryption.yaml
 pub const MANIFEST_DIR: &str = "/etc/kubernetes/manifests";
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-config.yaml";
 pub const SCHEDULER_CONFIG: &str = "/etc/kubernetes/kubescheduler-config.yaml";
+pub const PATCH_DIR: &str = "/etc/kubernetes/patches";
 pub const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
 /// The same keys for reading only, while a live cluster begins to encrypt.
 pub const DECRYPTION_CONFIG: &str = "/etc/kubernetes/ssl/secrets_decryption.yaml";
@@ -18,9 +19,35 @@ pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet-config.yaml";
 pub const KUBELET_ENV: &str = "/etc/kubernetes/kubelet.env";
 pub const KUBELET_DIR: &str = "/var/lib/kubelet";
 pub const KUBELET_CLIENT_CERT: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+/// Only where the cluster signs it.
+pub const KUBELET_SERVER_CERT: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
 
-pub const BALANCER_CONFIG: &str = "/etc/nginx/nginx.conf";
-pub const BALANCER_MANIFEST: &str = "/etc/kubernetes/manifests/nginx-proxy.yml";
+/// A program that can be the local balancer.
+pub struct Balancer {
+    pub program: &'static str,
+    /// The name of its pod and its container.
+    pub container: &'static str,
+    pub config: &'static str,
+    pub manifest: &'static str,
+    /// The signal at which it reads its configuration again.
+    pub reload: &'static str,
+}
+
+pub const NGINX: Balancer = Balancer {
+    program: "nginx",
+    container: "nginx-proxy",
+    config: "/etc/nginx/nginx.conf",
+    manifest: "/etc/kubernetes/manifests/nginx-proxy.yml",
+    reload: "SIGHUP",
+};
+pub const HAPROXY: Balancer = Balancer {
+    program: "haproxy",
+    container: "haproxy",
+    config: "/etc/haproxy/haproxy.cfg",
+    manifest: "/etc/kubernetes/manifests/haproxy.yml",
+    reload: "SIGUSR2",
+};
+pub const BALANCERS: [Balancer; 2] = [NGINX, HAPROXY];
 
 pub const ETCD_ENV: &str = "/etc/etcd.env";
 pub const ETCD_CONFIG_DIR: &str = "/etc/ssl/etcd";
@@ -42,6 +69,7 @@ pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-routed.conflist";
 pub const ROUTED_SCRIPT: &str = "/etc/kubernetes/routed.sh";
 
 pub const MODULES_FILE: &str = "/etc/modules-load.d/kubespray-br_netfilter.conf";
+pub const IPVS_MODULES_FILE: &str = "/etc/modules-load.d/kube_proxy-ipvs.conf";
 pub const FSTAB: &str = "/etc/fstab";
 pub const ENVIRONMENT: &str = "/etc/environment";
 pub const SYSCTL_CONF: &str = "/etc/sysctl.conf";
@@ -51,6 +79,9 @@ pub const SYSCTL_DIRS: [&str; 4] =
 pub const UNIT_DIRS: [&str; 3] = ["/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system"];
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub const RESOLVED_RESOLV_CONF: &str = "/run/systemd/resolve/resolv.conf";
+pub const RESOLVED_DROP_IN: &str = "/etc/systemd/resolved.conf.d/kubespray.conf";
+pub const NETWORK_MANAGER_DIR: &str = "/etc/NetworkManager/conf.d";
+pub const NETWORK_MANAGER_CONFIG: &str = "/etc/NetworkManager/conf.d/kubeplant.conf";
 
 pub const CONTAINERD_UNIT: &str = "containerd.service";
 pub const ETCD_UNIT: &str = "etcd.service";
@@ -73,6 +104,8 @@ pub const STAGING_DIR: &str = "/var/lib/kubeplant/staging";
 pub const MANIFESTS_RECORD: &str = "/var/lib/kubeplant/manifests.json";
 pub const ETCD_RECORD: &str = "/var/lib/kubeplant/etcd.json";
 pub const NODE_RECORD: &str = "/var/lib/kubeplant/node.json";
+/// Says that the pod network, which is not `routed`, was never another installer's.
+pub const NETWORK_RECORD: &str = "/var/lib/kubeplant/network.json";
 pub const SETTINGS_RECORD: &str = "/var/lib/kubeplant/settings.json";
 pub const RESET_RECORD: &str = "/var/lib/kubeplant/reset.json";
 pub const RESTORE_RECORD: &str = "/var/lib/kubeplant/restore.json";
@@ -120,8 +153,9 @@ pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
-pub const SHARED_FILES: [&str; 5] = [
-    BALANCER_CONFIG,
+pub const SHARED_FILES: [&str; 6] = [
+    NGINX.config,
+    HAPROXY.config,
     CONTAINERD_CONFIG,
     CONTAINERD_PROXY,
     CRICTL_CONFIG,
@@ -130,6 +164,11 @@ pub const SHARED_FILES: [&str; 5] = [
 
 pub fn is_shared(path: &str) -> bool {
     SHARED_FILES.contains(&path) || path.starts_with(CONTAINERD_HOSTS_DIR)
+}
+
+/// Whether the runtime reads a file of this name in [`CNI_CONFIG_DIR`].
+pub fn is_cni_config(name: &str) -> bool {
+    [".conf", ".conflist", ".json"].iter().any(|suffix| name.ends_with(suffix))
 }
 
 pub const ORIGINAL: &str = ".before-kubeplant";

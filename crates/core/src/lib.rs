@@ -3,6 +3,7 @@
 //! An inventory becomes a [`spec::Spec`], and what was observed is a [`world::World`]. From the two,
 //! [`rules`] make findings and [`plan`] makes steps. Nothing here touches a host, a clock or a random source.
 
+pub mod addons;
 pub mod finding;
 pub mod layout;
 pub mod plan;

@@ -31,15 +31,17 @@ pub async fn for_operator(fleet: &Fleet, spec: &Spec, world: &World) -> Result<(
         .flat_map(|host| [host.access_ip.to_string(), host.ssh_address.clone()]);
     let mut addresses: Vec<String> = addresses.collect();
     addresses.dedup();
-    let answers = join_all(
-        addresses.iter().map(|address| answers(address, spec.cluster.kube_apiserver_port, authority)),
-    )
-    .await;
+    let own =
+        addresses.iter().map(|address| (&**address, spec.cluster.kube_apiserver_port, spec.api_url(address)));
+    let balancer =
+        spec.external_balancer().zip(spec.external_url()).map(|((name, port), url)| (name, port, url));
+    let servers: Vec<(&str, u16, String)> = balancer.into_iter().chain(own).collect();
+    let answers = join_all(servers.iter().map(|(address, port, _)| answers(address, *port, authority))).await;
     let chosen = answers.iter().position(|answered| *answered);
-    let address = addresses
+    let (.., url) = servers
         .get(chosen.unwrap_or(0))
         .ok_or_else(|| Failure::new("no control plane has a known address"))?;
-    Ok((render(&keyring, spec, &spec.api_url(address)).await?, chosen.is_some()))
+    Ok((render(&keyring, spec, url).await?, chosen.is_some()))
 }
 
 /// Whether this cluster's API server, and not another, answers at the address.

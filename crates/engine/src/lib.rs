@@ -1,5 +1,6 @@
 //! Observes hosts and carries out plans. It reports through return values and [`Event`]s, and never prints.
 
+mod addons;
 pub mod artifacts;
 pub mod backup;
 mod causes;

@@ -189,11 +189,14 @@ async fn objects(control: &Control<'_>, spec: &Spec, host: &str, listing: Durati
         try_join_all(listings.map(async |(setting, path)| {
             Ok((!kube.list(&path).await?.is_empty()).then(|| setting.to_owned()))
         }));
-    let (nodes, objects, features) = tokio::try_join!(kube.list("/api/v1/nodes"), objects, features)?;
+    let (nodes, objects, features, (addons, foreign)) =
+        tokio::try_join!(kube.list("/api/v1/nodes"), objects, features, crate::addons::observe(kube, spec))?;
     let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));
     Ok(Api {
         nodes: nodes.into_iter().filter_map(named).collect(),
         objects: objects.into_iter().flatten().collect(),
         features: features.into_iter().flatten().collect(),
+        addons,
+        foreign,
     })
 }

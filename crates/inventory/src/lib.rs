@@ -39,8 +39,13 @@ pub use vars::{Definition, Owner};
 pub use vault::read_password;
 pub use written::Written;
 
-/// The documents in a YAML text as plain data, with no template evaluated. A malformed text has none.
+/// The documents in a YAML text, with no template evaluated. `file` names the text in an error.
+pub fn read_documents(text: &str, file: &str) -> Result<Vec<Value>, Diagnostic> {
+    let documents = parse::yaml::parse_all(text, &file.into(), &mut Vec::new())?;
+    Ok(documents.into_iter().map(|(_, node)| node.value.export()).collect())
+}
+
+/// The same as plain data. A malformed text has none.
 pub fn read_yaml(text: &str) -> Vec<serde_json::Value> {
-    let documents = parse::yaml::parse_all(text, &"the text".into(), &mut Vec::new()).unwrap_or_default();
-    documents.into_iter().map(|(_, node)| node.value.export().to_json()).collect()
+    read_documents(text, "the text").unwrap_or_default().iter().map(Value::to_json).collect()
 }

@@ -70,6 +70,17 @@ pub enum Command {
     },
     /// Check, then make the cluster match the inventory
     Apply(Changing),
+    /// Gather all that the inventory downloads into one file, for `apply --bundle`
+    Bundle {
+        /// The file to write. It must be new
+        #[arg(conflicts_with_all = ["bundle", "limit"])]
+        file: PathBuf,
+        /// The hosts' architectures
+        #[arg(long, value_delimiter = ',', default_value = "amd64", value_parser = ["amd64", "arm64"])]
+        architecture: Vec<String>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Show the cluster's health at a glance
     Status(Common),
     /// Find the cause of what is wrong with a cluster, without changing it
@@ -147,7 +158,7 @@ pub struct Changing {
     pub check: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Common {
     /// An inventory: a file, a directory, a script or a comma-separated list of hosts
     #[arg(short, long, visible_alias = "inventory-file", value_name = "SOURCE")]
@@ -161,6 +172,9 @@ pub struct Common {
     /// Go on in spite of the findings with this id; ID:VARIABLE waives one setting
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub ignore: Vec<String>,
+    /// Take every file, image and manifest from this file of `kubeplant bundle`, and ask no server
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
     /// A file or script that gives the vault's password
     #[arg(long, visible_alias = "vault-pass-file", value_name = "FILE", help_heading = "Vault")]
     pub vault_password_file: Vec<String>,
@@ -174,7 +188,7 @@ pub struct Common {
     pub connection: Connection,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// With local, a host is this machine

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kubeplant_core::plan::Limit;
-use kubeplant_core::spec::{self, Access, AccessDefaults, Pasts, Spec, Variables};
+use kubeplant_core::spec::{self, Access, AccessDefaults, Bundle, Pasts, Spec, Variables};
 use kubeplant_core::{Finding, Findings, Severity, rules, settings};
 use kubeplant_inventory::{Config, Inventory, Options, read_password};
 use kubeplant_protocol::System;
@@ -39,6 +39,7 @@ pub struct Project<'a> {
     pub inventory: Inventory,
     pub limit: Limit,
     pub course: Course,
+    pub bundle: Option<Arc<Bundle>>,
     pub config: Config,
     pub args: &'a Common,
     pub output: &'a Output,
@@ -68,8 +69,15 @@ impl<'a> Project<'a> {
             ..Options::default()
         };
         let (inventory, diagnostics) = Inventory::load(&options);
-        let project =
-            Project { inventory, limit: Limit::default(), course: Course::default(), config, args, output };
+        let project = Project {
+            inventory,
+            limit: Limit::default(),
+            course: Course::default(),
+            bundle: None,
+            config,
+            args,
+            output,
+        };
         Ok((project, diagnostics.into_iter().collect()))
     }
 
@@ -92,6 +100,16 @@ impl<'a> Project<'a> {
                 return Err(output.reject(finding.fix("name hosts in kube_control_plane, etcd or kube_node")));
             }
             project.limit = Limit::to(selected);
+        }
+        if let Some(file) = &args.bundle {
+            output.busy("checking the bundle");
+            let bundle = kubeplant_engine::artifacts::bundle::open(file).map_err(|why| {
+                let finding = Finding::error("bundle.damaged", format!("{} cannot be used", file.display()));
+                output.reject(
+                    finding.with("saw", why).fix("copy it again, or make it again with `kubeplant bundle`"),
+                )
+            })?;
+            project.bundle = Some(bundle.into());
         }
         Ok(project)
     }
@@ -206,7 +224,10 @@ impl<'a> Project<'a> {
         };
         let findings = findings.into_iter().map(explain).collect();
         self.judge(findings, Exit::Usage)?;
-        let mut spec = spec.ok_or(Exit::Usage)?;
+        let mut spec = Spec { bundle: self.bundle.clone(), ..spec.ok_or(Exit::Usage)? };
+        if spec.bundle.is_some() && needs != Needs::Layout {
+            self.judge(spec.unfit_for_bundle().into_iter().collect(), Exit::Usage)?;
+        }
         if let Some(overrule) = self.course.overrule {
             spec.hosts.iter_mut().for_each(|host| overrule(Arc::make_mut(&mut host.settings)));
         }

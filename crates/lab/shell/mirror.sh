@@ -5,6 +5,7 @@
 #   nginx/    the server for both, with its libraries
 #   vars.yml  the versions and digests of those files, as Kubespray's variables
 kube_versions=(1.33.4 1.34.3) # the last one is the default
+helm=3.18.4
 
 version() { chroot x dpkg-query -W "$1" | cut -f2 | grep -oE '^[0-9.]+[0-9]'; }
 digest() { sha256sum <"$1" | cut -c-64; }
@@ -19,7 +20,7 @@ release_files() {
   containerd=$(version containerd)
   runc=$(version runc)
   cni=$(version containernetworking-plugins)
-  printf '%s_version: %s\n' kube "${kube_versions[-1]}" etcd "$etcd" containerd "$containerd" runc "$runc" cni "$cni" coredns 1.8.4
+  printf '%s_version: %s\n' kube "${kube_versions[-1]}" etcd "$etcd" containerd "$containerd" runc "$runc" cni "$cni" coredns 1.8.4 helm "$helm"
   for name in kubeadm kubelet kubectl; do
     echo "lab_${name}_checksums:"
     for kube in "${kube_versions[@]}"; do publish "  $kube" "k8s-$kube/bin/$name" "release/v$kube/bin/linux/amd64/$name"; done
@@ -32,6 +33,8 @@ release_files() {
   tar -czf pack -C x/usr/lib/cni .
   publish cni_binary_checksum pack "containernetworking/plugins/releases/download/v$cni/cni-plugins-linux-amd64-v$cni.tgz"
   publish runc_binary_checksum x/usr/sbin/runc "opencontainers/runc/releases/download/v$runc/runc.amd64"
+  tar -czf pack -C "k8s-${kube_versions[-1]}/bin" --transform 's,^,linux-amd64/,' helm
+  publish helm_archive_checksum pack "helm-v$helm-linux-amd64.tar.gz"
   rm pack
 }
 
@@ -94,7 +97,7 @@ bootstrap --variant=apt \
   sid x
 for kube in "${kube_versions[@]}"; do
   micromamba create -q -y -r "$PWD/mamba" -p "$PWD/k8s-$kube" --override-channels -c conda-forge \
-    "kubernetes-"{server,node,client}"=$kube" coredns=1.8.4
+    "kubernetes-"{server,node,client}"=$kube" coredns=1.8.4 "kubernetes-helm=$helm"
 done
 images
 release_files >vars.yml

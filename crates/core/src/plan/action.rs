@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Drain, Gate, Reissue, Stage};
 use crate::Finding;
+use crate::addons::Addon;
 use crate::render::node::NodeWish;
 use crate::settings::{Cipher, EncryptionKey, Resources};
 use crate::spec::Artifact;
@@ -119,8 +120,20 @@ pub enum Action {
     RollDns {
         stamp: String,
     },
-    /// In kube-system.
-    DeleteConfigMap(&'static str),
+    /// Deletes the object at this path of the API.
+    Delete(String),
+    /// Applies an add-on's objects, and prunes those that it no longer has. With `wait`, its pods have to run.
+    Addon {
+        addon: Box<Addon>,
+        wait: bool,
+    },
+    /// Deletes the record of the add-on of this name, and with `prune` the objects that kubeplant created for it.
+    RemoveAddon {
+        name: String,
+        prune: bool,
+    },
+    /// Approves the request of the host's kubelet for a serving certificate, and waits until it has one.
+    ApproveKubelet,
     ShapeNode(NodeWish),
     /// Keeps new pods off a Node, and notes there that kubeplant did.
     Cordon(String),

@@ -1,161 +1,47 @@
-//! What lives in the API: kubeadm's objects, kube-proxy and CoreDNS.
+//! Installs the add-ons that the cluster lacks, and removes those that the inventory no longer has.
 
-use serde_json::Value;
-
-use super::apply::{PerHost, at};
-use super::control_plane::phase;
+use super::Action;
 use super::graph::{After, Planner};
-use super::{Action, File, Gate, Phase, Undo};
-use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
-use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
+use crate::addons::{NODE_CACHE, Source, Stage, outlives_its_switch};
 use crate::spec::Host;
 use crate::world::Api;
 
-/// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
-const DNS_QUORUM: usize = 8;
-
-fn digest(parts: &[&Value]) -> String {
-    crate::sha256(Value::from_iter(parts.iter().copied().cloned()).to_string())
-}
-
-fn is_witnessed(object: Option<&Value>, digest: &str) -> bool {
-    object.is_some_and(|object| object["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
-}
-
-/// Uploads what stock kubeadm needs, and the rules by which nodes join. Returns the point at which they can.
-pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, api_up: &After) -> After {
+/// Returns the point after the steps for this stage. The user's own go in the order of the inventory.
+pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after: &After) -> After {
     let spec = planner.spec;
-    let digest = digest(&[&kubeadm::cluster(spec), &kubelet::shared_config(spec)]);
-    if is_witnessed(api.object("ConfigMap", "kubeadm-config"), &digest) || !planner.limit.has(anchor) {
-        return api_up.clone();
-    }
-    let run = |which| phase(anchor, which, KUBEADM_CONFIG);
-    let joinable = planner.add(anchor, "let nodes join", &[api_up], [run(Phase::BootstrapToken)]);
-    // Before 1.34, the kubelet's phase also annotates this Node.
-    let upload = [
-        run(Phase::UploadConfig),
-        Action::Wait(Gate::Registered),
-        run(Phase::UploadKubeletConfig),
-        Action::Witness { config_map: "kubeadm-config", digest },
-    ];
-    planner.add(anchor, "upload kubeadm's configuration", &[&joinable], upload);
-    joinable
-}
-
-pub(super) fn services(
-    planner: &mut Planner,
-    api: &Api,
-    anchor: &Host,
-    api_up: &After,
-    nodes: &PerHost,
-    images: &PerHost,
-) {
-    let (spec, world) = (planner.spec, planner.world);
-    let selected = planner.selected(spec.nodes());
-    let early_images =
-        After::all(&selected.iter().take(DNS_QUORUM).map(|(host, _)| at(images, host)).collect::<Vec<_>>());
-    let proxy = proxy(planner, api, anchor, &After::all([api_up, &early_images]));
-
-    // A CoreDNS that starts before kube-proxy has written its rules loses 30 s on one dead connection.
-    let mut proxied = Vec::new();
-    for (host, _) in selected {
-        let ready = at(nodes, host);
-        let wait = (proxy.acted || ready.acted).then_some(Action::Wait(Gate::Proxy));
-        proxied.push(planner.add(
-            host,
-            "wait for kube-proxy",
-            &[&proxy, &ready, &at(images, host)],
-            Vec::from_iter(wait),
-        ));
-    }
-    proxied.truncate(DNS_QUORUM);
-    if spec.inherited.dns {
-        return;
-    }
-
-    let (mut actions, mut revive) = (Vec::new(), Vec::new());
-    for mut object in coredns::objects(spec, world).into_iter().filter(|_| planner.limit.has(anchor)) {
-        let digest = digest(&[&object]);
-        object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let live = api.object(&text(&object["kind"]), &text(&object["metadata"]["name"]));
-        if !live.is_some_and(|live| holds(live, &object)) {
-            revive.extend(
-                live.filter(|live| live["kind"] == "ConfigMap" || live["kind"] == "Deployment").map(as_it_is),
-            );
-            actions.push(Action::Apply(object));
+    let mut done = After::default();
+    let due = spec.inherited.addons.iter().filter(|(addon, is_due)| *is_due && addon.stage == stage);
+    // Without a pod network no webhook runs that could admit them.
+    let due = due.filter(|(addon, _)| addon.later.is_empty() || !spec.inherited.lacks_network);
+    for (addon, _) in due.filter(|_| planner.limit.has(anchor)).collect::<Vec<_>>() {
+        let mut needs = if stage == Stage::Own { After::all([after, &done]) } else { after.clone() };
+        if matches!(addon.source, Some(Source::Chart(_))) {
+            needs = After::all([&needs, &planner.installed(anchor, "helm")]);
         }
+        let action = Action::Addon { addon: addon.clone().into(), wait: !spec.inherited.lacks_network };
+        let installed = planner.add(anchor, format!("install {}", addon.title), &[&needs], [action]);
+        done = After::all([&done, &installed]);
+        // The kubelets can be sent to the cache only in the next round.
+        planner.plan.partial |= addon.name == NODE_CACHE && spec.inherited.node_dns.is_none();
     }
-    actions.splice(0..0, guard(revive));
-    if !actions.is_empty()
-        || api
-            .object("Deployment", "coredns")
-            .is_some_and(|live| live["status"]["availableReplicas"].is_null())
-    {
-        actions.push(Action::Wait(Gate::Dns));
-    }
-    planner.add(anchor, "start CoreDNS", &[&After::all(&proxied), api_up], actions);
+    done
 }
 
-fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> After {
+/// All that needs the pod network and CoreDNS.
+pub(super) fn rest(planner: &mut Planner, api: &Api, anchor: &Host) {
     let spec = planner.spec;
-    let digest = digest(&[
-        &kubeadm::proxy(spec),
-        &spec.kube_image("kube-proxy").into(),
-        &spec.local_endpoint().into(),
-    ]);
-    let deployed = api.object("DaemonSet", "kube-proxy").is_some();
-    let mut actions = Vec::new();
-    // It runs everywhere, and may be newer than no API server. So it waits for the last part of an upgrade.
-    let (world, limit) = (planner.world, planner.limit);
-    let lags = |host: &Host| {
-        let is_reached = world.hosts.contains_key(&host.name);
-        let is_left = if is_reached { !limit.has(host) && !limit.holds(host) } else { host.control_plane };
-        is_left && world.is_outdated(spec, host)
-    };
-    let upgrades = spec.nodes().any(|host| limit.has(host) && world.is_outdated(spec, host));
-    if (limit.has(anchor) || (upgrades && !limit.holds(anchor)))
-        && !(deployed && spec.nodes().any(lags))
-        && !(deployed && is_witnessed(api.object("ConfigMap", "kube-proxy"), &digest))
-    {
-        let live = ["ConfigMap", "DaemonSet"].map(|kind| api.object(kind, "kube-proxy").filter(|_| deployed));
-        actions.extend(guard(live.into_iter().flatten().map(as_it_is).collect()));
-        let config = format!("{STAGING_DIR}/kube-proxy.yaml");
-        actions.push(Action::Write(File::text(
-            &config,
-            kubeadm::config_for(spec, anchor, &spec.local_endpoint()),
-            0o600,
-        )));
-        actions.extend([phase(anchor, Phase::KubeProxy, &config), Action::Remove(config)]);
-        actions.extend(deployed.then(|| Action::RollProxy { digest: digest.clone() }));
-        actions.push(Action::Witness { config_map: "kube-proxy", digest });
+    for stage in [Stage::Dns, Stage::Apps, Stage::Own] {
+        install(planner, anchor, stage, &planner.everything());
     }
-    planner.add(anchor, "start kube-proxy", &[after], actions)
-}
-
-/// The action that puts an object back as it is now.
-fn as_it_is(live: &Value) -> Action {
-    let mut object = live.clone();
-    object.as_object_mut().map(|object| object.remove("status"));
-    if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&key.as_str()));
-    }
-    Action::Apply(object)
-}
-
-fn guard(revive: Vec<Action>) -> Option<Action> {
-    (!revive.is_empty()).then(|| Action::Guard(Undo { subject: None, files: Vec::new(), revive }))
-}
-
-/// Whether `live` has all that `wanted` says. The API server respells quantities, so those are left to the digest.
-fn holds(live: &Value, wanted: &Value) -> bool {
-    match (live, wanted) {
-        (_, Value::Object(entries)) => entries
-            .iter()
-            .all(|(key, value)| matches!(key.as_str(), "limits" | "requests") || holds(&live[key], value)),
-        (Value::Array(live), Value::Array(wanted)) => {
-            wanted.iter().all(|item| live.iter().any(|held| holds(held, item)))
-        }
-        _ => live == wanted,
+    let is_wanted = |name: &&String| spec.inherited.addons.iter().any(|(addon, _)| addon.name == **name);
+    for name in api.addons.keys().filter(|name| !is_wanted(name) && planner.limit.has(anchor)) {
+        let prune = !outlives_its_switch(name);
+        let step = format!("{} the add-on {name}", if prune { "remove" } else { "let go of" });
+        planner.add(
+            anchor,
+            step,
+            &[&planner.everything()],
+            [Action::RemoveAddon { name: name.clone(), prune }],
+        );
     }
 }

@@ -6,8 +6,10 @@ use super::graph::{After, Planner};
 use super::turns::Turns;
 use super::{
     Action, Limit, Part, Plan, Proof, addons, backup_timer, client, control_plane, downloads, encryption,
-    etcd, firewall, kubelet, network, pki, remove, renewal_timer, restore, runtime, system, takeover,
+    etcd, firewall, kubelet, network, pki, remove, renewal_timer, resolver, restore, runtime, services,
+    system, takeover,
 };
+use crate::Finding;
 use crate::layout::SETTINGS_RECORD;
 use crate::spec::{Host, Spec};
 use crate::world::{Api, World, is_ready};
@@ -67,8 +69,8 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     planner.of(Part::ControlPlane, encryption::tidy);
     if let (Some(api), Some(anchor)) = (api, anchor) {
         let api_up = api_up.unwrap_or_else(|| at(&control_planes, anchor));
-        let joinable =
-            planner.of(Part::ControlPlane, |planner| addons::kubeadm_objects(planner, api, anchor, &api_up));
+        let joinable = planner
+            .of(Part::ControlPlane, |planner| services::kubeadm_objects(planner, api, anchor, &api_up));
         let nodes = planner.only(others(), |planner| {
             planner.of(Part::Node, |planner| {
                 let kubelets = kubelet::workers(
@@ -84,8 +86,10 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
         });
         let api_up = turns.take(planner, |host| !host.is_core(), &subnets).unwrap_or(api_up);
         planner.of(Part::Apps, |planner| {
-            addons::services(planner, api, anchor, &api_up, &nodes, &images.addons)
+            services::run(planner, api, anchor, &api_up, &nodes, &images.addons);
+            addons::rest(planner, api, anchor);
         });
+        planner.of(Part::System, resolver::run);
         planner.of(Part::Etcd, |planner| backup_timer::run(planner, &etcd));
         planner.of(Part::ControlPlane, |planner| renewal_timer::run(planner, &api_up));
         planner.of(Part::Closing, |planner| {
@@ -132,6 +136,15 @@ fn prove(planner: &mut Planner) {
     if planner.plan.changes() > 0 && debtors.is_empty() {
         debtors.extend(owe_proof(planner));
     }
+    if spec.inherited.lacks_network {
+        let note =
+            Finding::note("cni.left-to-user", "the nodes are not ready until you install a pod network");
+        let tell = Action::Tell(note.fix("install one, and run `kubeplant apply` again to have it proved"));
+        if let Some(first) = debtors.first().filter(|_| planner.plan.changes() > 0) {
+            planner.add(first, "leave the pod network to you", &[&planner.everything()], [tell]);
+        }
+        return;
+    }
     let Some(first) = debtors.first() else { return };
     let changed: std::collections::BTreeSet<&String> =
         planner.plan.steps.iter().map(|step| &step.host).collect();
@@ -144,7 +157,7 @@ fn prove(planner: &mut Planner) {
     // The first node serves the others. Those that changed come next.
     nodes.get_mut(1..).unwrap_or_default().sort_by_key(|host| !changed.contains(&host.name));
     let hosts = nodes.iter().take(PROOF_NODES).map(|host| host.name.clone()).collect();
-    let proof = Proof { hosts, dns: spec.cluster.skydns_server, domain: spec.cluster.dns_domain.to_string() };
+    let proof = Proof { hosts, dns: spec.pod_resolvers()[0], domain: spec.cluster.dns_domain.to_string() };
     let name = "prove that pods reach each other, a Service and DNS";
     let proven = planner.add(
         first,

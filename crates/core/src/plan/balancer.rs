@@ -4,7 +4,7 @@ use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::{After, Planner};
 use super::{Action, Gate, Part, Undo};
-use crate::layout::{BALANCER_CONFIG, BALANCER_MANIFEST, KUBELET_UNIT};
+use crate::layout::KUBELET_UNIT;
 use crate::render::balancer;
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
@@ -14,8 +14,8 @@ const PENDING: &str = "balancer";
 pub(super) fn files<'s>(spec: &Spec, host: &Host, state: &'s HostState) -> Draft<'s> {
     let mut draft = Draft::new(state);
     if spec.has_balancer(host) {
-        draft.file(BALANCER_CONFIG, balancer::config(spec, host), 0o644);
-        draft.file(BALANCER_MANIFEST, balancer::manifest(spec, host), 0o600);
+        draft.file(spec.balancer().config, balancer::config(spec, host), 0o644);
+        draft.file(spec.balancer().manifest, balancer::manifest(spec, host), 0o600);
     }
     draft
 }
@@ -28,7 +28,7 @@ pub(super) fn update<'a>(planner: &mut Planner<'a>, images: &PerHost, after: &Af
     let mut hosts: Vec<_> = planner.world.reached(spec.nodes().filter(is_due)).collect();
     hosts.sort_by_key(|(_, state)| !state.is_pending(PENDING));
     let (mut done, mut first) = (PerHost::new(), None);
-    for (host, state) in hosts.into_iter().filter(|(_, state)| state.has(BALANCER_MANIFEST)) {
+    for (host, state) in hosts.into_iter().filter(|(_, state)| state.has(spec.balancer().manifest)) {
         let mut draft = files(spec, host, state);
         if draft.is_empty() && !state.is_pending(PENDING) {
             continue;
@@ -36,7 +36,7 @@ pub(super) fn update<'a>(planner: &mut Planner<'a>, images: &PerHost, after: &Af
         let runs = state.is_running(KUBELET_UNIT) && state.has_joined();
         let take_up = [Some(Action::ReloadBalancer), runs.then_some(Action::Wait(Gate::Balancer))];
         let revive: Vec<Action> = take_up.into_iter().flatten().collect();
-        let files = [BALANCER_CONFIG, BALANCER_MANIFEST].map(String::from).into();
+        let files = [spec.balancer().config, spec.balancer().manifest].map(String::from).into();
         let guard = Undo { subject: Some(PENDING.into()), files, revive: revive.clone() };
         draft.actions.splice(0..0, [Action::MarkPending(PENDING.into()), Action::Guard(guard)]);
         draft.actions.extend(revive.into_iter().chain([Action::ClearPending(PENDING.into())]));

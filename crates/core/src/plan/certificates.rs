@@ -80,6 +80,7 @@ pub(super) fn of_etcd(spec: &Spec, host: &Host, state: &HostState, signer: Signe
 pub(super) fn of_kubelet(state: &HostState, signer: Signer) -> Vec<Action> {
     let holders = [
         Holder::Combined(KUBELET_CLIENT_CERT.into()),
+        Holder::Combined(KUBELET_SERVER_CERT.into()),
         Holder::Kubeconfig { path: KUBELET_CONF.into(), twin: None },
     ];
     let held = holders.into_iter().filter(|holder| state.has(holder.path()));

@@ -25,7 +25,8 @@ pub(super) fn write_local_kubeconfig(spec: &Spec) -> Option<Action> {
     } else {
         first.access_ip.to_string()
     };
-    Some(Action::LocalKubeconfig { path: spec.local_kubeconfig_path()?, server: spec.api_url(&address) })
+    let server = spec.external_url().unwrap_or_else(|| spec.api_url(&address));
+    Some(Action::LocalKubeconfig { path: spec.local_kubeconfig_path()?, server })
 }
 
 fn local_kubeconfig(planner: &mut Planner, anchor: &Host) {

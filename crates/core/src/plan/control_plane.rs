@@ -6,7 +6,7 @@ use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
 use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet};
 use crate::layout::*;
-use crate::render::{HEADER, kubeadm};
+use crate::render::{HEADER, control, kubeadm};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
 use crate::world::records::Manifests;
@@ -40,21 +40,32 @@ pub(super) fn run<'a>(
         let narrows = drops_names(spec, state);
         draft.actions.extend(narrows.then(|| Action::MarkPending(NAMES.into())));
         draft.file(KUBEADM_CONFIG, kubeadm::config(spec, host), 0o640);
-        draft.file(SCHEDULER_CONFIG, kubeadm::scheduler_config(), 0o644);
         let renewed = credentials(&mut draft, spec, world, host, narrows) || state.is_pending(RENEWED);
         let upgrades = state.api_version().is_some_and(|version| version != spec.cluster.kube_version);
         if upgrades && spec.cluster.kubeadm_upgrade_auto_cert_renewal && !renewed {
             draft.actions.extend(certificates::of_control_plane(spec, state, Credential::clone));
         }
-        let manifests = (!manifests_are_current(state, &inputs))
-            .then(|| Action::Manifests { kubeadm: host.program("kubeadm"), inputs });
-        // With no kubelet to act on them, the manifests can be made early.
-        let (early, late) =
-            if state.is_running(KUBELET_UNIT) { (None, manifests) } else { (manifests, None) };
-        let remade = early.is_some();
-        draft
+        let (files, mut changes) = (control::files(spec), Draft::new(state));
+        files.iter().for_each(|(path, text)| changes.file(path, text.clone(), 0o600));
+        let patches = state.children(PATCH_DIR).iter().map(|name| format!("{PATCH_DIR}/{name}"));
+        let stale = patches.filter(|path| {
+            !spec.control.kubeadm_patches.0.is_empty() && files.iter().all(|(own, _)| own != path)
+        });
+        changes.actions.extend(stale.map(Action::Remove));
+        let is_current = manifests_are_current(state, &inputs);
+        changes
             .actions
-            .extend(early.into_iter().flat_map(|manifests| [Action::MarkPending(PENDING.into()), manifests]));
+            .extend((!is_current).then(|| Action::Manifests { kubeadm: host.program("kubeadm"), inputs }));
+        // With no kubelet to act on them, the manifests can be made early.
+        let remade = !is_current && !state.is_running(KUBELET_UNIT);
+        let late = if is_current || remade {
+            draft.actions.extend(
+                remade.then(|| Action::MarkPending(PENDING.into())).into_iter().chain(changes.actions),
+            );
+            None
+        } else {
+            Some(changes.actions)
+        };
         // For a moment an API server has no certificate to restart with, so those that serve take turns.
         let takes_turn =
             state.api_ready && draft.actions.contains(&phase(host, Phase::Certificates, KUBEADM_CONFIG));
@@ -75,7 +86,11 @@ pub(super) fn run<'a>(
             pods.extend([Action::MarkPending(PENDING.into()), restart, Action::ClearPending(RENEWED.into())]);
         }
         if late.is_some() || state.is_pending(PENDING) {
-            pods.extend([Action::MarkPending(PENDING.into()), guard()].into_iter().chain(late));
+            pods.extend(
+                [Action::MarkPending(PENDING.into()), guard(files)]
+                    .into_iter()
+                    .chain(late.into_iter().flatten()),
+            );
         }
         pods.extend((unsettled || !state.api_ready).then_some(Action::Wait(Gate::ControlPlane)));
         pods.extend((unsettled && state.has_joined()).then(|| wake_proxy(spec, host)).flatten());
@@ -109,8 +124,10 @@ pub(super) fn run<'a>(
     all
 }
 
-fn guard() -> Action {
-    let files = CONTROL_PLANE.map(manifest).into_iter().chain([MANIFESTS_RECORD.to_owned()]).collect();
+/// `read` are the files that the pods read as they start.
+fn guard(read: Vec<(String, String)>) -> Action {
+    let own = CONTROL_PLANE.map(manifest).into_iter().chain([MANIFESTS_RECORD.to_owned()]);
+    let files = read.into_iter().map(|(path, _)| path).chain(own).collect();
     Action::Guard(Undo {
         subject: Some(PENDING.into()),
         files,
@@ -121,7 +138,7 @@ fn guard() -> Action {
 /// Where kube-proxy has only this API server, it would wait up to a minute after a restart before it watched again.
 /// Its rules stay in place meanwhile.
 pub(super) fn wake_proxy(spec: &Spec, host: &Host) -> Option<Action> {
-    (!spec.has_balancer(host)).then(|| Action::Restart(vec!["kube-proxy"]))
+    spec.proxy_is_tied(host).then(|| Action::Restart(vec!["kube-proxy"]))
 }
 
 pub(super) fn phase(host: &Host, phase: Phase, config: &str) -> Action {

@@ -1,13 +1,21 @@
 //! Actions in words, for `plan`. No secret gets into them.
 
 use super::{Action, Content, File, MemberChange, Verb};
-use crate::render::containerd::holds_login;
+use crate::addons::Source;
+use crate::finding::list;
+use crate::render::{containerd, control};
 
 /// A URL without the login and the query that it may hold.
 pub fn public_url(url: &str) -> String {
     let url = url.split('?').next().unwrap_or_default();
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
     format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, place)| place))
+}
+
+fn title(object: &serde_json::Value) -> String {
+    let [kind, name] =
+        [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
+    format!("the {kind} {name}")
 }
 
 impl Action {
@@ -78,13 +86,28 @@ impl Action {
             }
             Action::Snapshot { path } => format!("save a snapshot of etcd to {path}"),
             Action::Stage(stage) => stage.describe(),
-            Action::Apply(object) => {
-                let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-                format!("apply the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
-            }
+            Action::Apply(object) => format!("apply {}", title(object)),
             Action::RollProxy { .. } => "replace kube-proxy's pods, one at a time".into(),
             Action::RollDns { .. } => "replace CoreDNS's pods".into(),
-            Action::DeleteConfigMap(name) => format!("delete the ConfigMap {name}"),
+            Action::Delete(path) => format!("delete {path}"),
+            Action::Addon { addon, .. } => match &addon.source {
+                Some(Source::Manifest(manifest)) => {
+                    format!("apply {}, as the inventory changes it", public_url(&manifest.url))
+                }
+                Some(Source::Chart(chart)) => {
+                    format!("apply what helm makes of the chart {}", public_url(&chart.chart))
+                }
+                None => format!("apply {}", list(addon.objects.iter().map(title))),
+            },
+            Action::RemoveAddon { prune: true, .. } => {
+                "delete what kubeplant created for it, but for definitions, namespaces and volumes".into()
+            }
+            Action::RemoveAddon { .. } => {
+                "leave it running, since pods that have started depend on it".into()
+            }
+            Action::ApproveKubelet => {
+                "approve the kubelet's request for a certificate with the host's names".into()
+            }
             Action::ShapeNode(wish) => {
                 let range = wish.pod_subnet.map(|own| format!("the pod range {own}, ")).unwrap_or_default();
                 format!("give the Node {} {range}its labels and its taints", wish.name)
@@ -104,6 +127,7 @@ impl File {
     pub fn texts(&self) -> Option<(&str, &str)> {
         let Content::Text(after) = &self.content else { return None };
         let before = self.before.as_deref().unwrap_or_default();
+        let holds_login = |text| containerd::holds_login(text) || control::holds_login(text);
         (!holds_login(before) && !holds_login(after)).then_some((before, after))
     }
 }

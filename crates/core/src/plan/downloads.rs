@@ -1,11 +1,12 @@
 //! Programs and images. Each is a step of its own, so that all run side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::apply::{PerHost, at};
 use super::draft::restart_of;
 use super::graph::{After, Planner};
 use super::{Action, Fetch, Part};
+use crate::addons::Stage;
 use crate::layout::{self, CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Artifact, Host, Spec};
 use crate::world::proxy::{Proxy, Route, server_of};
@@ -31,7 +32,10 @@ pub fn fetch(spec: &Spec, host: &Host, state: &HostState, source: &str) -> Fetch
     let (s, route) = (&host.settings, state.routes.get(server_of(source)));
     let proxy = if route == Some(&Route::Proxy) { state.borrowed_proxy(spec) } else { Proxy::of(spec, host) };
     Fetch {
-        by_operator: s.download_run_once || s.download_localhost || route == Some(&Route::Operator),
+        by_operator: spec.bundle.is_some()
+            || s.download_run_once
+            || s.download_localhost
+            || route == Some(&Route::Operator),
         env: proxy.iter().flat_map(Proxy::variables).collect(),
         verify_tls: s.download_validate_certs,
         cache: spec.cluster.download_cache_dir.clone(),
@@ -39,7 +43,9 @@ pub fn fetch(spec: &Spec, host: &Host, state: &HostState, source: &str) -> Fetch
 }
 
 fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
-    state.record::<Stamp>(&layout::installed(artifact.name)).is_some_and(|stamp| {
+    // Nothing of the cluster's runs on Helm, so one that the host had stays.
+    let is_theirs = artifact.name == "helm" && state.has(&format!("{}/helm", artifact.directory));
+    state.record::<Stamp>(&layout::installed(artifact.name)).map_or(is_theirs, |stamp| {
         let untouched = stamp.files.iter().all(|file| {
             state.entry(&file.path).is_some_and(|entry| {
                 (entry.size, entry.modified_ns) == (file.size, file.modified_ns) && entry.mode & 0o100 != 0
@@ -57,14 +63,32 @@ fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
 /// joined is not made to keep CoreDNS's.
 fn addon_images(spec: &Spec, state: &HostState, dns_is_new: bool) -> Vec<String> {
     let dns = (!spec.inherited.dns && (!state.has_joined() || dns_is_new)).then(|| spec.coredns_image());
-    [spec.kube_image("kube-proxy")].into_iter().chain(dns).collect()
+    let proxy = spec.has_proxy().then(|| spec.kube_image("kube-proxy"));
+    proxy.into_iter().chain(dns).chain(of_addons(spec, state, |stage| stage != Stage::Network)).collect()
+}
+
+fn of_addons(spec: &Spec, state: &HostState, picks: impl Fn(Stage) -> bool) -> BTreeSet<String> {
+    let addons = spec
+        .inherited
+        .addons
+        .iter()
+        .filter(|(addon, is_due)| picks(addon.stage) && (*is_due || !state.has_joined()));
+    addons.flat_map(|(addon, _)| addon.images.clone()).collect()
+}
+
+/// The images that a node needs before its kubelet starts.
+fn first_images(spec: &Spec, host: &Host, state: &HostState) -> Vec<String> {
+    spec.static_images(host)
+        .into_iter()
+        .chain(of_addons(spec, state, |stage| stage == Stage::Network))
+        .collect()
 }
 
 /// The files and the images that the host has yet to get.
 pub fn lacking(spec: &Spec, host: &Host, state: &HostState) -> (Vec<Artifact>, Vec<String>) {
     let mut files = host.artifacts(spec);
     files.retain(|artifact| artifact.digest.is_some() && !is_installed(state, artifact));
-    let images = spec.static_images(host).into_iter().chain(addon_images(spec, state, false));
+    let images = first_images(spec, host, state).into_iter().chain(addon_images(spec, state, false));
     let images = images.map(|image| canonical_image(&image));
     // A runtime that is only stopped has its images still.
     let is_lacking =
@@ -112,6 +136,7 @@ pub(super) fn programs<'a>(
                 "cni-plugins" => Part::Network,
                 "kubeadm" | "kubelet" => Part::Node,
                 "kubectl" => Part::ControlPlane,
+                "helm" => Part::Download,
                 _ => Part::Runtime,
             };
             let done = planner.of(part, |planner| planner.add(host, step, &[&at(prepared, host)], actions));
@@ -145,7 +170,7 @@ pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images
                 .collect();
             After::all(pulls.iter().chain([after]))
         };
-        let first = pull(spec.static_images(host), &at(runtime, host));
+        let first = pull(first_images(spec, host, state), &at(runtime, host));
         let addons = pull(addon_images(spec, state, dns_is_new), &first);
         images.static_pods.insert(&host.name, first);
         images.addons.insert(&host.name, addons);

@@ -115,6 +115,15 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The point at which the steps so far have put the artifact `name` on the host.
+    pub fn installed(&self, host: &Host, name: &str) -> After {
+        let installs =
+            |action: &Action| matches!(action, Action::Install(artifact, _) if artifact.name == name);
+        let steps = self.plan.steps.iter().enumerate();
+        let steps = steps.filter(|(_, step)| step.host == host.name && step.actions.iter().any(installs));
+        After { steps: steps.map(|(index, _)| index).collect(), acted: false }
+    }
+
     /// Puts a step before all the others.
     pub fn prepend(&mut self, host: &Host, name: &str, actions: Vec<Action>) {
         for step in &mut self.plan.steps {

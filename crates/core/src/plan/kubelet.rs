@@ -56,7 +56,7 @@ pub(super) fn draft<'a, 's>(
     }
     let restarts = draft.service(
         KUBELET_UNIT,
-        kubelet::unit(host),
+        kubelet::unit(spec, host, state),
         stale || programs.at(host, "kubelet").acted,
         Verb::Start,
     );
@@ -66,8 +66,11 @@ pub(super) fn draft<'a, 's>(
     draft.actions.extend(restarts.then_some(Action::Wait(Gate::KubeletStays)));
     draft.settled(KUBELET_UNIT);
 
-    let mut first =
-        if state.has(BALANCER_MANIFEST) { Draft::new(state) } else { balancer::files(spec, host, state) };
+    let mut first = if state.has(spec.balancer().manifest) {
+        Draft::new(state)
+    } else {
+        balancer::files(spec, host, state)
+    };
     first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
     for (path, text) in kubelet::kubeadm_files(spec).into_iter().filter(|(path, _)| state.lacks(path)) {
         first.file(path, text, 0o644);
@@ -142,7 +145,8 @@ pub(super) fn settle<'a>(
         }
         // A control plane's kubelet reports only through its own API server.
         let is_heard = !host.control_plane || state.api_ready;
-        actions.extend((!is_heard || !node.is_some_and(is_ready)).then_some(Action::Wait(Gate::NodeReady)));
+        let waits = (!is_heard || !node.is_some_and(is_ready)) && !spec.inherited.lacks_network;
+        actions.extend(waits.then_some(Action::Wait(Gate::NodeReady)));
         let ready = planner.of(if node.is_some() { Part::Labels } else { Part::Node }, |planner| {
             planner.add(host, "make the node ready", &[&at(kubelets, host), api_up], actions)
         });
@@ -154,6 +158,15 @@ pub(super) fn settle<'a>(
         {
             let actions = [Action::Wait(Gate::KubeletCertificate), write];
             planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);
+        }
+        if spec.control.kubelet_rotate_server_certificates && !state.has(KUBELET_SERVER_CERT) {
+            // It does not wait for readiness, so that the log of a pod network that fails can be read.
+            planner.add(
+                host,
+                "give the kubelet a serving certificate",
+                &[&at(kubelets, host), api_up],
+                [Action::ApproveKubelet],
+            );
         }
         done.insert(&host.name, ready);
     }

@@ -11,7 +11,7 @@ use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::Planner;
 use super::{Action, Verb};
-use crate::layout::{CNI_CONFIG, CNI_CONFIG_DIR, ROUTED_SCRIPT, ROUTED_UNIT, original};
+use crate::layout::{CNI_CONFIG, CNI_CONFIG_DIR, ROUTED_SCRIPT, ROUTED_UNIT, is_cni_config, original};
 use crate::render::routed::{self, Peer, Routes};
 use crate::spec::Host;
 use crate::world::{Api, HostState, internal_ip, readings};
@@ -22,7 +22,7 @@ pub(super) type Subnets = BTreeMap<String, Ipv4Net>;
 /// A share never moves: the Node's comes first, then the one that the host was given, then the lowest free one.
 pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
     let (spec, world) = (planner.spec, planner.world);
-    if spec.inherited.network {
+    if !spec.is_routed() {
         return Subnets::new();
     }
     let (pods, prefix) = (spec.cluster.kube_pods_subnet, spec.cluster.kube_network_node_prefix);
@@ -59,7 +59,7 @@ pub(super) fn connect<'a>(
     prepared: &PerHost<'a>,
 ) -> PerHost<'a> {
     let (spec, world) = (planner.spec, planner.world);
-    let Some(api) = api.filter(|_| !spec.inherited.network) else { return prepared.clone() };
+    let Some(api) = api.filter(|_| spec.is_routed()) else { return prepared.clone() };
     let by_node_name: BTreeMap<&str, &Host> =
         spec.nodes().map(|host| (host.node_name.as_str(), host)).collect();
     let place = |(name, subnet): (&String, &Ipv4Net)| {
@@ -126,8 +126,7 @@ pub fn stale_routes(state: &HostState, pods: Ipv4Net) -> impl Iterator<Item = &R
 fn clear_remains(state: &HostState, routes: &Routes) -> Vec<Action> {
     let mut actions = Vec::new();
     let configs = state.children(CNI_CONFIG_DIR).iter().map(|name| format!("{CNI_CONFIG_DIR}/{name}"));
-    let is_read = |path: &String| [".conf", ".conflist", ".json"].iter().any(|suffix| path.ends_with(suffix));
-    let earlier = configs.filter(|path| is_read(path) && path.as_str() < CNI_CONFIG);
+    let earlier = configs.filter(|path| is_cni_config(path) && path.as_str() < CNI_CONFIG);
     actions.extend(earlier.map(|path| Action::Rename { to: original(&path), from: path }));
     for route in stale_routes(state, routes.pods) {
         let (to, protocol) = (format!("{}/{}", route.to.ip, route.to.prefix), route.protocol.to_string());

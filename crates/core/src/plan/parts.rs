@@ -36,14 +36,14 @@ pub enum Part {
 const TAGS: [(Part, &[&str]); 11] = [
     (Part::Download, &["download", "upload"]),
     (Part::Keys, &["etcd-secrets", "k8s-gen-certs"]),
-    (Part::System, &["preinstall", "bootstrap_os", "bootstrap-os", "system-packages"]),
+    (Part::System, &["preinstall", "bootstrap_os", "bootstrap-os", "system-packages", "resolvconf"]),
     (Part::Etcd, &["etcd"]),
-    (Part::Network, &["network", "cni"]),
+    (Part::Network, &["network", "cni", "calico", "flannel", "custom_cni"]),
     (Part::Runtime, &["container-engine", "containerd"]),
     (Part::ControlPlane, &["control-plane", "master"]),
-    (Part::Node, &["node", "kubelet", "kubeadm", "nginx"]),
+    (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy"]),
     (Part::Labels, &["node-label", "node-taint"]),
-    (Part::Apps, &["apps", "coredns", "kube-proxy"]),
+    (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api"]),
     (Part::Client, &["client"]),
 ];
 
@@ -150,7 +150,9 @@ impl Selection {
                 places.push(needs);
             }
         }
-        (Plan { steps, ..plan }, [finding].into_iter().collect())
+        // With the API up, only a step that is in the plan can call for another round.
+        let partial = plan.partial && (world.api.is_none() || !steps.is_empty());
+        (Plan { steps, partial, ..plan }, [finding].into_iter().collect())
     }
 }
 

@@ -249,7 +249,9 @@ fn finish(mut planner: Planner, hosts: &[(&Host, &HostState)], stamp: &str) -> P
             planner.world.api.as_ref().is_none_or(|api| api.object("DaemonSet", "kube-proxy").is_some());
         // The API servers only ever add authorities to this ConfigMap, and make it anew when it is gone.
         let forget = [
-            Some(Action::DeleteConfigMap("extension-apiserver-authentication")),
+            Some(Action::Delete(
+                "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication".into(),
+            )),
             has_proxy.then(|| Action::RollProxy { digest: stamp.to_owned() }),
             Some(Action::RollDns { stamp: stamp.to_owned() }),
         ];

@@ -31,6 +31,7 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'
             if state.sysctl(system::BRIDGE_NETFILTER).is_none() {
                 draft.push(Action::run("load the module br_netfilter", &["modprobe", "br_netfilter"]));
             }
+            for_pod_network(&mut draft, spec, host, state);
         }
         let sysctls = system::sysctls(spec, host, state);
         for (name, value) in sysctls.iter().filter(|(name, value)| state.sysctl(name) != Some(value)) {
@@ -73,6 +74,29 @@ fn overrule(draft: &mut Draft, host: &Host, state: &HostState) {
                 0o644,
             ),
         }
+    }
+}
+
+fn for_pod_network(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
+    if host.control_plane && !spec.is_routed() && !spec.inherited.network && state.lacks(NETWORK_RECORD) {
+        draft.file(NETWORK_RECORD, encode(Mark {}), 0o600);
+    }
+    if let Some(ipvs) = &spec.features.ipvs {
+        let modules: Vec<&str> = ipvs.kube_proxy_ipvs_modules.iter().map(|name| &**name).collect();
+        let text = format!("{HEADER}{}\n", modules.join("\n"));
+        if state.text(IPVS_MODULES_FILE) != Some(&text) {
+            let script = r#"for name; do [ -d "/sys/module/$name" ] || modprobe "$name" || exit; done"#;
+            draft.push(Action::script("load the modules of IPVS", script, &modules));
+        }
+        draft.file(IPVS_MODULES_FILE, text, 0o644);
+    }
+    if state.has(NETWORK_MANAGER_DIR)
+        && state.text(NETWORK_MANAGER_CONFIG) != Some(&system::unmanaged_links())
+    {
+        draft.file(NETWORK_MANAGER_CONFIG, system::unmanaged_links(), 0o644);
+        let argv =
+            ["sh", "-c", "! systemctl is-active --quiet NetworkManager || systemctl reload NetworkManager"];
+        draft.push(Action::run("have NetworkManager leave the cluster's links alone", &argv));
     }
 }
 

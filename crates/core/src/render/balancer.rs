@@ -1,11 +1,51 @@
-//! The nginx static pod that leads from a node's loopback address to every API server.
+//! The static pod that leads from a node's loopback address to every API server.
 
 use serde_json::json;
 
 use super::{HEADER, yaml};
+use crate::settings::BalancerKind;
 use crate::spec::{Host, Spec};
 
 pub fn config(spec: &Spec, host: &Host) -> String {
+    match spec.cluster.loadbalancer_apiserver_type {
+        BalancerKind::Nginx => nginx(spec, host),
+        BalancerKind::Haproxy => haproxy(spec, host),
+    }
+}
+
+fn haproxy(spec: &Spec, host: &Host) -> String {
+    let port = spec.cluster.kube_apiserver_port;
+    let server =
+        |server: &Host| format!("  server {0} {0}:{port} check inter 1s fall 2 rise 1\n", server.access_ip);
+    let mut servers: Vec<String> = spec.control_planes().map(server).collect();
+    servers.sort();
+    let health = host.settings.loadbalancer_apiserver_healthcheck_port;
+    let health = health
+        .map(|port| format!("\nfrontend healthz\n  bind :{port}\n  mode http\n  monitor-uri /healthz\n"));
+    format!(
+        "{HEADER}global
+  maxconn 4000
+  hard-stop-after 10s
+
+defaults
+  mode tcp
+  retries 3
+  option redispatch 1
+  timeout connect 1s
+  timeout client 10m
+  timeout server 10m
+
+listen kube_apiserver
+  bind {endpoint}
+  balance leastconn
+{servers}{health}",
+        endpoint = spec.common_endpoint(),
+        servers = servers.concat(),
+        health = health.unwrap_or_default(),
+    )
+}
+
+fn nginx(spec: &Spec, host: &Host) -> String {
     let port = spec.cluster.kube_apiserver_port;
     let mut servers: Vec<String> = spec
         .control_planes()
@@ -51,20 +91,25 @@ stream {{
 }}
 {health}",
         servers = servers.concat(),
-        endpoint = spec.local_endpoint(),
+        endpoint = spec.common_endpoint(),
         health = health.unwrap_or_default(),
     )
 }
 
 pub fn manifest(spec: &Spec, host: &Host) -> String {
-    let s = &host.settings;
+    let (s, balancer) = (&host.settings, spec.balancer());
+    let (volume, directory) = (format!("etc-{}", balancer.program), format!("/etc/{}", balancer.program));
     let mut container = json!({
-        "name": "nginx-proxy",
-        "image": host.balancer_image(),
+        "name": balancer.container,
+        "image": spec.balancer_image(host),
         "imagePullPolicy": spec.cluster.k8s_image_pull_policy.word(),
         "resources": {"requests": {"cpu": &*s.loadbalancer_apiserver_cpu_requests, "memory": &*s.loadbalancer_apiserver_memory_requests}},
-        "volumeMounts": [{"name": "etc-nginx", "mountPath": "/etc/nginx", "readOnly": true}],
+        "volumeMounts": [{"name": volume, "mountPath": directory, "readOnly": true}],
     });
+    if spec.cluster.loadbalancer_apiserver_type == BalancerKind::Haproxy {
+        // Only with a master process does it reload.
+        container["command"] = json!(["haproxy", "-W", "-db", "-f", balancer.config]);
+    }
     if let Some(port) = s.loadbalancer_apiserver_healthcheck_port {
         container["livenessProbe"] = json!({"httpGet": {"path": "/healthz", "port": port}});
     }
@@ -72,15 +117,15 @@ pub fn manifest(spec: &Spec, host: &Host) -> String {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "name": "nginx-proxy",
+            "name": balancer.container,
             "namespace": "kube-system",
-            "labels": {"k8s-app": "kube-nginx"},
+            "labels": {"k8s-app": format!("kube-{}", balancer.program)},
         },
         "spec": {
             "hostNetwork": true,
             "priorityClassName": "system-node-critical",
             "containers": [container],
-            "volumes": [{"name": "etc-nginx", "hostPath": {"path": "/etc/nginx"}}],
+            "volumes": [{"name": volume, "hostPath": {"path": directory}}],
         },
     }))
 }

@@ -42,8 +42,9 @@ pub fn config(host: &Host) -> String {
         "enable_unprivileged_ports": s.containerd_enable_unprivileged_ports,
         "enable_unprivileged_icmp": s.containerd_enable_unprivileged_icmp,
         "disable_apparmor": s.containerd_disable_apparmor,
+        "enable_selinux": s.containerd_enable_selinux,
         "containerd": {
-            "default_runtime_name": "runc",
+            "default_runtime_name": s.containerd_default_runtime,
             "runtimes": {"runc": {
                 "runtime_type": "io.containerd.runc.v2",
                 "base_runtime_spec": CONTAINERD_BASE_SPEC,
@@ -51,6 +52,16 @@ pub fn config(host: &Host) -> String {
             }},
         },
     });
+    for own in &s.containerd_additional_runtimes {
+        // Kubespray pastes these into TOML, where the two words are no text.
+        let typed = |value: &Value| {
+            value.as_str().and_then(|text| text.parse::<bool>().ok()).map_or(value.clone(), Value::from)
+        };
+        let options: Value = own.options.iter().map(|(key, value)| (key.clone(), typed(value))).collect();
+        let base_spec = own.base_runtime_spec.as_ref().map(|name| format!("/etc/containerd/{name}"));
+        runtime["containerd"]["runtimes"][&*own.name] =
+            json!({"runtime_type": own.kind, "base_runtime_spec": base_spec, "options": options});
+    }
     merge(&mut runtime, json!(s.containerd_extra_runtime_args));
     let mut registry = json!({"config_path": CONTAINERD_HOSTS_DIR});
     for login in &s.containerd_registry_auth {
@@ -129,13 +140,14 @@ LimitNOFILE={files}
 LimitNPROC=infinity
 TasksMax=infinity
 OOMScoreAdjust=-999
-
+{slice}
 [Install]
 WantedBy=multi-user.target
 ",
         storage = quote::unit(&host.settings.containerd_storage_dir),
         path = quote::unit(&format!("PATH={}", super::kubelet::search_path(host))),
         program = quote::unit(&host.program("containerd")),
+        slice = super::kubelet::slice(host),
         files = host.settings.containerd_limit_open_file_num,
     )
 }

@@ -1,83 +1,22 @@
 //! CoreDNS, under the names that Kubespray gives it.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
+use super::corefile;
 use crate::spec::Spec;
 use crate::world::World;
 
-/// Whether only a running cluster answers at this resolver's address. The second is Kubespray's node-local cache.
-pub fn is_cluster_dns(spec: &Spec, server: &IpAddr) -> bool {
-    matches!(server, IpAddr::V4(ip) if spec.cluster.kube_service_addresses.contains(ip) || ip.octets() == [169, 254, 25, 10])
-}
-
-/// Where CoreDNS sends other names. It will not start on a resolv.conf that is empty or leads back to it.
-fn upstreams(spec: &Spec, world: &World) -> Vec<String> {
-    if !spec.cluster.upstream_dns_servers.is_empty() {
-        return spec.cluster.upstream_dns_servers.iter().map(ToString::to_string).collect();
-    }
-    let per_node: Vec<_> = world
-        .reached(spec.nodes())
-        .map(|(host, state)| state.nameservers(state.pod_resolv_conf(host)))
-        .collect();
-    let leads_back = |server: &IpAddr| server.is_loopback() || is_cluster_dns(spec, server);
-    if per_node.iter().all(|servers| !servers.is_empty() && !servers.iter().any(leads_back)) {
-        return vec!["/etc/resolv.conf".to_owned()];
-    }
-    per_node
-        .into_iter()
-        .flatten()
-        .filter(|server| !leads_back(server))
-        .collect::<BTreeSet<_>>()
-        .iter()
-        .take(3)
-        .map(ToString::to_string)
-        .collect()
-}
-
-fn corefile(spec: &Spec, world: &World) -> String {
-    let forward = match upstreams(spec, world).join(" ") {
-        servers if servers.is_empty() => servers,
-        servers => format!(
-            "    forward . {servers} {{\n        prefer_udp\n        max_concurrent 1000\n    }}\n    loop\n"
-        ),
-    };
-    format!(
-        ".:53 {{
-    errors
-    health {{
-        lameduck 5s
-    }}
-    ready
-    kubernetes {domain} in-addr.arpa ip6.arpa {{
-        pods insecure
-        fallthrough in-addr.arpa ip6.arpa
-    }}
-    prometheus :9153
-{forward}    cache 30
-    reload
-    loadbalance
-}}
-",
-        domain = spec.cluster.dns_domain
-    )
+fn metadata(suffix: &str) -> Value {
+    let name = format!("coredns{suffix}");
+    json!({"name": name, "namespace": "kube-system", "labels": {"k8s-app": format!("kube-dns{suffix}"), "kubernetes.io/name": name}})
 }
 
 pub fn objects(spec: &Spec, world: &World) -> Vec<Value> {
-    let corefile = corefile(spec, world);
-    let metadata = json!({"name": "coredns", "namespace": "kube-system", "labels": {"k8s-app": "kube-dns", "kubernetes.io/name": "coredns"}});
     let rbac = "rbac.authorization.k8s.io";
-    let ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")];
-    let ports = |key: &str| -> Value {
-        ports
-            .iter()
-            .map(|(name, port, protocol)| json!({"name": name, key: port, "protocol": protocol}))
-            .collect()
-    };
-    vec![
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+    let shared = vec![
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata("")}),
         json!({
             "apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": {"name": "system:coredns"},
             "rules": [
@@ -90,37 +29,77 @@ pub fn objects(spec: &Spec, world: &World) -> Vec<Value> {
             "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:coredns"},
             "subjects": [{"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}],
         }),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}}),
-        json!({
-            "apiVersion": "v1", "kind": "Service", "metadata": metadata,
-            "spec": {"selector": {"k8s-app": "kube-dns"}, "clusterIP": spec.cluster.skydns_server, "ports": ports("port")},
-        }),
-        json!({
-            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
-            "spec": {
-                "replicas": spec.cluster.coredns_replicas,
-                "selector": {"matchLabels": {"k8s-app": "kube-dns"}},
-                "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
-                "template": {
-                    "metadata": {"labels": {"k8s-app": "kube-dns"}, "annotations": {"checksum/config": crate::sha256(&corefile)}},
-                    "spec": pod(spec, ports("containerPort")),
-                },
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata(""), "data": corefile::of_cluster(spec, world)}),
+    ];
+    [shared, instance(spec, world, "", spec.cluster.skydns_server)].concat()
+}
+
+/// The objects that each CoreDNS has for itself. With the autoscaler, the number of replicas is left out.
+pub fn instance(spec: &Spec, world: &World, suffix: &str, address: Ipv4Addr) -> Vec<Value> {
+    let (metadata, labels) = (metadata(suffix), json!({"k8s-app": format!("kube-dns{suffix}")}));
+    let ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")];
+    let ports = |key: &str| -> Value {
+        ports
+            .iter()
+            .map(|(name, port, protocol)| json!({"name": name, key: port, "protocol": protocol}))
+            .collect()
+    };
+    let checksum = crate::sha256(corefile::of_cluster(spec, world).to_string());
+    let mut deployment = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+            "template": {
+                "metadata": {"labels": labels, "annotations": {"checksum/config": checksum}},
+                "spec": pod(spec, &labels, ports("containerPort")),
             },
-        }),
-    ]
+        },
+    });
+    if spec.features.dns_autoscaler.is_none() {
+        deployment["spec"]["replicas"] = spec.dns.coredns_replicas.into();
+    }
+    let service = json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": metadata,
+        "spec": {"selector": labels, "clusterIP": address, "ports": ports("port")},
+    });
+    let budget = spec.dns.coredns_pod_disruption_budget.then(|| {
+        let most = &spec.dns.coredns_pod_disruption_budget_max_unavailable;
+        json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
+            "spec": {"selector": {"matchLabels": labels}, "maxUnavailable": most.parse::<u32>().map_or(json!(most), Value::from)},
+        })
+    });
+    [service, deployment].into_iter().chain(budget).collect()
+}
+
+/// How many pods CoreDNS starts with.
+pub fn least_replicas(spec: &Spec) -> u16 {
+    spec.features.dns_autoscaler.as_ref().map_or(spec.dns.coredns_replicas, |own| own.dns_min_replicas)
 }
 
 /// Whether the replicas can and must be on different nodes, so that DNS outlives any one node.
 fn is_spread(spec: &Spec) -> bool {
-    let replicas = usize::from(spec.cluster.coredns_replicas);
-    replicas > 1 && spec.nodes().filter(|host| host.own.node_taints.is_empty()).count() >= replicas
+    let (replicas, anywhere) = (
+        usize::from(least_replicas(spec)),
+        spec.dns.coredns_deployment_nodeselector.0.keys().all(|label| label == "kubernetes.io/os"),
+    );
+    anywhere
+        && replicas > 1
+        && spec.nodes().filter(|host| host.own.node_taints.is_empty()).count() >= replicas
 }
 
-fn pod(spec: &Spec, ports: Value) -> Value {
-    let c = &spec.cluster;
+fn pod(spec: &Spec, labels: &Value, ports: Value) -> Value {
+    let c = &spec.dns;
+    let tolerations = [json!({"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"})];
+    let tolerations = tolerations.into_iter().chain(c.dns_extra_tolerations.iter().map(|own| json!(own)));
+    let mut limits = json!({"memory": c.dns_memory_limit});
+    if let Some(cpu) = &c.dns_cpu_limit {
+        limits["cpu"] = json!(cpu);
+    }
     // Only pods of one revision keep apart, or the old ones could leave a new one no node.
     let apart = json!({
-        "labelSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
+        "labelSelector": {"matchLabels": labels},
         "matchLabelKeys": ["pod-template-hash"],
         "topologyKey": "kubernetes.io/hostname",
     });
@@ -134,20 +113,20 @@ fn pod(spec: &Spec, ports: Value) -> Value {
         "serviceAccountName": "coredns",
         "priorityClassName": "system-cluster-critical",
         "dnsPolicy": "Default",
-        "nodeSelector": {"kubernetes.io/os": "linux"},
-        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}],
+        "nodeSelector": c.coredns_deployment_nodeselector.0,
+        "tolerations": Value::from_iter(tolerations),
         "affinity": {"podAntiAffinity": anti_affinity},
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "volumes": [{"name": "config-volume", "configMap": {"name": "coredns"}}],
         "containers": [{
             "name": "coredns",
             "image": spec.coredns_image(),
-            "imagePullPolicy": c.k8s_image_pull_policy.word(),
+            "imagePullPolicy": spec.cluster.k8s_image_pull_policy.word(),
             "args": ["-conf", "/etc/coredns/Corefile"],
             "ports": ports,
             "volumeMounts": [{"name": "config-volume", "mountPath": "/etc/coredns", "readOnly": true}],
             "resources": {
-                "limits": {"memory": &*c.dns_memory_limit},
+                "limits": limits,
                 "requests": {"cpu": &*c.dns_cpu_requests, "memory": &*c.dns_memory_requests},
             },
             "securityContext": {

@@ -74,6 +74,13 @@ pub fn environment(host: &Host, membership: &Membership) -> String {
     if let Some(port) = s.etcd_metrics_port {
         variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://{ip}:{port},http://127.0.0.1:{port}"));
     }
+    variables.extend(s.etcd_listen_metrics_urls.clone().map(|urls| ("ETCD_LISTEN_METRICS_URLS", urls)));
+    if !s.etcd_tls_cipher_suites.is_empty() {
+        variables.insert(
+            "ETCD_CIPHER_SUITES",
+            s.etcd_tls_cipher_suites.iter().map(|suite| &**suite).collect::<Vec<_>>().join(","),
+        );
+    }
     variables.extend(s.etcd_extra_vars.iter().map(|(name, value)| (name.as_str(), value.clone())));
     quote::environment(variables.iter().map(|(name, value)| (*name, value.as_str())))
 }

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
+use super::control::{self, Additions};
 use super::{kubelet, yaml};
-use crate::layout::{CRI_ENDPOINT, KUBE_CERT_DIR, SCHEDULER_CONFIG};
+use crate::layout::{CRI_ENDPOINT, KUBE_CERT_DIR, PATCH_DIR};
 use crate::settings::{FeatureGate, ProxyMode, is_dns_name};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, EtcdUse};
@@ -24,7 +25,7 @@ pub fn config(spec: &Spec, host: &Host) -> String {
 pub fn manifest_inputs(spec: &Spec, host: &Host) -> String {
     let [init, mut cluster] = own_documents(spec, host, "");
     cluster["apiServer"]["certSANs"].take();
-    crate::sha256(json!([init["localAPIEndpoint"], cluster]).to_string())
+    crate::sha256(json!([init["localAPIEndpoint"], cluster, control::patches(spec)]).to_string())
 }
 
 /// The same file, with the endpoint that kubeadm is to write into kube-proxy's kubeconfig.
@@ -34,7 +35,7 @@ pub fn config_for(spec: &Spec, host: &Host, endpoint: &str) -> String {
 }
 
 fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
-    let init = json!({
+    let mut init = json!({
         "apiVersion": API_VERSION,
         "kind": "InitConfiguration",
         // kubeadm makes a token along with the rules for joining. Each join gets a fresh one instead.
@@ -42,6 +43,9 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
         "localAPIEndpoint": {"advertiseAddress": host.ip, "bindPort": spec.cluster.kube_apiserver_port},
         "nodeRegistration": {"name": host.node_name, "criSocket": CRI_ENDPOINT, "taints": super::node::role_taints(host)},
     });
+    if !spec.control.kubeadm_patches.0.is_empty() {
+        init["patches"] = json!({"directory": PATCH_DIR});
+    }
     let mut cluster = cluster(spec);
     let client = EtcdUse::Node.of(host);
     cluster["controlPlaneEndpoint"] = endpoint.into();
@@ -60,22 +64,36 @@ pub fn api_names(spec: &Spec) -> Vec<String> {
     let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
     let mut names: IndexSet<String> = loopback.into_iter().chain(hosts).collect();
     names.extend(spec.cluster.supplementary_addresses_in_ssl_keys.iter().map(ToString::to_string));
+    names.extend(spec.cluster.loadbalancer_apiserver.iter().map(|balancer| balancer.address.to_string()));
+    names.extend(spec.cluster.apiserver_loadbalancer_domain_name.iter().map(ToString::to_string));
     names.sort();
     names.into_iter().collect()
 }
 
-/// A component's flags. One of the user's replaces kubeplant's of the same name; an empty one of ours is left out.
-fn flags<const N: usize>(
+/// A component's section. A flag of the user's replaces kubeplant's of the same name; an empty one of ours is left out.
+fn component<const N: usize>(
     own: [(&str, String); N],
+    more: Additions,
     gates: &[FeatureGate],
     extra: &IndexMap<String, String>,
 ) -> Value {
     let gates =
         gates.iter().map(|gate| format!("{}={}", gate.name, gate.enabled)).collect::<Vec<_>>().join(",");
-    let own = own.into_iter().chain([("feature-gates", gates)]).filter(|(_, value)| !value.is_empty());
+    let own = own
+        .into_iter()
+        .chain(more.flags)
+        .chain([("feature-gates", gates)])
+        .filter(|(_, value)| !value.is_empty());
     let all: IndexMap<&str, String> =
         own.chain(extra.iter().map(|(name, value)| (name.trim_start_matches('-'), value.clone()))).collect();
-    all.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+    let flags: Value = all.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let mut section = json!({"extraArgs": flags, "extraVolumes": more.volumes});
+    if !more.files.is_empty() {
+        // It reads its files as it starts, and so has to start again when they change.
+        section["extraEnvs"] =
+            json!([{"name": "KUBEPLANT_FILES", "value": crate::sha256(json!(more.files).to_string())}]);
+    }
+    section
 }
 
 fn joined(items: &[impl ToString]) -> String {
@@ -86,7 +104,7 @@ fn joined(items: &[impl ToString]) -> String {
 pub fn cluster(spec: &Spec) -> Value {
     let c = &spec.cluster;
     let api_server = [
-        ("bind-address", "::".to_owned()),
+        ("bind-address", spec.control.kube_apiserver_bind_address.word().to_owned()),
         (
             "default-not-ready-toleration-seconds",
             c.kube_apiserver_pod_eviction_not_ready_timeout_seconds.to_string(),
@@ -113,7 +131,7 @@ pub fn cluster(spec: &Spec) -> Value {
     let controller_manager = [
         // With `routed`, kubeplant gives each node its share, so that its network is ready before its kubelet starts.
         ("allocate-node-cidrs", spec.inherited.allocates_ranges.to_string()),
-        ("bind-address", "::".to_owned()),
+        ("bind-address", spec.control.kube_controller_manager_bind_address.word().to_owned()),
         ("configure-cloud-routes", "false".to_owned()),
         ("node-cidr-mask-size-ipv4", node_prefix.unwrap_or_default()),
         ("node-monitor-grace-period", c.kube_controller_node_monitor_grace_period.to_string()),
@@ -122,12 +140,18 @@ pub fn cluster(spec: &Spec) -> Value {
         ("terminated-pod-gc-threshold", c.kube_controller_terminated_pod_gc_threshold.to_string()),
     ];
     let scheduler = [
-        ("bind-address", "::".to_owned()),
-        ("config", SCHEDULER_CONFIG.to_owned()),
+        ("bind-address", spec.control.kube_scheduler_bind_address.word().to_owned()),
         ("profiling", c.kube_profiling.to_string()),
     ];
     let mut endpoints: Vec<String> = spec.etcd_hosts().map(Host::etcd_client_url).collect();
     endpoints.sort();
+    let (gates, extra) = (c.gates(&c.kube_apiserver_feature_gates), &c.kube_kubeadm_apiserver_extra_args);
+    let mut api_server = component(api_server, control::api_server(spec), gates, extra);
+    api_server["certSANs"] = api_names(spec).into();
+    let (gates, extra) = (c.gates(&c.kube_controller_feature_gates), &c.kube_kubeadm_controller_extra_args);
+    let controller_manager = component(controller_manager, control::controller_manager(spec), gates, extra);
+    let (gates, extra) = (c.gates(&c.kube_scheduler_feature_gates), &c.kube_kubeadm_scheduler_extra_args);
+    let scheduler = component(scheduler, control::scheduler(spec), gates, extra);
     json!({
         "apiVersion": API_VERSION,
         "kind": "ClusterConfiguration",
@@ -140,17 +164,10 @@ pub fn cluster(spec: &Spec) -> Value {
         "networking": {"dnsDomain": &*c.dns_domain, "serviceSubnet": c.kube_service_addresses, "podSubnet": c.kube_pods_subnet},
         "dns": {"disabled": true},
         "etcd": {"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}},
-        "apiServer": {
-            "certSANs": api_names(spec),
-            "extraArgs": flags(api_server, c.gates(&c.kube_apiserver_feature_gates), &c.kube_kubeadm_apiserver_extra_args),
-        },
-        "controllerManager": {
-            "extraArgs": flags(controller_manager, c.gates(&c.kube_controller_feature_gates), &c.kube_kubeadm_controller_extra_args),
-        },
-        "scheduler": {
-            "extraArgs": flags(scheduler, c.gates(&c.kube_scheduler_feature_gates), &c.kube_kubeadm_scheduler_extra_args),
-            "extraVolumes": [{"name": "kubescheduler-config", "hostPath": SCHEDULER_CONFIG, "mountPath": SCHEDULER_CONFIG, "readOnly": true}],
-        },
+        "proxy": {"disabled": !spec.has_proxy()},
+        "apiServer": api_server,
+        "controllerManager": controller_manager,
+        "scheduler": scheduler,
     })
 }
 
@@ -170,35 +187,45 @@ pub fn gate_map(gates: &[FeatureGate]) -> Value {
 }
 
 pub fn proxy(spec: &Spec) -> Value {
-    let c = &spec.cluster;
+    let (c, p) = (&spec.cluster, &spec.proxy);
     let mut config = json!({
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",
-        "mode": c.kube_proxy_mode.word(),
+        "mode": p.kube_proxy_mode.word(),
         "clusterCIDR": c.kube_pods_subnet,
-        "conntrack": {"maxPerCore": c.kube_proxy_conntrack_max_per_core, "min": c.kube_proxy_conntrack_min},
-        "metricsBindAddress": &*c.kube_proxy_metrics_bind_address,
-        "nodePortAddresses": c.kube_proxy_nodeport_addresses.iter().map(|range| &**range).collect::<Value>(),
+        "clientConnection": {"qps": p.kube_proxy_client_qps, "burst": p.kube_proxy_client_burst},
+        "configSyncPeriod": p.kube_proxy_config_sync_period,
+        "conntrack": {
+            "maxPerCore": p.kube_proxy_conntrack_max_per_core,
+            "min": p.kube_proxy_conntrack_min,
+            "tcpCloseWaitTimeout": p.kube_proxy_conntrack_tcp_close_wait_timeout,
+            "tcpEstablishedTimeout": p.kube_proxy_conntrack_tcp_established_timeout,
+        },
+        "enableProfiling": p.kube_proxy_enable_profiling,
+        "oomScoreAdj": p.kube_proxy_oom_score_adj,
+        "metricsBindAddress": p.kube_proxy_metrics_bind_address,
+        "nodePortAddresses": p.kube_proxy_nodeport_addresses,
         "featureGates": gate_map(c.gates(&c.kube_proxy_feature_gates)),
     });
-    config[c.kube_proxy_mode.word()] = json!({
-        "masqueradeAll": c.kube_proxy_masquerade_all,
-        "syncPeriod": &*c.kube_proxy_sync_period,
-        "minSyncPeriod": &*c.kube_proxy_min_sync_period,
+    // IPVS masquerades with iptables, and reads that section for it.
+    let section = if p.kube_proxy_mode == ProxyMode::Nftables { "nftables" } else { "iptables" };
+    config[section] = json!({
+        "masqueradeAll": p.kube_proxy_masquerade_all,
+        "masqueradeBit": p.kube_proxy_masquerade_bit,
+        "syncPeriod": p.kube_proxy_sync_period,
+        "minSyncPeriod": p.kube_proxy_min_sync_period,
     });
-    if c.kube_proxy_mode == ProxyMode::Ipvs {
-        // IPVS masquerades with iptables, and reads that section for it.
-        config["iptables"] = config["ipvs"].clone();
-        config["ipvs"].as_object_mut().map(|section| section.remove("masqueradeAll"));
-        spec.inherited.ipvs.iter().for_each(|(key, value)| config["ipvs"][key] = value.clone());
+    if let Some(ipvs) = &spec.features.ipvs {
+        config["ipvs"] = json!({
+            "syncPeriod": p.kube_proxy_sync_period,
+            "minSyncPeriod": p.kube_proxy_min_sync_period,
+            "scheduler": ipvs.kube_proxy_scheduler,
+            "strictARP": ipvs.kube_proxy_strict_arp,
+            "excludeCIDRs": ipvs.kube_proxy_exclude_cidrs,
+            "tcpTimeout": ipvs.kube_proxy_tcp_timeout,
+            "tcpFinTimeout": ipvs.kube_proxy_tcp_fin_timeout,
+            "udpTimeout": ipvs.kube_proxy_udp_timeout,
+        });
     }
     config
-}
-
-pub fn scheduler_config() -> String {
-    yaml::document(json!({
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf"},
-    }))
 }

@@ -1,13 +1,19 @@
 //! The kubelet's configuration, flags and unit.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use serde_json::{Value, json};
 
+use super::corefile::is_cluster_dns;
 use super::{HEADER, kubeadm, quote, yaml};
 use crate::layout::*;
 use crate::settings::Version;
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::credentials::Credential;
+
+const KUBE_SLICE: &str = "kube.slice";
 
 fn common_config(spec: &Spec, host: &Host) -> Value {
     let (c, s) = (&spec.cluster, &host.settings);
@@ -24,7 +30,7 @@ fn common_config(spec: &Spec, host: &Host) -> Value {
         "staticPodPath": MANIFEST_DIR,
         "cgroupDriver": "systemd",
         "clusterDomain": &*c.dns_domain,
-        "clusterDNS": [spec.inherited.node_dns.unwrap_or(c.skydns_server)],
+        "clusterDNS": spec.pod_resolvers(),
         "failSwapOn": s.kubelet_fail_swap_on,
         "protectKernelDefaults": s.kubelet_protect_kernel_defaults,
         "maxPods": s.kubelet_max_pods,
@@ -59,6 +65,29 @@ fn common_config(spec: &Spec, host: &Host) -> Value {
     }
     if !s.eviction_hard.is_empty() {
         config["evictionHard"] = json!(s.eviction_hard);
+    }
+    let enforced = s.kubelet_enforce_node_allocatable.iter().flat_map(|list| list.split([',', '"', ' ']));
+    let optional = json!({
+        "serverTLSBootstrap": spec.control.kubelet_rotate_server_certificates.then_some(true),
+        "tlsMinVersion": spec.control.tls_min_version,
+        "tlsCipherSuites": spec.control.tls_cipher_suites,
+        "readOnlyPort": Some(s.kube_read_only_port).filter(|port| *port != 0),
+        "kubeReservedCgroup": s.kube_reserved.then(|| format!("/{KUBE_SLICE}")),
+        "systemReservedCgroup": s.system_reserved.then_some("/system.slice"),
+        "enforceNodeAllocatable": Value::from_iter(enforced.filter(|word| !word.is_empty())),
+        "imageGCHighThresholdPercent": s.kubelet_image_gc_high_threshold,
+        "imageGCLowThresholdPercent": s.kubelet_image_gc_low_threshold,
+        "cpuManagerPolicy": s.kubelet_cpu_manager_policy,
+        "cpuManagerPolicyOptions": s.kubelet_cpu_manager_policy_options,
+        "topologyManagerPolicy": s.kubelet_topology_manager_policy,
+        "topologyManagerScope": s.kubelet_topology_manager_scope,
+        "seccompDefault": s.kubelet_seccomp_default,
+        "streamingConnectionIdleTimeout": s.kubelet_streaming_connection_idle_timeout,
+    });
+    for (key, value) in optional.as_object().into_iter().flatten() {
+        if ![Value::Null, json!([]), json!({})].contains(value) {
+            config[key] = value.clone();
+        }
     }
     config
 }
@@ -100,11 +129,41 @@ pub fn environment(host: &Host) -> String {
     ])
 }
 
-pub fn unit(host: &Host) -> String {
+/// The line that puts a daemon of the node's where its reservations are counted.
+pub fn slice(host: &Host) -> String {
+    if host.settings.kube_reserved { format!("Slice={KUBE_SLICE}\n") } else { String::new() }
+}
+
+/// No worker is among the addresses by default, so that adding one restarts no kubelet.
+fn confinement(spec: &Spec, host: &Host, state: &HostState) -> String {
+    if !host.settings.kubelet_systemd_hardening {
+        return String::new();
+    }
+    let hosts =
+        spec.control_planes().chain([host]).flat_map(|host| [host.ip, host.access_ip]).map(IpAddr::from);
+    let balancer =
+        spec.cluster.loadbalancer_apiserver.iter().filter_map(|balancer| balancer.address.parse().ok());
+    // It looks up the balancer's name.
+    let resolvers = state
+        .nameservers(RESOLV_CONF)
+        .into_iter()
+        .filter(|server| spec.external_balancer().is_some() && !is_cluster_dns(spec, server));
+    let addresses: BTreeSet<IpAddr> = hosts.chain(balancer).chain(resolvers).collect();
+    let own = ["localhost link-local".to_owned(), spec.cluster.kube_pods_subnet.to_string()];
+    let all = own
+        .into_iter()
+        .chain(addresses.iter().map(ToString::to_string))
+        .chain(host.settings.kubelet_secure_addresses.clone());
+    format!("IPAddressDeny=any\nIPAddressAllow={}\n", all.collect::<Vec<_>>().join(" "))
+}
+
+pub fn unit(spec: &Spec, host: &Host, state: &HostState) -> String {
+    let wants: String =
+        host.settings.kubelet_systemd_wants_dependencies.iter().map(|unit| format!(" {unit}")).collect();
     format!(
         "{HEADER}[Unit]
 Description=kubelet, the Kubernetes node agent
-Wants={CONTAINERD_UNIT} network-online.target
+Wants={CONTAINERD_UNIT} network-online.target{wants}
 After={CONTAINERD_UNIT} network-online.target
 RequiresMountsFor={KUBELET_DIR}
 
@@ -113,11 +172,13 @@ EnvironmentFile={KUBELET_ENV}
 ExecStart={program} $KUBE_LOG_LEVEL $KUBELET_ADDRESS $KUBELET_HOSTNAME $KUBELET_ARGS
 Restart=always
 RestartSec=5
-
+{slice}{confinement}
 [Install]
 WantedBy=multi-user.target
 ",
         program = quote::unit(&host.program("kubelet")),
+        slice = slice(host),
+        confinement = confinement(spec, host, state),
     )
 }
 

@@ -3,7 +3,9 @@
 pub mod backup;
 pub mod balancer;
 pub mod containerd;
+pub mod control;
 pub mod coredns;
+pub mod corefile;
 pub mod encryption;
 pub mod etcd;
 pub mod firewall;
@@ -14,6 +16,7 @@ pub mod node;
 pub mod proof;
 pub mod quote;
 pub mod renewal;
+pub mod resolver;
 pub mod routed;
 pub mod system;
 pub mod yaml;

@@ -28,6 +28,8 @@ pub struct NodeWish {
     pub taints: Vec<Value>,
     /// kubeadm before 1.34 finds the runtime by an annotation.
     pub annotate_runtime: bool,
+    /// Calico reads a node's own AS number from an annotation.
+    pub as_number: Option<u32>,
 }
 
 fn taint_word(taint: &Value) -> String {
@@ -51,6 +53,7 @@ impl NodeWish {
             labels: host.own.node_labels.clone(),
             taints: role_taints(host).into_iter().chain(host.own.node_taints.iter().map(taint)).collect(),
             annotate_runtime: spec.cluster.kube_version < Version(1, 34, 0),
+            as_number: host.bgp.as_ref().and_then(|bgp| bgp.local_as),
         }
     }
 
@@ -84,6 +87,10 @@ impl NodeWish {
         let socket = "kubeadm.alpha.kubernetes.io/cri-socket";
         if self.annotate_runtime && node["metadata"]["annotations"][socket].is_null() {
             patch["metadata"]["annotations"][socket] = CRI_ENDPOINT.into();
+        }
+        let (key, number) = ("projectcalico.org/ASNumber", self.as_number.map(|number| number.to_string()));
+        if number.is_some() && node["metadata"]["annotations"][key].as_str() != number.as_deref() {
+            patch["metadata"]["annotations"][key] = number.into();
         }
         if self.pod_subnet.is_some() && node["spec"]["podCIDR"].is_null() {
             patch["spec"] = json!({"podCIDR": self.pod_subnet, "podCIDRs": [self.pod_subnet]});

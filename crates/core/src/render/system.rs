@@ -32,7 +32,7 @@ pub const PACKAGE_MANAGERS: [&str; 4] = ["apt-get", "dnf", "yum", "zypper"];
 
 /// The programs that a node needs from its distribution, each with its package.
 pub fn programs(spec: &Spec) -> Vec<(&'static str, &'static str)> {
-    let nft = (spec.cluster.kube_proxy_mode == ProxyMode::Nftables).then_some(("nft", "nftables"));
+    let nft = (spec.proxy.kube_proxy_mode == ProxyMode::Nftables).then_some(("nft", "nftables"));
     [("ip", "iproute2"), ("iptables", "iptables")].into_iter().chain(nft).collect()
 }
 
@@ -107,6 +107,25 @@ pub fn fstab_without_swap(fstab: &str) -> String {
         .split_inclusive('\n')
         .map(|line| if is_swap(line) { format!("{SWAP_MARK}{line}") } else { line.to_owned() })
         .collect()
+}
+
+/// NetworkManager would otherwise take the addresses and routes off these links.
+pub fn unmanaged_links() -> String {
+    let links = [
+        "cali*",
+        "tunl*",
+        "vxlan.calico",
+        "wireguard.cali",
+        "flannel*",
+        "cni0",
+        "kubeplant0",
+        "kube-ipvs0",
+        "nodelocaldns",
+    ];
+    format!(
+        "{HEADER}[keyfile]\nunmanaged-devices+={}\n",
+        links.map(|link| format!("interface-name:{link}")).join(";")
+    )
 }
 
 pub fn timer(description: &str, calendar: &str) -> String {

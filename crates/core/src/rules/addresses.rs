@@ -119,7 +119,7 @@ fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
     let finding = |(name, range): &(&str, Ipv4Net)| {
         // A pod network's routes to the other nodes' pods go through a gateway.
         let clashes = |(network, route): &&(Ipv4Net, &kubeplant_protocol::Route)| {
-            let is_users = *name == "kube_pods_subnet" && spec.inherited.network;
+            let is_users = *name == "kube_pods_subnet" && !spec.is_routed();
             let is_for_pods = is_users || state.has_kubelet() || route.protocol == routed::PROTOCOL;
             let for_cluster = network == range || (route.via.is_some() && is_for_pods);
             range.contains(network) && (!for_cluster || network.contains(&host.ip))

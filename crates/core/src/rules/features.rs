@@ -1,44 +1,46 @@
 //! An inventory may ask for what kubeplant cannot install, as long as the cluster runs it already.
 
 use super::subjects;
-use crate::finding::list;
+use crate::settings::features::addon_of;
 use crate::spec::Spec;
 use crate::world::{World, features};
 use crate::{Finding, Findings};
 
 /// Whether the finding refuses only what a running cluster may have.
 pub fn may_be_running(finding: &Finding) -> bool {
-    ["setting.unsupported", "setting.removed"].contains(&finding.id)
-        && subjects(finding).into_iter().all(|name| features::named(name).is_some())
+    let may_run = |name: &&str| features::named(name).is_some() || addon_of(name).is_some();
+    ["setting.unsupported", "setting.removed", "setting.digest-missing"].contains(&finding.id)
+        && subjects(finding).iter().all(may_run)
 }
 
 /// The refusals that stand now that the hosts are known, and a note on what is left as it runs.
 pub fn unless_running(spec: &Spec, world: &World) -> Findings {
     let spec = &spec.clone().inheriting(world);
     let (mut findings, mut kept) = (Findings::default(), Vec::new());
+    // While the API is down no add-on is planned.
+    let is_unknown = world.api.is_none() && !world.api_is_empty(spec);
     for refusal in &spec.unless_running {
-        let (running, lacking): (Vec<&str>, Vec<&str>) = subjects(refusal)
-            .into_iter()
-            .partition(|name| features::named(name).is_some_and(|feature| feature.is_running(spec, world)));
-        if running.is_empty() {
+        let names = subjects(refusal);
+        let runs = |name: &&str| features::named(name).is_some_and(|feature| feature.is_running(spec, world));
+        let is_left = |name: &&str| {
+            addon_of(name).is_some_and(|addon| is_unknown || spec.inherited.left.contains(addon))
+        };
+        if names.iter().all(runs) {
+            kept.extend(names.into_iter().filter(|name| *name != "kube_network_plugin"));
+        } else if !names.iter().all(is_left) {
             findings.push(refusal.clone());
-        } else if !lacking.is_empty() {
-            let message = format!(
-                "{}: Kubespray's default asks for what the cluster does not run, and kubeplant cannot install yet",
-                lacking.join(", ")
-            );
-            let required =
-                crate::settings::REQUIRED.iter().filter(|required| lacking.contains(&required.name));
-            let lines = required.map(|required| format!("{}: {}", required.name, required.value));
-            findings.push(Finding::error(refusal.id, message).fix(format!("set {}", list(lines))));
         }
-        kept.extend(running);
     }
     let dns = spec.inherited.dns.then_some("CoreDNS");
-    if dns.is_some() || !kept.is_empty() {
+    let left = spec
+        .inherited
+        .left
+        .iter()
+        .map(|name| if name == crate::addons::NETWORK { "the pod network" } else { name });
+    let names: Vec<&str> = dns.into_iter().chain(left).chain(kept).collect();
+    if !names.is_empty() {
         let message =
             "kubeplant leaves these as they run: it does not upgrade them, and their settings have no effect";
-        let names: Vec<&str> = dns.into_iter().chain(kept).collect();
         findings.push(Finding::note("takeover.left-running", message).with("kept", names.join(", ")));
     }
     findings

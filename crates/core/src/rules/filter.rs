@@ -23,9 +23,9 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Fi
                 "narrow the NodePort range, and give the Service another port or delete it:\n{delete}"
             )));
         }
-        // The routed network lets its pods through iptables by itself.
+        // Each pod network lets its pods through iptables by itself.
         let is_mended = |firewall: &Firewall| {
-            spec.cluster.kube_network_plugin == NetworkPlugin::Routed
+            !matches!(spec.cluster.kube_network_plugin, NetworkPlugin::Cni | NetworkPlugin::Absent)
                 && matches!(firewall, Firewall::Iptables | Firewall::Ufw)
         };
         let opens = will_open(spec, world, limit, host);

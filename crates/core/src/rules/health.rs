@@ -1,7 +1,7 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
 use super::book;
-use crate::layout::{CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
@@ -144,12 +144,11 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
             ));
         }
     }
-    if containers.get("nginx-proxy").is_some_and(|container| !container.running) {
-        let finding = Finding::error(
-            "cp.balancer-down",
-            "nginx-proxy, the node's way to the API servers, is not running",
-        );
-        findings.push(logged(finding, state, "nginx-proxy"));
+    for name in BALANCERS.map(|balancer| balancer.container) {
+        if containers.get(name).is_some_and(|container| !container.running) {
+            let message = format!("{name}, the node's way to the API servers, is not running");
+            findings.push(logged(Finding::error("cp.balancer-down", message), state, name));
+        }
     }
     match world.api.as_ref().filter(|_| host.is_node()).map(|api| api.nodes.get(&host.node_name)) {
         Some(None) => findings.push(logged(

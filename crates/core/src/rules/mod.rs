@@ -58,7 +58,7 @@ fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
             host::check(spec, host, state),
             disks::check(host, state),
             units::check(spec, host, state),
-            surroundings::check(spec, host, state),
+            surroundings::check(spec, world, host, state),
         ];
         findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
     }

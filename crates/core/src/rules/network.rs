@@ -163,12 +163,21 @@ fn route_to(state: &HostState, address: Ipv4Addr) -> Option<&Route> {
         .max_by_key(|route| (route.to.prefix, std::cmp::Reverse(route.metric)))
 }
 
+/// The setting by which the pod network tunnels within a subnet too.
+fn always_tunnel(spec: &Spec) -> &'static str {
+    match (&spec.features.calico, &spec.features.flannel) {
+        (Some(_), _) => "calico_vxlan_mode: Always and calico_ipip_mode: Never",
+        (_, Some(_)) => "flannel_backend_type: vxlan and flannel_vxlan_direct_routing: false",
+        _ => "routed_always_vxlan: true",
+    }
+}
+
 fn component(purpose: Purpose) -> &'static str {
     match purpose {
         Purpose::EtcdClient | Purpose::EtcdPeer => "etcd",
         Purpose::Api => "the API server",
         Purpose::Kubelet => "the kubelet",
-        Purpose::Tunnel | Purpose::Pods => "the pod network",
+        Purpose::Tunnel | Purpose::Routing | Purpose::Pods => "the pod network",
         Purpose::Loopback => "the loopback address",
     }
 }
@@ -240,7 +249,7 @@ fn finding(spec: &Spec, world: &World, id: &'static str, cause: &Cause, failed: 
         Cause::PodSourceFiltered => Finding::error(id, format!("packets with pod addresses do not get from {sources} to {targets}"))
             .with("tried", format!("udp between addresses in {}, handed straight to the other node", spec.cluster.kube_pods_subnet))
             .with("cause", "the network passes only the hosts' own addresses, as most clouds do")
-            .fix(format!("set routed_always_vxlan: true, or allow {} on the nodes' ports (allowed address pairs, or no source check)", spec.cluster.kube_pods_subnet)),
+            .fix(format!("set {}, or allow {} on the nodes' ports (allowed address pairs, or no source check)", always_tunnel(spec), spec.cluster.kube_pods_subnet)),
         Cause::Mtu => {
             let passed = failed.iter().filter_map(|path| if let Reach::Narrow(size) = path.probed.reach { Some(size) } else { None }).min().unwrap_or(0);
             Finding::error(id, format!("full-size packets vanish between {sources} and {targets}"))

@@ -1,16 +1,18 @@
 //! What a host's proxy, resolver and package manager do to the cluster.
 
-use crate::Finding;
 use crate::finding::list;
 use crate::layout::{ENVIRONMENT, RESOLV_CONF};
-use crate::render::coredns::is_cluster_dns;
+use crate::render::corefile::is_cluster_dns;
 use crate::spec::{Host, Spec};
-use crate::world::{HostState, readings};
+use crate::world::{HostState, World, readings};
+use crate::{Finding, Severity};
 
-pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
+pub(super) fn check(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
     [
         proxy(spec, host, state).filter(|_| !state.is_installed(host)),
         resolver(spec, state),
+        managed_resolver(spec, host, state),
+        balancer(spec, world, host, state),
         package_lock(state),
     ]
     .into_iter()
@@ -44,6 +46,44 @@ fn resolver(spec: &Spec, state: &HostState) -> Option<Finding> {
     let finding = Finding::warning("dns.bootstrap-cycle", message)
         .fix(format!("add a nameserver outside the cluster to {RESOLV_CONF}"));
     (!servers.is_empty() && servers.iter().all(|server| is_cluster_dns(spec, server))).then_some(finding)
+}
+
+fn managed_resolver(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
+    spec.features.resolver.as_ref().filter(|_| host.is_node() && !spec.inherited.dns)?;
+    let message = format!(
+        "another program writes {RESOLV_CONF}, so the host itself will not resolve the cluster's names; pods will"
+    );
+    let fix = "use systemd-resolved on the host, or set resolvconf_mode: none";
+    (!state.uses_resolved() && !state.owns_resolv_conf())
+        .then(|| Finding::note("dns.resolver-managed", message).fix(fix))
+}
+
+/// Until an API server runs, a balancer may well turn every client away.
+fn balancer(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<Finding> {
+    let ((name, port), serves) = (spec.external_balancer()?, world.api.is_some());
+    let (why, is_certain) = match state.reading(readings::BALANCER)? {
+        "0" => return None,
+        "6" => ("its name does not resolve", true),
+        "7" => ("the connection is refused", serves),
+        "28" => ("it does not answer", serves),
+        _ if serves => ("it takes the connection, and no API server answers", true),
+        _ => return None,
+    };
+    let severity = if is_certain { Severity::Error } else { Severity::Warning };
+    let finding = Finding::new(
+        severity,
+        "cp.endpoint-unreachable",
+        format!("the balancer {name}:{port} leads to no API server: {why}"),
+    );
+    let hairpin = if host.control_plane {
+        "; if it serves only the other hosts, set loadbalancer_apiserver_localhost: true"
+    } else {
+        ""
+    };
+    Some(finding.fix(format!(
+        "have it pass tcp {port} to port {} of the control planes{hairpin}",
+        spec.cluster.kube_apiserver_port
+    )))
 }
 
 fn package_lock(state: &HostState) -> Option<Finding> {

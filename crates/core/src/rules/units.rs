@@ -83,6 +83,6 @@ fn ports(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
     let is_foreign = state.is_installed(host) && !state.has(STATE_DIR);
     let ports = query::ports(spec, host)
         .into_iter()
-        .filter(|(_, program)| !is_foreign || !["nginx", "kube-proxy"].contains(program));
+        .filter(|(_, program)| !is_foreign || ![spec.balancer().program, "kube-proxy"].contains(program));
     ports.filter_map(taken).collect()
 }

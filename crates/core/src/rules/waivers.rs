@@ -1,5 +1,7 @@
 //! Which findings a user or a command may pass over.
 
+use crate::settings::CLUSTER_WIDE;
+use crate::settings::features::FEATURES;
 use crate::{Finding, Severity};
 
 /// Findings that mean the inventory was not understood: what is read in its place is a guess.
@@ -23,6 +25,7 @@ const UNSOUND: [&str; 15] = [
 
 /// Findings that stand between a run and a cluster's data or keys, or without which there can be no plan.
 const GUARDS: &[&str] = &[
+    "addon.manifest-invalid",
     "cert.ca-lost",
     "cert.ca-split",
     "cert.ca-unknown",
@@ -66,7 +69,14 @@ const GUARDS: &[&str] = &[
 
 /// Whether the finding matters even to a command that only needs to find the hosts and their files.
 pub fn unsettles_layout(finding: &Finding) -> bool {
-    finding.severity == Severity::Error && UNSOUND.contains(&finding.id)
+    // A backup must not depend on a sound audit policy.
+    let is_aside = |name: &&str| {
+        let groups = CLUSTER_WIDE[1..].iter().copied().chain(FEATURES.iter().map(|feature| feature.entries));
+        groups.flatten().any(|entry| entry.name == *name)
+    };
+    finding.severity == Severity::Error
+        && UNSOUND.contains(&finding.id)
+        && !subjects(finding).first().is_some_and(is_aside)
 }
 
 /// The variables that a finding is about: those with which its message begins.

@@ -53,6 +53,8 @@ pub struct Rule {
     pub reason: String,
     pub fix: Option<String>,
     switch: Option<String>,
+    /// The key of the feature without which the rule refuses nothing.
+    pub when: Option<String>,
     #[serde(default)]
     pub names: String,
     #[serde(default)]
@@ -64,6 +66,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn feature(&self) -> Option<&'static super::features::Feature> {
+        super::features::named(self.when.as_deref()?)
+    }
+
     /// The variables that turn the rule's feature on.
     pub fn switches(&self) -> Vec<&str> {
         self.switch

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use ipnet::Ipv4Net;
 
 use super::{
-    Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, FeatureGate, NetworkPlugin, PortRange,
-    ProxyMode, PullPolicy, Resources, ServerName, Version, Word, settings,
+    BalancerKind, Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, ExternalBalancer, FeatureGate,
+    NetworkPlugin, PortRange, PullPolicy, Resources, ServerName, Version, Word, settings,
 };
 
 settings! {
@@ -21,7 +21,7 @@ settings! {
         dns_domain: Domain = "{{ cluster_name }}";
         /// The repository of the control plane's and kube-proxy's images.
         kubeadm_image_repo: Word = "{{ kube_image_repo }}";
-        /// The pull policy of CoreDNS and the local balancer.
+        /// The pull policy of the local balancer, the pod network, DNS and the add-ons.
         k8s_image_pull_policy: PullPolicy = "IfNotPresent";
 
         /// The pod network. `routed` is kubeplant's own and needs no images.
@@ -34,11 +34,21 @@ settings! {
         kube_pods_subnet: Ipv4Net = "10.233.64.0/18";
         /// The prefix length of each node's share of the pod range.
         kube_network_node_prefix: u8 = "24";
+        /// The address of the Service `coredns`.
+        skydns_server: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
 
         /// The port of the API servers.
         kube_apiserver_port: u16 = "6443";
         /// The port of the balancer on each worker's loopback address.
         loadbalancer_apiserver_port: u16 = "{{ kube_apiserver_port }}";
+        /// A balancer of your own in front of the API servers. Kubeconfigs lead to it.
+        loadbalancer_apiserver: Option<ExternalBalancer>;
+        /// The name by which that balancer is reached. By default, its address.
+        apiserver_loadbalancer_domain_name: Option<ServerName> = "{{ 'localhost' if loadbalancer_apiserver_localhost | bool else loadbalancer_apiserver.address | default('') }}";
+        /// Whether each node balances for itself. Otherwise the workers and kube-proxy use `loadbalancer_apiserver`.
+        loadbalancer_apiserver_localhost: bool = "{{ not loadbalancer_apiserver | default(false) }}";
+        /// The program of the local balancer.
+        loadbalancer_apiserver_type: BalancerKind = "nginx";
         /// The ports that NodePort Services may use. The hosts reserve them.
         kube_apiserver_node_port_range: PortRange = "'30000-32767'";
         /// More names and addresses for the API servers' certificates.
@@ -111,40 +121,6 @@ settings! {
         kube_scheduler_feature_gates: Vec<FeatureGate> = "[]";
         /// kube-proxy's feature gates.
         kube_proxy_feature_gates: Vec<FeatureGate> = "[]";
-
-        /// How kube-proxy implements Services.
-        kube_proxy_mode: ProxyMode = "ipvs";
-        /// Tracked connections for each core. With 0, kube-proxy leaves the kernel's limit alone.
-        kube_proxy_conntrack_max_per_core: u64 = "32768";
-        /// The least number of tracked connections.
-        kube_proxy_conntrack_min: u64 = "131072";
-        /// Whether all traffic to Services is masqueraded.
-        kube_proxy_masquerade_all: bool = "false";
-        /// Where kube-proxy serves its metrics.
-        kube_proxy_metrics_bind_address: Word = "'127.0.0.1:10249'";
-        /// The ranges of the host addresses that answer on NodePorts.
-        kube_proxy_nodeport_addresses: Vec<Word> = "{{ ('[' ~ kube_proxy_nodeport_addresses_cidr ~ ']') if kube_proxy_nodeport_addresses_cidr is defined else [] }}";
-        /// The longest time between two refreshes of kube-proxy's rules.
-        kube_proxy_sync_period: Duration = "30s";
-        /// The shortest time between two refreshes of kube-proxy's rules.
-        kube_proxy_min_sync_period: Duration = "0s";
-
-        /// The address of the Service `coredns`.
-        skydns_server: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
-        /// CoreDNS's image.
-        coredns_image_repo: Word = "{{ kube_image_repo }}/coredns/coredns";
-        /// The tag of CoreDNS's image.
-        coredns_image_tag: Word = "v{{ coredns_version | string | regex_replace('^v', '') }}";
-        /// How many CoreDNS pods run.
-        coredns_replicas: u16 = "{{ 2 if groups['k8s_cluster'] | length > 1 else 1 }}";
-        /// Where CoreDNS sends names outside the cluster. When empty, it uses its node's resolvers.
-        upstream_dns_servers: Vec<Word> = "[]";
-        /// CoreDNS's memory limit.
-        dns_memory_limit: Word = "300Mi";
-        /// CoreDNS's memory request.
-        dns_memory_requests: Word = "70Mi";
-        /// CoreDNS's CPU request.
-        dns_cpu_requests: Word = "100m";
 
         /// How many workers are drained at once.
         serial: Batches = "20%";

@@ -6,27 +6,10 @@ use indexmap::IndexMap;
 use kubeplant_inventory::Value;
 use secrecy::SecretString;
 
-use super::types::{HostPath, Setting, Shape, Url, Word, from_line, inside, is_blank, is_dns_name, scalar};
-
-/// Declares a setting that is one of a few words. The first stands in for a bad value.
-macro_rules! choice {
-    ($name:ident { $first:ident = $first_word:literal $(, $variant:ident = $word:literal)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $first, $($variant),* }
-
-        from_line!($name, Shape::Choice(&[$first_word, $($word),*]), $name::$first, |text| match text {
-            $first_word => Ok($name::$first),
-            $($word => Ok($name::$variant),)*
-            _ => Err(String::new()),
-        });
-
-        impl $name {
-            pub fn word(self) -> &'static str {
-                match self { $name::$first => $first_word, $($name::$variant => $word),* }
-            }
-        }
-    };
-}
+use super::declare::{choice, record};
+use super::types::{
+    HostPath, ServerName, Setting, Shape, Url, Word, from_line, is_blank, is_dns_name, scalar,
+};
 
 choice!(NetworkPlugin {
     Routed = "routed", Calico = "calico", Flannel = "flannel", Canal = "canal", Cilium = "cilium",
@@ -34,6 +17,7 @@ choice!(NetworkPlugin {
     Cloud = "cloud", Absent = "none"
 });
 choice!(ProxyMode { Iptables = "iptables", Nftables = "nftables", Ipvs = "ipvs" });
+choice!(BalancerKind { Nginx = "nginx", Haproxy = "haproxy" });
 choice!(RebootPolicy { OnUpgrade = "on-upgrade", Always = "always", Never = "never" });
 choice!(Cipher { Secretbox = "secretbox", AesCbc = "aescbc", AesGcm = "aesgcm" });
 choice!(PullPolicy { IfNotPresent = "IfNotPresent", Always = "Always", Never = "Never" });
@@ -173,47 +157,6 @@ impl<T: Setting> Setting for Several<T> {
     }
 }
 
-/// Declares a setting that is a map with known keys. Any other key is an error.
-macro_rules! record {
-    ($(#[$about:meta])* $name:ident { $($field:ident: $type:ty),* }) => {
-        $(#[$about])*
-        #[derive(Clone)]
-        pub struct $name { $(pub $field: $type),* }
-
-        impl Setting for $name {
-            const SHAPE: Shape = Shape::Record(&[$(stringify!($field)),*]);
-
-            fn parse(value: &Value) -> Result<$name, String> {
-                let entries = known_keys(value, &[$(stringify!($field)),*])?;
-                Ok($name { $($field: field(entries, stringify!($field))?),* })
-            }
-
-            fn unset() -> $name {
-                $name { $($field: Setting::unset()),* }
-            }
-        }
-    };
-}
-
-fn known_keys<'v>(value: &'v Value, keys: &[&str]) -> Result<&'v IndexMap<String, Value>, String> {
-    let Value::Map(entries) = value else { return Err(String::new()) };
-    match entries.keys().find(|key| !keys.contains(&key.as_str())) {
-        Some(key) => Err(format!("the key {key:?} is not one of {}", keys.join(", "))),
-        None => Ok(entries),
-    }
-}
-
-fn field<T: Setting>(entries: &IndexMap<String, Value>, key: &str) -> Result<T, String> {
-    match entries.get(key) {
-        Some(value) => T::parse(value).map_err(|why| match why.is_empty() {
-            true => format!("{key} must be {}", T::SHAPE),
-            false => inside(key, &why),
-        }),
-        None if T::OPTIONAL => Ok(T::unset()),
-        None => Err(format!("{key} is missing")),
-    }
-}
-
 /// The name of a directory in containerd's certs.d: a registry, or `_default`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegistryName(pub String);
@@ -244,3 +187,77 @@ record!(Mirror {
 });
 record!(Login { registry: RegistryName, username: String, password: SecretString });
 record!(Sysctl { name: Word, value: String });
+record!(ExternalBalancer { address: ServerName, port: Option<u16> });
+record!(
+    /// containerd 2 has no use for `engine` and `root`, which old inventories leave empty.
+    Runtime {
+        name: Word,
+        kind: Word as "type",
+        engine: Blank,
+        root: Blank,
+        base_runtime_spec: Option<Word>,
+        options: IndexMap<String, serde_json::Value>
+    }
+);
+
+/// A key that is accepted only when it is empty.
+#[derive(Clone, Copy)]
+pub struct Blank;
+
+impl Setting for Blank {
+    const SHAPE: Shape = Shape::Text("empty");
+    const OPTIONAL: bool = true;
+
+    fn parse(value: &Value) -> Result<Blank, String> {
+        is_blank(value).then_some(Blank).ok_or_else(String::new)
+    }
+
+    fn unset() -> Blank {
+        Blank
+    }
+}
+
+/// Lines of another program's configuration.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lines(pub Vec<String>);
+
+impl Setting for Lines {
+    const SHAPE: Shape = Shape::Text("lines of text");
+    const OPTIONAL: bool = true;
+
+    fn parse(value: &Value) -> Result<Lines, String> {
+        let text = if is_blank(value) { String::new() } else { scalar(value).ok_or_else(String::new)? };
+        Ok(Lines(text.lines().map(str::trim_end).filter(|line| !line.is_empty()).map(String::from).collect()))
+    }
+
+    fn unset() -> Lines {
+        Lines::default()
+    }
+}
+
+/// Data that Kubespray pastes into YAML, and that may so be written as YAML text too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pasted<T>(pub T);
+
+impl<T: Setting> Setting for Pasted<T> {
+    const SHAPE: Shape = T::SHAPE;
+    const OPTIONAL: bool = T::OPTIONAL;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) if !is_blank(value) => {
+                let read =
+                    kubeplant_inventory::read_documents(text, "the text").map_err(|fault| fault.message)?;
+                T::parse(read.first().unwrap_or(&Value::Null)).map(Pasted)
+            }
+            _ => T::parse(value).map(Pasted),
+        }
+    }
+
+    fn unset() -> Self {
+        Pasted(T::unset())
+    }
+}
+
+/// A map that goes into an API object or a configuration as it is.
+pub type Fields = IndexMap<String, serde_json::Value>;

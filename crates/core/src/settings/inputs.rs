@@ -25,6 +25,9 @@ pub const ENTRIES: &[Entry] = &[
     input("dl_k8s_io_url", Some("https://dl.k8s.io"), Url::SHAPE, "Where Kubernetes' programs are fetched from."),
     input("kube_image_repo", Some("registry.k8s.io"), Word::SHAPE, "The registry of Kubernetes' images."),
     input("docker_image_repo", Some("docker.io"), Word::SHAPE, "The registry of Docker Hub's images."),
+    input("quay_image_repo", Some("quay.io"), Word::SHAPE, "The registry of the images on Quay."),
+    input("get_helm_url", Some("https://get.helm.sh"), Url::SHAPE, "Where Helm is fetched from."),
+    input("containerd_static_binary", Some("false"), Shape::Boolean, "Whether containerd is the build that needs no recent C library."),
     input("image_arch", Some("{{ host_architecture }}"), Word::SHAPE, "The architecture in download URLs."),
     input("host_architecture", Some("{{ {'x86_64': 'amd64', 'aarch64': 'arm64'}.get(ansible_architecture, ansible_architecture) }}"), Word::SHAPE, "The host's architecture, as Go names it."),
     input("coredns_version", Some("{{ coredns_supported_versions[kube_major_version] }}"), Word::SHAPE, "The version of CoreDNS. By default it follows `kube_version`."),
@@ -39,6 +42,8 @@ pub const ENTRIES: &[Entry] = &[
     digests("kubectl_checksums"),
     digests("etcd_binary_checksums"),
     digests("containerd_archive_checksums"),
+    digests("containerd_static_archive_checksums"),
+    digests("helm_archive_checksums"),
     digests("runc_checksums"),
     digests("cni_binary_checksums"),
     digests("crictl_checksums"),
@@ -49,6 +54,15 @@ pub const ENTRIES: &[Entry] = &[
 const DERIVED: &[(&str, &str)] = &[
     // The versions without the leading v that old inventories give them.
     ("_versions", "{{ dict(['kube', 'etcd', 'containerd', 'runc', 'cni', 'crictl', 'nerdctl'] | zip([kube_version, etcd_version, containerd_version, runc_version, cni_version, crictl_version, nerdctl_version] | map('string') | map('regex_replace', '^v', ''))) }}"),
+    ("_calico", "{{ dict(version=calico_version | string | regex_replace('^v', ''), flavour='canal' if kube_network_plugin == 'canal' else 'calico-typha' if typha_enabled | bool else 'calico') }}"),
+    ("_flannel", "{{ flannel_version | string | regex_replace('^v', '') }}"),
+    ("_metallb", "{{ metallb_version | string | regex_replace('^v', '') }}"),
+    ("_local_path", "{{ local_path_provisioner_version | string | regex_replace('^v', '') }}"),
+    ("_gateway", "{{ gateway_api_version | string | regex_replace('^v', '') }}"),
+    ("_helm", "{{ helm_version | string | regex_replace('^v', '') }}"),
+    // The texts of the files in the variables of the same names.
+    ("_custom_cni_manifests", "{% set texts = [] %}{% for path in custom_cni_manifests %}{{ texts.append(lookup('template', path, convert_data=false)) }}{% endfor %}{{ texts }}"),
+    ("_addon_manifests", "{% set texts = [] %}{% for path in addon_manifests %}{{ texts.append(lookup('file', path, rstrip=false)) }}{% endfor %}{{ texts }}"),
 ];
 
 /// The pinned digests as the variables `ARTIFACT_checksums`, each a map by architecture and version.

@@ -3,18 +3,25 @@
 mod batches;
 mod compound;
 mod connection;
+mod declare;
 mod encryption;
 mod implied;
 mod meant;
 mod reader;
 mod types;
 
+pub mod addons;
 pub mod catalogue;
 pub mod cluster;
+pub mod control;
+pub mod dns;
+pub mod features;
 pub mod host;
 pub mod inputs;
+pub mod networks;
 pub mod node;
 pub mod pinned;
+pub mod proxy;
 
 pub use batches::Batches;
 pub use cluster::ClusterSettings;
@@ -37,22 +44,6 @@ pub struct Entry {
     pub default: Option<&'static str>,
     pub shape: Shape,
 }
-
-/// A setting whose default in Kubespray asks for what kubeplant lacks, so that each inventory must set it.
-pub struct Required {
-    pub name: &'static str,
-    pub value: &'static str,
-    /// What the default asks for.
-    pub default: &'static str,
-}
-
-pub const REQUIRED: [Required; 5] = [
-    Required { name: "kube_network_plugin", value: "routed", default: "Calico" },
-    Required { name: "kube_proxy_mode", value: "iptables", default: "kube-proxy's IPVS mode" },
-    Required { name: "enable_nodelocaldns", value: "false", default: "the node-local DNS cache" },
-    Required { name: "enable_dns_autoscaler", value: "false", default: "the DNS autoscaler" },
-    Required { name: "resolvconf_mode", value: "none", default: "pointing the hosts at cluster DNS" },
-];
 
 pub const VERSION_UNSUPPORTED: &str = "setting.version-unsupported";
 
@@ -100,10 +91,20 @@ pub(crate) use settings;
 
 /// Every variable that takes effect, apart from Ansible's connection variables.
 pub fn honoured() -> impl Iterator<Item = &'static Entry> {
-    [ClusterSettings::ENTRIES, NodeSettings::ENTRIES, HostSettings::ENTRIES, inputs::ENTRIES]
-        .into_iter()
-        .flatten()
+    let of_features = features::FEATURES.iter().map(|feature| feature.entries);
+    let of_hosts =
+        [NodeSettings::ENTRIES, HostSettings::ENTRIES, networks::BgpSettings::ENTRIES, inputs::ENTRIES];
+    CLUSTER_WIDE.into_iter().chain(of_features).chain(of_hosts).flatten()
 }
+
+/// The settings that every cluster has one value for.
+pub const CLUSTER_WIDE: [&[Entry]; 5] = [
+    ClusterSettings::ENTRIES,
+    control::ControlSettings::ENTRIES,
+    proxy::ProxySettings::ENTRIES,
+    dns::DnsSettings::ENTRIES,
+    addons::AddonSettings::ENTRIES,
+];
 
 /// What a template sees where the user has set nothing.
 pub fn defaults() -> Vec<(&'static str, &'static str)> {

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Sysctl, Toml, Url,
-    Version, Word, settings,
+    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Runtime, Sysctl, Toml,
+    Url, Version, Word, settings,
 };
 
 settings! {
@@ -69,9 +69,9 @@ settings! {
         /// The version of containerd, 2.0 or later.
         containerd_version: Version = "2.3.4";
         /// Where containerd's archive comes from.
-        containerd_download_url: Url = "{{ github_url }}/containerd/containerd/releases/download/v{{ _versions.containerd }}/containerd-{{ _versions.containerd }}-linux-{{ image_arch }}.tar.gz";
+        containerd_download_url: Url = "{{ github_url }}/containerd/containerd/releases/download/v{{ _versions.containerd }}/containerd-{{ 'static-' if containerd_static_binary | bool }}{{ _versions.containerd }}-linux-{{ image_arch }}.tar.gz";
         /// The digest of containerd's archive.
-        containerd_archive_checksum: Option<Digest> = "{{ containerd_archive_checksums[image_arch][_versions.containerd] | default('') }}";
+        containerd_archive_checksum: Option<Digest> = "{{ (containerd_static_archive_checksums if containerd_static_binary | bool else containerd_archive_checksums)[image_arch][_versions.containerd] | default('') }}";
         /// The version of runc.
         runc_version: Version = "1.4.3";
         /// Where runc comes from.
@@ -119,6 +119,12 @@ settings! {
         containerd_image_pull_progress_timeout: Duration = "5m";
         /// Whether containerd accepts NRI plugins.
         nri_enabled: bool = "true";
+        /// Whether containerd labels containers for SELinux.
+        containerd_enable_selinux: bool = "false";
+        /// More runtimes that pods can ask for. Their programs must be on the host.
+        containerd_additional_runtimes: Vec<Runtime> = "[]";
+        /// The runtime of pods that ask for none.
+        containerd_default_runtime: Word = "runc";
         /// More keys for the runtime section of containerd's CRI plugin.
         containerd_extra_runtime_args: IndexMap<String, Value> = "{}";
         /// TOML that is merged into containerd's configuration.
@@ -156,6 +162,10 @@ settings! {
         etcd_metrics: Word = "basic";
         /// A port on which etcd serves its metrics without TLS.
         etcd_metrics_port: Option<u16>;
+        /// The URLs at which it does so, in place of that port.
+        etcd_listen_metrics_urls: Option<String>;
+        /// etcd's cipher suites.
+        etcd_tls_cipher_suites: Vec<Word>;
         /// When each etcd host backs up by itself, such as `daily` or `*-*-* 0/6:00`. Unset, it does not.
         etcd_backup_calendar: Option<Calendar>;
         /// Where on the host those backups go. `reset` leaves them.
@@ -213,6 +223,36 @@ settings! {
         system_ephemeral_storage_reserved: Word = "500Mi";
         /// Process ids kept for the system.
         system_pid_reserved: Word = "1000";
+        /// Whether containerd and the kubelet run in a slice of their own, to which those reservations belong.
+        kube_reserved: bool = "false";
+        /// Whether the system's reservations belong to system.slice.
+        system_reserved: bool = "false";
+        /// Whose limits the kubelet enforces, separated by commas: pods, kube-reserved, system-reserved.
+        kubelet_enforce_node_allocatable: Option<String>;
+        /// How full the images' disk may get, in percent, before unused ones are removed.
+        kubelet_image_gc_high_threshold: Option<u8>;
+        /// How empty that leaves it.
+        kubelet_image_gc_low_threshold: Option<u8>;
+        /// Whether some pods get cores of their own: none or static.
+        kubelet_cpu_manager_policy: Option<Word>;
+        /// That policy's options.
+        kubelet_cpu_manager_policy_options: IndexMap<String, String>;
+        /// How a pod's cores and devices are kept on one NUMA node.
+        kubelet_topology_manager_policy: Option<Word>;
+        /// Whether that holds for each container or for the whole pod.
+        kubelet_topology_manager_scope: Option<Word>;
+        /// Whether containers get the runtime's seccomp profile unless they ask for another.
+        kubelet_seccomp_default: Option<bool>;
+        /// How long an idle exec or port-forward stays open.
+        kubelet_streaming_connection_idle_timeout: Option<Duration>;
+        /// A port on which the kubelet answers without authentication, or 0.
+        kube_read_only_port: u16 = "0";
+        /// Whether systemd lets the kubelet talk only to the addresses below.
+        kubelet_systemd_hardening: bool = "false";
+        /// Those addresses, separated by spaces. The host's own, the pods' and the API's are always among them.
+        kubelet_secure_addresses: Option<String>;
+        /// More units that are started with the kubelet.
+        kubelet_systemd_wants_dependencies: Vec<Word> = "[]";
         /// The thresholds at which the kubelet evicts pods at once.
         eviction_hard: IndexMap<String, String> = "{}";
         /// The kubelet's feature gates.
@@ -222,7 +262,11 @@ settings! {
         /// More flags for the kubelet.
         kubelet_custom_flags: Vec<String> = "[]";
 
-        /// The local balancer's image.
+        /// The local balancer's image, with HAProxy.
+        haproxy_image_repo: Word = "{{ docker_image_repo }}/library/haproxy";
+        /// That image's tag.
+        haproxy_image_tag: Word = "3.2.19-alpine";
+        /// The local balancer's image, with nginx.
         nginx_image_repo: Word = "{{ docker_image_repo }}/library/nginx";
         /// That image's tag.
         nginx_image_tag: Word = "1.30.1-alpine";

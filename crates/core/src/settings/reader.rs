@@ -100,6 +100,11 @@ impl<'a> Reader<'a> {
         self.failed.contains(name)
     }
 
+    /// Whether any setting has a stand-in for the user's value.
+    pub fn has_invalid(&self) -> bool {
+        self.findings.clone().into_iter().any(|finding| finding.id == "setting.invalid")
+    }
+
     pub fn source(&self, origin: Origin) -> Source {
         Source { snippet: self.inventory.snippet(&origin), origin }
     }

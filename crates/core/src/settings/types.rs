@@ -104,6 +104,7 @@ from_line!(bool, Shape::Boolean, false, |text| match text.to_ascii_lowercase().a
 });
 from_line!(i64, Shape::Integer, 0, |text| text.parse().map_err(|_| String::new()));
 from_line!(u64, Shape::Integer, 0, |text| text.parse().map_err(|_| "it must be 0 or more".into()));
+from_line!(u32, Shape::Integer, 0, |text| text.parse().map_err(|_| "it must be from 0 to 4294967295".into()));
 from_line!(u16, Shape::Integer, 0, |text| text.parse().map_err(|_| "it must be from 0 to 65535".into()));
 from_line!(u8, Shape::Integer, 0, |text| text.parse().map_err(|_| "it must be from 0 to 255".into()));
 from_line!(Ipv4Addr, Shape::Text("an IPv4 address"), Ipv4Addr::UNSPECIFIED, |text| {
@@ -175,6 +176,12 @@ macro_rules! checked_text {
             let check: fn(&str) -> Option<String> = $check;
             check(text).map($name).ok_or_else(String::new)
         });
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(&self.0)
+            }
+        }
 
         impl std::ops::Deref for $name {
             type Target = str;

@@ -2,7 +2,7 @@
 
 use super::{Host, Spec};
 use crate::layout::{CNI_BIN_DIR, CONTROL_PLANE};
-use crate::settings::{Digest, Url, Version};
+use crate::settings::{BalancerKind, Digest, Url, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Artifact {
@@ -81,16 +81,16 @@ impl Host {
         }
         if self.control_plane {
             artifact!("kubectl", kube, kubectl_download_url, kubectl_binary_checksum, Program);
+            if let Some(helm) = &spec.features.helm {
+                let (url, digest) = (&helm.helm_download_url, &helm.helm_archive_checksum);
+                add("helm", helm.helm_version, url, digest, "helm_archive_checksum", Archive(&["helm"]));
+            }
         }
         all
     }
 
     pub fn pause_image(&self) -> String {
         format!("{}:{}", self.settings.pod_infra_image_repo, self.settings.pod_infra_image_tag)
-    }
-
-    pub fn balancer_image(&self) -> String {
-        format!("{}:{}", self.settings.nginx_image_repo, self.settings.nginx_image_tag)
     }
 }
 
@@ -100,14 +100,22 @@ impl Spec {
     }
 
     pub fn coredns_image(&self) -> String {
-        format!("{}:{}", self.cluster.coredns_image_repo, self.cluster.coredns_image_tag)
+        format!("{}:{}", self.dns.coredns_image_repo, self.dns.coredns_image_tag)
     }
 
-    /// The images that a node needs before its kubelet starts.
+    pub fn balancer_image(&self, host: &Host) -> String {
+        let s = &host.settings;
+        match self.cluster.loadbalancer_apiserver_type {
+            BalancerKind::Nginx => format!("{}:{}", s.nginx_image_repo, s.nginx_image_tag),
+            BalancerKind::Haproxy => format!("{}:{}", s.haproxy_image_repo, s.haproxy_image_tag),
+        }
+    }
+
+    /// The images of a node's static pods.
     pub fn static_images(&self, host: &Host) -> Vec<String> {
         let control_plane =
             CONTROL_PLANE.iter().filter(|_| host.control_plane).map(|name| self.kube_image(name));
-        let balancer = self.has_balancer(host).then(|| host.balancer_image());
+        let balancer = self.has_balancer(host).then(|| self.balancer_image(host));
         [host.pause_image()].into_iter().chain(control_plane).chain(balancer).collect()
     }
 }

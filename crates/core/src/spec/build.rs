@@ -10,12 +10,20 @@ use kubeplant_protocol::System;
 
 use super::kept::{self, Kept, Pasts};
 use super::{
-    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, Inherited, KUBE_NODE, Spec, access, facts,
-    members,
+    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, Inherited, KUBE_NODE, Manifests, Spec,
+    access, facts, manifests, members,
 };
 use crate::finding::{Finding, Findings};
 use crate::rules;
-use crate::settings::{self, ClusterSettings, HostSettings, NodeSettings, Reader, scalar};
+use crate::settings::addons::AddonSettings;
+use crate::settings::control::ControlSettings;
+use crate::settings::dns::DnsSettings;
+use crate::settings::features::{FEATURES, Features};
+use crate::settings::networks::BgpSettings;
+use crate::settings::proxy::ProxySettings;
+use crate::settings::{
+    self, CLUSTER_WIDE, ClusterSettings, Entry, HostSettings, NodeSettings, Reader, scalar,
+};
 
 /// An inventory's variables as a play sees them: over Kubespray's defaults, and with the hosts' facts.
 pub struct Variables<'a> {
@@ -106,11 +114,9 @@ impl<'a> Variables<'a> {
         }
         let classes: Vec<Vec<&str>> = classes.into_values().collect();
         let samples: Vec<&str> = classes.iter().map(|class| class[0]).collect();
-        let mut spec = (!samples.is_empty()).then(|| Spec {
-            cluster: self.cluster(&mut reader, &samples),
-            hosts: self.hosts(&mut reader, names.iter().copied()),
-            inherited: Inherited::default(),
-            unless_running: Vec::new(),
+        let mut spec = (!samples.is_empty()).then(|| {
+            let spec = self.without_hosts(&mut reader, &samples);
+            Spec { hosts: self.hosts(&mut reader, &spec, names.iter().copied()), ..spec }
         });
         rules::inventory(&mut reader, spec.as_ref(), &classes);
         self.kept_note.iter().for_each(|note| reader.report(note.clone()));
@@ -122,14 +128,41 @@ impl<'a> Variables<'a> {
     }
 
     /// `samples` has one host of each class, the first control plane first.
-    fn cluster(&self, reader: &mut Reader, samples: &[&str]) -> ClusterSettings {
+    fn without_hosts(&self, reader: &mut Reader, samples: &[&str]) -> Spec {
         let setters = |name: &str| -> Vec<&str> {
             samples.iter().copied().filter(|host| self.resolver.origin(host, name).is_some()).collect()
         };
-        for entry in ClusterSettings::ENTRIES {
-            self.require_agreement(reader, entry.name, &setters(entry.name));
+        let agree = |reader: &mut Reader, entries: &[Entry]| {
+            entries.iter().for_each(|entry| self.require_agreement(reader, entry.name, &setters(entry.name)))
+        };
+        let host_of = |name: &str| setters(name).first().copied().unwrap_or(samples[0]);
+        CLUSTER_WIDE.iter().for_each(|entries| agree(reader, entries));
+        let mut spec = Spec {
+            cluster: ClusterSettings::read(reader, host_of),
+            control: ControlSettings::read(reader, host_of),
+            proxy: ProxySettings::read(reader, host_of),
+            dns: DnsSettings::read(reader, host_of),
+            addons: AddonSettings::read(reader, host_of),
+            features: Features::default(),
+            manifests: Arc::default(),
+            hosts: Vec::new(),
+            bundle: None,
+            inherited: Inherited::default(),
+            unless_running: Vec::new(),
+        };
+        for feature in FEATURES {
+            if (feature.is_on)(&spec) {
+                agree(reader, feature.entries);
+                (feature.read)(&mut spec, reader, &host_of);
+            }
         }
-        ClusterSettings::read(reader, |name| setters(name).first().copied().unwrap_or(samples[0]))
+        let mut files = |name: &str, paths: &[String]| manifests::read(reader, host_of(name), name, paths);
+        let custom = spec.features.custom_cni.as_ref().map_or(&[][..], |own| &own.custom_cni_manifests);
+        let manifests = Manifests {
+            network: files("custom_cni_manifests", custom),
+            own: files("addon_manifests", &spec.addons.addon_manifests),
+        };
+        Spec { manifests: manifests.into(), ..spec }
     }
 
     fn require_agreement(&self, reader: &mut Reader, name: &str, setters: &[&str]) {
@@ -158,7 +191,8 @@ impl<'a> Variables<'a> {
         }
     }
 
-    fn hosts<'n>(&self, reader: &mut Reader, names: impl Iterator<Item = &'n str>) -> Vec<Host> {
+    fn hosts<'n>(&self, reader: &mut Reader, spec: &Spec, names: impl Iterator<Item = &'n str>) -> Vec<Host> {
+        let peers = spec.features.calico.as_ref().is_some_and(|calico| calico.peer_with_router);
         let group = |name: &str| -> HashSet<&str> { self.inventory.members(name).into_iter().collect() };
         let (control_planes, workers, etcd) =
             (group(CONTROL_PLANE), group(KUBE_NODE), self.inventory.members(ETCD));
@@ -176,7 +210,7 @@ impl<'a> Variables<'a> {
                 let (record, shared) = if self.systems.is_empty() {
                     ("".into(), true)
                 } else {
-                    kept::record(&self.resolver, name)
+                    kept::record(&self.resolver, spec, name)
                 };
                 records.extend(shared.then(|| (class, record.clone())));
                 record
@@ -199,6 +233,7 @@ impl<'a> Variables<'a> {
                 ip,
                 access_ip: own.access_ip.unwrap_or(ip),
                 own,
+                bgp: peers.then(|| BgpSettings::read(reader, |_| name)),
                 settings,
                 record,
             }

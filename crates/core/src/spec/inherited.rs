@@ -1,31 +1,34 @@
-//! What a running cluster has and keeps, though kubeplant would not set it up from the inventory.
+//! What the spec takes from the cluster that runs: what it has and keeps, and what it still lacks.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use kubeplant_inventory::read_yaml;
-use serde_json::{Map, Value};
 
 use super::Spec;
-use crate::layout::{self, ENCRYPTION_CONFIG, KUBEADM_CONFIG, KUBELET_CONFIG, ROUTED_SCRIPT};
+use crate::addons::{self, Addon, NETWORK, NODE_CACHE};
+use crate::layout::{self, ENCRYPTION_CONFIG, KUBELET_CONFIG, NETWORK_RECORD, ROUTED_SCRIPT};
 use crate::render::DIGEST_ANNOTATION;
-use crate::settings::{NetworkPlugin, ProxyMode};
-use crate::world::{World, encryption, features};
-
-/// What tunes kube-proxy's IPVS mode, and has no setting in kubeplant.
-const IPVS: [&str; 6] =
-    ["excludeCIDRs", "scheduler", "strictARP", "tcpTimeout", "tcpFinTimeout", "udpTimeout"];
+use crate::settings::NetworkPlugin;
+use crate::world::{World, encryption};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inherited {
-    /// Whether the pod network is another's than kubeplant's.
+    /// Whether the pod network is another installer's.
     pub network: bool,
+    /// Whether the pod network is left to the user, who has yet to install it.
+    pub lacks_network: bool,
     /// Whether the controller manager gives each node its share of the pod range.
     pub allocates_ranges: bool,
     /// Whether CoreDNS is another installer's.
     pub dns: bool,
     /// The node-local cache that the kubelets send pods to.
     pub node_dns: Option<Ipv4Addr>,
-    pub ipvs: Map<String, Value>,
+    /// The wanted add-ons that are kubeplant's to install, each with whether the cluster lacks it as it is wanted.
+    pub addons: Arc<Vec<(Addon, bool)>>,
+    /// The names of the wanted add-ons that another installer has put there.
+    pub left: BTreeSet<String>,
     encryption: Option<&'static str>,
 }
 
@@ -33,20 +36,36 @@ impl Spec {
     /// The spec with what the cluster in `world` keeps.
     pub fn inheriting(self, world: &World) -> Spec {
         let states = || world.reached(self.control_planes()).map(|(_, state)| state);
-        let plugin = self.cluster.kube_network_plugin;
-        let network = plugin != NetworkPlugin::Routed
-            && states().any(|state| state.holds_cluster())
-            && !states().any(|state| state.has(ROUTED_SCRIPT));
+        let (plugin, api) = (self.cluster.kube_network_plugin, world.api.as_ref());
+        let is_foreign = |name: &str| api.is_some_and(|api| api.foreign.contains(name));
+        let is_marked = states().any(|state| state.has(ROUTED_SCRIPT) || state.has(NETWORK_RECORD))
+            || api.is_some_and(|api| api.addons.contains_key(NETWORK));
+        let network = !self.is_routed()
+            && (is_foreign(NETWORK) || (states().any(|state| state.holds_cluster()) && !is_marked));
+        let needs_ranges = self.features.calico.as_ref().is_none_or(|calico| calico.calico_ipam_host_local);
         let allocates =
             states().find_map(|state| state.flag(layout::CONTROL_PLANE[1], "allocate-node-cidrs"));
-        let dns = world.api.as_ref().and_then(|api| api.object("Deployment", "coredns"));
+        let dns = api.and_then(|api| api.object("Deployment", "coredns"));
+
+        let (theirs, ours): (Vec<Addon>, Vec<Addon>) = addons::wanted(&self, world)
+            .into_iter()
+            .partition(|addon| is_foreign(&addon.name) || (addon.name == NETWORK && network));
+        let with_need = |addon: Addon| {
+            let is_due = api.map_or(world.api_is_empty(&self), |api| {
+                api.addons.get(&addon.name) != Some(&addon.digest())
+            });
+            (addon, is_due)
+        };
+        let is_users = matches!(plugin, NetworkPlugin::Cni | NetworkPlugin::Absent);
         let inherited = Inherited {
             network,
-            allocates_ranges: network
-                && allocates.map_or(plugin != NetworkPlugin::Calico, |flag| flag == "true"),
+            lacks_network: is_users && !world.reached(self.nodes()).any(|(_, state)| state.has_cni_config()),
+            allocates_ranges: !self.is_routed()
+                && allocates.filter(|_| network).map_or(needs_ranges, |flag| flag == "true"),
             dns: dns.is_some_and(|dns| dns["metadata"]["annotations"][DIGEST_ANNOTATION].is_null()),
             node_dns: self.node_dns(world),
-            ipvs: self.ipvs(world).unwrap_or_default(),
+            addons: Arc::new(ours.into_iter().map(with_need).collect()),
+            left: theirs.into_iter().map(|addon| addon.name).chain(network.then(|| NETWORK.into())).collect(),
             encryption: encryption::config(&self, world),
         };
         Spec { inherited, ..self }
@@ -57,26 +76,33 @@ impl Spec {
         self.inherited.encryption.or(self.cluster.kube_encrypt_secret_data.then_some(ENCRYPTION_CONFIG))
     }
 
-    fn node_dns(&self, world: &World) -> Option<Ipv4Addr> {
-        features::asked(self).find(|feature| feature.setting == "enable_nodelocaldns")?;
-        world.reached(self.control_planes()).find_map(|(_, state)| {
-            let address =
-                read_yaml(state.text(KUBELET_CONFIG)?).pop()?["clusterDNS"][0].as_str()?.parse().ok()?;
-            (!self.cluster.kube_service_addresses.contains(&address)).then_some(address)
-        })
+    /// The addresses of CoreDNS's Services.
+    pub fn dns_services(&self) -> Vec<Ipv4Addr> {
+        let second = (self.dns.dns_mode == crate::settings::dns::DnsMode::Dual)
+            .then_some(self.dns.skydns_server_secondary);
+        [self.cluster.skydns_server].into_iter().chain(second).collect()
     }
 
-    /// kube-proxy's own configuration has the last word. While the API is down, the control planes' copy stands in.
-    fn ipvs(&self, world: &World) -> Option<Map<String, Value>> {
-        if self.cluster.kube_proxy_mode != ProxyMode::Ipvs {
-            return None;
+    /// The resolvers that pods get.
+    pub fn pod_resolvers(&self) -> Vec<Ipv4Addr> {
+        self.inherited.node_dns.map_or_else(|| self.dns_services(), |cache| vec![cache])
+    }
+
+    /// A cluster that serves pods sends them to a cache only once that runs.
+    fn node_dns(&self, world: &World) -> Option<Ipv4Addr> {
+        let wanted = self.features.nodelocaldns.as_ref()?.nodelocaldns_ip;
+        let told = world.reached(self.control_planes()).find_map(|(_, state)| {
+            read_yaml(state.text(KUBELET_CONFIG)?).pop()?["clusterDNS"][0].as_str()?.parse::<Ipv4Addr>().ok()
+        });
+        let Some(told) = told else { return Some(wanted) };
+        let runs = world
+            .api
+            .as_ref()
+            .is_some_and(|api| api.addons.get(NODE_CACHE).is_some_and(|digest| !digest.is_empty()));
+        if runs {
+            Some(wanted)
+        } else {
+            Some(told).filter(|told| !self.cluster.kube_service_addresses.contains(told))
         }
-        let copies = world.reached(self.control_planes()).filter_map(|(_, state)| state.text(KUBEADM_CONFIG));
-        let mut documents = world.proxy_config().into_iter().chain(copies.flat_map(read_yaml));
-        let section = documents.find(|document| document["kind"] == "KubeProxyConfiguration")?["ipvs"].take();
-        let is_set =
-            |value: &&Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
-        let entry = |key: &str| Some((key.to_owned(), section.get(key).filter(is_set)?.clone()));
-        Some(IPVS.into_iter().filter_map(entry).collect())
     }
 }

@@ -2,16 +2,18 @@
 //!
 //! Each host has a record of the values that it was last brought to. They take the place of the defaults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use kubeplant_inventory::Resolver;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Spec;
 use crate::Finding;
 use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, SETTINGS_RECORD};
 use crate::render::quote;
+use crate::settings::features::FEATURES;
 use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
 use crate::world::records::{decode, encode};
 
@@ -34,8 +36,12 @@ static KEPT: LazyLock<Vec<&Entry>> = LazyLock::new(|| {
     let is_kept = |entry: &&Entry| {
         let stands_alone = entry.default.is_some_and(|default| !is_template(default));
         let is_table = entry.name.ends_with("_versions");
+        // A chart's values may hold passwords that nothing marks as such.
+        let is_private = entry.name.ends_with("_values")
+            || ["addon_charts", "audit_webhook_server_extra_args"].contains(&entry.name);
         (stands_alone || is_version(entry.name))
             && !is_table
+            && !is_private
             && !PASSING.iter().any(|start| entry.name.starts_with(start))
     };
     settings::honoured().filter(is_kept).collect()
@@ -107,10 +113,12 @@ fn value(resolver: &Resolver, host: &str, entry: &Entry) -> Option<(Value, bool)
     Some((written.as_ref().unwrap_or(&resolved.value).to_json(), resolved.per_host))
 }
 
-/// The host's record, and whether it holds for the host's whole class.
-pub(super) fn record(resolver: &Resolver, host: &str) -> (Arc<str>, bool) {
+/// The host's record, and whether it holds for the host's whole class. A feature that is off has no live values.
+pub(super) fn record(resolver: &Resolver, spec: &Spec, host: &str) -> (Arc<str>, bool) {
+    let off = FEATURES.iter().filter(|feature| !(feature.is_on)(spec)).flat_map(|feature| feature.entries);
+    let off: HashSet<&str> = off.map(|entry| entry.name).collect();
     let (mut past, mut shared) = (Past::default(), true);
-    for entry in KEPT.iter() {
+    for entry in KEPT.iter().filter(|entry| !off.contains(entry.name)) {
         if let Some((value, own)) = value(resolver, host, entry) {
             past.settings.insert(entry.name.to_owned(), value);
             shared &= !own;

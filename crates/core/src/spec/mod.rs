@@ -3,10 +3,13 @@
 mod access;
 mod artifacts;
 mod build;
+mod bundle;
+mod endpoint;
 mod facts;
 mod groups;
 mod inherited;
 mod kept;
+mod manifests;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -14,19 +17,35 @@ use std::sync::Arc;
 pub use access::{Access, AccessDefaults, BASTION};
 pub use artifacts::{Artifact, Packing};
 pub use build::Variables;
+pub use bundle::Bundle;
 pub use groups::{BROKEN_CONTROL_PLANE, BROKEN_ETCD, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members};
 pub use inherited::Inherited;
 pub use kept::{Past, Pasts};
+pub use manifests::Manifests;
 
 use crate::Finding;
 use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
-use crate::settings::{ClusterSettings, HostSettings, NodeSettings};
+use crate::settings::addons::AddonSettings;
+use crate::settings::control::ControlSettings;
+use crate::settings::dns::DnsSettings;
+use crate::settings::features::Features;
+use crate::settings::networks::BgpSettings;
+use crate::settings::proxy::ProxySettings;
+use crate::settings::{ClusterSettings, HostSettings, NetworkPlugin, NodeSettings};
 
 #[derive(Clone)]
 pub struct Spec {
     pub cluster: ClusterSettings,
+    pub control: ControlSettings,
+    pub proxy: ProxySettings,
+    pub dns: DnsSettings,
+    pub addons: AddonSettings,
+    pub features: Features,
+    pub manifests: Arc<Manifests>,
     /// The control planes in their group's order, then the other etcd hosts, then the workers.
     pub hosts: Vec<Host>,
+    /// With one, nothing is fetched from anywhere else.
+    pub bundle: Option<Arc<Bundle>>,
     pub inherited: Inherited,
     /// The refusals of what kubeplant cannot install. Each stands, unless the cluster runs its feature already.
     pub unless_running: Vec<Finding>,
@@ -49,6 +68,8 @@ pub struct Host {
     /// The address at which the other hosts reach it.
     pub access_ip: Ipv4Addr,
     pub own: HostSettings,
+    /// Only where Calico peers with routers.
+    pub bgp: Option<BgpSettings>,
     pub settings: Arc<NodeSettings>,
     /// The record of its settings, for [`Past`]. Empty when no host was reached.
     pub record: Arc<str>,
@@ -72,34 +93,19 @@ impl Spec {
         self.hosts.iter().filter(|host| host.is_node())
     }
 
-    /// Whether the host runs the local balancer. A control plane needs none when its API server has that port.
-    pub fn has_balancer(&self, host: &Host) -> bool {
-        let same_port = self.cluster.loadbalancer_apiserver_port == self.cluster.kube_apiserver_port;
-        host.is_node() && !(host.control_plane && same_port)
+    pub fn is_routed(&self) -> bool {
+        self.cluster.kube_network_plugin == NetworkPlugin::Routed
     }
 
-    /// The address at which every node finds an API server.
-    pub fn local_endpoint(&self) -> String {
-        format!("127.0.0.1:{}", self.cluster.loadbalancer_apiserver_port)
-    }
-
-    /// The URL of an API server at a name or address.
-    pub fn api_url(&self, address: &str) -> String {
-        let address = if address.contains(':') { format!("[{address}]") } else { address.to_owned() };
-        format!("https://{address}:{}", self.cluster.kube_apiserver_port)
+    /// Whether kube-proxy implements the Services.
+    pub fn has_proxy(&self) -> bool {
+        let by_calico = self.features.calico.as_ref().is_some_and(|calico| calico.calico_bpf_enabled);
+        !self.proxy.kube_proxy_remove && !by_calico
     }
 
     /// Where on the operator's machine `apply` keeps an admin kubeconfig, if anywhere.
     pub fn local_kubeconfig_path(&self) -> Option<String> {
         self.cluster.kubeconfig_localhost.then(|| format!("{}/admin.conf", self.cluster.artifacts_dir))
-    }
-
-    /// The server in the host's kubelet.conf.
-    pub fn kubelet_server(&self, host: &Host) -> String {
-        match host.control_plane {
-            true => self.api_url(&host.ip.to_string()),
-            false => format!("https://{}", self.local_endpoint()),
-        }
     }
 }
 

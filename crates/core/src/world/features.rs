@@ -12,11 +12,9 @@ pub struct Feature {
 
 enum Sign {
     /// The hosts' records name it, and a rule of its own compares them with the inventory.
-    Recorded,
+    Network,
     /// An object of this name in this collection, in any namespace.
     Object(&'static str, &'static str),
-    /// The program of this name on a control plane.
-    Program(&'static str),
     /// It comes with Kubespray's CoreDNS.
     Dns,
 }
@@ -30,13 +28,9 @@ const fn object(setting: &'static str, collection: &'static str, name: &'static 
     Feature { setting, sign: Sign::Object(collection, name) }
 }
 
-static FEATURES: [Feature; 26] = [
-    Feature { setting: "kube_network_plugin", sign: Sign::Recorded },
-    Feature { setting: "kube_proxy_mode", sign: Sign::Recorded },
+static FEATURES: [Feature; 19] = [
+    Feature { setting: "kube_network_plugin", sign: Sign::Network },
     Feature { setting: "resolvconf_mode", sign: Sign::Dns },
-    Feature { setting: "helm_enabled", sign: Sign::Program("helm") },
-    object("enable_nodelocaldns", DAEMONS, "nodelocaldns"),
-    object("enable_dns_autoscaler", DEPLOYMENTS, "dns-autoscaler"),
     object("argocd_enabled", DEPLOYMENTS, "argocd-repo-server"),
     object("aws_ebs_csi_enabled", DAEMONS, "ebs-csi-node"),
     object("azure_csi_enabled", DAEMONS, "csi-azuredisk-node"),
@@ -44,13 +38,10 @@ static FEATURES: [Feature; 26] = [
     object("cinder_csi_enabled", DAEMONS, "csi-cinder-nodeplugin"),
     object("csi_snapshot_controller_enabled", DEPLOYMENTS, "snapshot-controller"),
     object("dashboard_enabled", DEPLOYMENTS, "kubernetes-dashboard"),
-    object("gateway_api_enabled", DEFINITIONS, "gateways.gateway.networking.k8s.io"),
     object("gcp_pd_csi_enabled", DAEMONS, "csi-gce-pd-node"),
     object("ingress_alb_enabled", DEPLOYMENTS, "alb-ingress-controller"),
     object("ingress_nginx_enabled", DAEMONS, "ingress-nginx-controller"),
-    object("local_path_provisioner_enabled", DEPLOYMENTS, "local-path-provisioner"),
     object("local_volume_provisioner_enabled", DAEMONS, "local-volume-provisioner"),
-    object("metallb_enabled", DEFINITIONS, "ipaddresspools.metallb.io"),
     object("metrics_server_enabled", DEPLOYMENTS, "metrics-server"),
     object("node_feature_discovery_enabled", DAEMONS, "node-feature-discovery-worker"),
     object("prometheus_operator_crds_enabled", DEFINITIONS, "prometheuses.monitoring.coreos.com"),
@@ -77,13 +68,10 @@ impl Feature {
 
     /// While the API is down nothing in it is planned, so any feature may pass until it answers.
     pub fn is_running(&self, spec: &Spec, world: &World) -> bool {
-        let mut installed =
-            world.reached(spec.control_planes()).filter(|(_, state)| state.holds_cluster()).peekable();
-        installed.peek().is_some()
+        world.reached(spec.control_planes()).any(|(_, state)| state.holds_cluster())
             && match self.sign {
-                Sign::Recorded => self.setting != "kube_network_plugin" || spec.inherited.network,
+                Sign::Network => spec.inherited.network,
                 Sign::Object(..) => world.api.as_ref().is_none_or(|api| api.features.contains(self.setting)),
-                Sign::Program(name) => installed.any(|(host, state)| state.has(&host.program(name))),
                 Sign::Dns => world.api.is_none() || spec.inherited.dns || spec.inherited.network,
             }
     }

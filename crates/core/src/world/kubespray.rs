@@ -114,8 +114,12 @@ fn of_node(spec: &Spec, state: &HostState) -> Settings {
         Some(value.trim().trim_matches(['"', '\'']).trim_end_matches('/').to_owned())
     };
     let kubelet = state.text(KUBELET_CONFIG).and_then(|text| read_yaml(text).pop()).unwrap_or_default();
-    let balancer = state.text(BALANCER_CONFIG).filter(|_| state.has(BALANCER_MANIFEST)).and_then(|text| {
-        text.lines().find_map(|line| line.trim().strip_prefix("listen")?.trim().strip_prefix("127.0.0.1:"))
+    let balancer = BALANCERS.iter().find(|balancer| state.has(balancer.manifest));
+    let port = balancer.and_then(|balancer| {
+        let lines = state.text(balancer.config)?.lines().map(str::trim);
+        let mut addresses =
+            lines.filter_map(|line| line.strip_prefix("listen").or(line.strip_prefix("bind")));
+        addresses.find_map(|address| address.trim().strip_prefix("127.0.0.1:"))
     });
     let name = after(state, KUBELET_ENV, "--hostname-override=").unwrap_or(&state.system.hostname);
     vec![
@@ -128,7 +132,12 @@ fn of_node(spec: &Spec, state: &HostState) -> Settings {
         ("kube_network_plugin", plugin(spec, state).map(String::from)),
         ("kube_override_hostname", Some(name.to_lowercase())),
         ("kube_version", known(version(state, "kubelet"))),
-        ("loadbalancer_apiserver_port", balancer.map(|port| port.trim_end_matches(';').to_owned())),
+        (
+            "loadbalancer_apiserver_localhost",
+            (!state.has_api_server()).then(|| balancer.is_some().to_string()),
+        ),
+        ("loadbalancer_apiserver_type", balancer.map(|balancer| balancer.program.to_owned())),
+        ("loadbalancer_apiserver_port", port.map(|port| port.trim_end_matches(';').to_owned())),
     ]
 }
 

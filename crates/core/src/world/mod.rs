@@ -109,6 +109,11 @@ pub struct Api {
     pub objects: BTreeMap<String, Value>,
     /// The settings of those [`features::asked`] for whose objects exist.
     pub features: BTreeSet<String>,
+    /// The add-ons that kubeplant has put there, each with its digest. That is empty for one that was edited since, or
+    /// that was left in mid-change.
+    pub addons: BTreeMap<String, String>,
+    /// The names of the wanted add-ons that another installer has put there.
+    pub foreign: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -245,6 +250,27 @@ impl HostState {
     /// Whether its kubelet has had a certificate from a cluster.
     pub fn has_joined(&self) -> bool {
         self.has(layout::KUBELET_CONF) && self.has(layout::KUBELET_CLIENT_CERT)
+    }
+
+    pub fn has_cni_config(&self) -> bool {
+        self.children(layout::CNI_CONFIG_DIR).iter().any(|name| layout::is_cni_config(name))
+    }
+
+    /// Whether the host's programs ask systemd-resolved.
+    pub fn uses_resolved(&self) -> bool {
+        let is_linked =
+            self.entry(layout::RESOLV_CONF).is_some_and(|entry| entry.real_path.contains("/systemd/"));
+        let is_stub = self.nameservers(layout::RESOLV_CONF).contains(&IpAddr::from([127, 0, 0, 53]));
+        self.has(layout::RESOLVED_RESOLV_CONF) && (is_linked || is_stub)
+    }
+
+    /// Whether kubeplant can edit resolv.conf, and no program writes it anew at each change of a link.
+    pub fn owns_resolv_conf(&self) -> bool {
+        let is_generated = |text: &str| {
+            ["NetworkManager", "resolvconf", "netconfig"].iter().any(|program| text.contains(program))
+        };
+        self.lacks(layout::RESOLV_CONF)
+            || self.text(layout::RESOLV_CONF).is_some_and(|text| !is_generated(text))
     }
 
     /// The flags in the manifest of one of the control plane's components, without their dashes.

@@ -11,11 +11,14 @@ use super::firewall::Direction;
 use super::{HostState, World};
 use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT};
 use crate::render::routed::TUNNEL_PORT;
-use crate::settings::NetworkPlugin;
+use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
 use crate::spec::{Host, Spec};
 
 /// Where the packets that stand in for a pod's go. Nothing has to listen there.
 pub const DISCARD_PORT: u16 = 9;
+const CANAL_PORT: u16 = 8472;
+const TYPHA_PORT: u16 = 5473;
+const WIREGUARD_PORT: u16 = 51820;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
@@ -25,6 +28,8 @@ pub enum Purpose {
     Kubelet,
     /// The UDP that carries pods' packets between subnets.
     Tunnel,
+    /// The TCP by which a pod network spreads its routes.
+    Routing,
     /// Packets with pods' addresses, within a subnet.
     Pods,
     /// A host's components among themselves.
@@ -93,7 +98,7 @@ impl Purpose {
     pub fn is_installed(self, host: &Host, state: &HostState) -> bool {
         match self {
             Purpose::EtcdClient | Purpose::EtcdPeer if host.etcd.is_some() => state.has_etcd(host),
-            Purpose::Tunnel | Purpose::Pods => state.has(ROUTED_SCRIPT),
+            Purpose::Tunnel | Purpose::Pods => state.has(ROUTED_SCRIPT) || state.has_kubelet(),
             Purpose::Loopback => state.is_installed(host),
             _ => state.has_kubelet(),
         }
@@ -166,12 +171,43 @@ pub fn needed(spec: &Spec, world: &World) -> Vec<Path> {
     paths
 }
 
-/// Whether pods' packets go between two nodes as they are, and not through the tunnel.
-fn are_direct(spec: &Spec, world: &World, a: &Host, b: &Host) -> bool {
+/// What the pod network sends from one node to another. IP in IP has no port, and is not among it.
+fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)> {
     let sees = |from: &Host, to: &Host| {
         world.hosts.get(&from.name).is_none_or(|state| state.is_neighbour(from, to.access_ip))
     };
-    !spec.cluster.routed_always_vxlan && sees(a, b) && sees(b, a)
+    let near = sees(a, b) && sees(b, a);
+    let direct = near.then_some((Purpose::Pods, DISCARD_PORT));
+    let tunnel = |port: u16, always: bool| direct.filter(|_| !always).unwrap_or((Purpose::Tunnel, port));
+    let features = &spec.features;
+    if spec.is_routed() {
+        vec![tunnel(TUNNEL_PORT, spec.cluster.routed_always_vxlan)]
+    } else if spec.inherited.network {
+        Vec::new()
+    } else if let Some(calico) = &features.calico {
+        let packets = match (calico.calico_vxlan_mode, calico.calico_ipip_mode) {
+            (Encapsulation::Never, Encapsulation::Always) => None,
+            (Encapsulation::Never, _) => direct,
+            (mode, _) => Some(tunnel(calico.calico_vxlan_port, mode == Encapsulation::Always)),
+        };
+        let is_mesh = calico.calico_network_backend == CalicoBackend::Bird && !calico.peer_with_router;
+        let others = [
+            is_mesh.then_some((Purpose::Routing, calico.calico_bgp_listen_port)),
+            calico.typha_enabled.then_some((Purpose::Routing, TYPHA_PORT)),
+            calico.calico_wireguard_enabled.then_some((Purpose::Tunnel, WIREGUARD_PORT)),
+        ];
+        others.into_iter().flatten().chain(packets).collect()
+    } else if let Some(flannel) = &features.flannel {
+        Vec::from_iter(match flannel.flannel_backend_type {
+            FlannelBackend::Vxlan => {
+                Some(tunnel(flannel.flannel_vxlan_port, !flannel.flannel_vxlan_direct_routing))
+            }
+            FlannelBackend::HostGateway => direct,
+            FlannelBackend::Wireguard => Some((Purpose::Tunnel, WIREGUARD_PORT)),
+        })
+    } else {
+        Vec::from_iter(features.canal.as_ref().map(|_| (Purpose::Tunnel, CANAL_PORT)))
+    }
 }
 
 /// What one host connects to on another, or on itself.
@@ -179,19 +215,16 @@ fn between(spec: &Spec, world: &World, from: &Host, to: &Host) -> impl Iterator<
     // A host talks to itself over the network only where its address is a translated one.
     let (other, translated) = (from.name != to.name, to.ip != to.access_ip);
     let nodes = other && from.is_node() && to.is_node();
-    let routed = nodes && spec.cluster.kube_network_plugin == NetworkPlugin::Routed;
-    let direct = routed && are_direct(spec, world, from, to);
     let client = (other || (translated && from.control_plane)) && from.is_core() && to.etcd.is_some();
     let wanted = [
         (Purpose::EtcdClient, ETCD_CLIENT_PORT, client),
         (Purpose::EtcdPeer, ETCD_PEER_PORT, other && from.etcd.is_some() && to.etcd.is_some()),
         (Purpose::Api, spec.cluster.kube_apiserver_port, nodes && to.control_plane),
         (Purpose::Kubelet, KUBELET_PORT, nodes && from.control_plane),
-        (Purpose::Tunnel, TUNNEL_PORT, routed && !direct),
-        (Purpose::Pods, DISCARD_PORT, direct),
         (Purpose::Loopback, DISCARD_PORT, !other),
     ];
-    wanted.into_iter().filter_map(|(purpose, port, wanted)| wanted.then_some((purpose, port)))
+    let pods = if nodes { of_pods(spec, world, from, to) } else { Vec::new() };
+    wanted.into_iter().filter_map(|(purpose, port, wanted)| wanted.then_some((purpose, port))).chain(pods)
 }
 
 /// Every port that the host's firewall has to pass in one direction.

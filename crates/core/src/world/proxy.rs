@@ -56,7 +56,13 @@ impl Proxy {
             let addresses = hosts().filter(|host| host.has_address()).map(|host| host.access_ip.to_string());
             let names =
                 hosts().flat_map(|host| [host.name.clone(), format!("{}.{}", host.name, c.dns_domain)]);
-            let all = addresses.chain(names).chain(s.additional_no_proxy.clone()).chain(cluster_ranges(spec));
+            let balancer = spec.external_balancer().map(|(name, _)| name.to_owned()).into_iter();
+            let balancer = balancer.chain(c.loadbalancer_apiserver.iter().map(|own| own.address.to_string()));
+            let all = balancer
+                .chain(addresses)
+                .chain(names)
+                .chain(s.additional_no_proxy.clone())
+                .chain(cluster_ranges(spec));
             all.collect::<IndexSet<_>>().into_iter().collect::<Vec<_>>().join(",")
         };
         let url = |url: &Option<crate::settings::Url>| url.as_deref().unwrap_or_default().to_owned();

@@ -6,11 +6,11 @@ use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, ROOTS, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
 use crate::layout::*;
-use crate::render::system;
+use crate::render::{control, system};
 use crate::spec::{Host, Spec};
 
 /// The API objects that the planner reads, by API version, kind, namespace and name.
-pub const OBJECTS: [(&str, &str, &str, &str); 10] = [
+pub const OBJECTS: [(&str, &str, &str, &str); 11] = [
     ("v1", "ConfigMap", "kube-system", super::removed::CONFIG_MAP),
     ("v1", "ConfigMap", "kube-system", "kubeadm-config"),
     ("v1", "ConfigMap", "kube-system", "kube-proxy"),
@@ -21,6 +21,7 @@ pub const OBJECTS: [(&str, &str, &str, &str); 10] = [
     ("v1", "ConfigMap", "kube-system", "coredns"),
     ("v1", "Service", "kube-system", "coredns"),
     ("apps/v1", "Deployment", "kube-system", "coredns"),
+    ("policy/v1", "PodDisruptionBudget", "kube-system", "coredns"),
 ];
 
 pub const UNITS: [&str; 5] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT, FIREWALL_UNIT];
@@ -63,18 +64,23 @@ pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
     if spec.has_balancer(host) {
         let health = host.settings.loadbalancer_apiserver_healthcheck_port;
         ports.extend(
-            [spec.cluster.loadbalancer_apiserver_port].into_iter().chain(health).map(|port| (port, "nginx")),
+            [spec.cluster.loadbalancer_apiserver_port]
+                .into_iter()
+                .chain(health)
+                .map(|port| (port, spec.balancer().program)),
         );
     }
     if host.is_node() {
-        let metrics = spec
-            .cluster
-            .kube_proxy_metrics_bind_address
-            .rsplit(':')
-            .next()
-            .and_then(|port| port.parse().ok());
+        let metrics =
+            spec.proxy.kube_proxy_metrics_bind_address.rsplit(':').next().and_then(|port| port.parse().ok());
         ports.extend([KUBELET_PORT, KUBELET_HEALTH_PORT].map(|port| (port, "kubelet")));
-        ports.extend([KUBE_PROXY_HEALTH_PORT].into_iter().chain(metrics).map(|port| (port, "kube-proxy")));
+        ports.extend(
+            [KUBE_PROXY_HEALTH_PORT]
+                .into_iter()
+                .chain(metrics)
+                .filter(|_| spec.has_proxy())
+                .map(|port| (port, "kube-proxy")),
+        );
     }
     ports
 }
@@ -103,7 +109,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
         ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(), &host.etcd_log_dir(),
         &settings.containerd_storage_dir, &containerd_namespaces(host), CNI_CONFIG_DIR, DOWNLOAD_DIR, &manifest("etcd"),
-        DECRYPTION_CONFIG, &host.program("helm"),
+        DECRYPTION_CONFIG, &host.program("helm"), KUBELET_SERVER_CERT, PATCH_DIR, NETWORK_RECORD, NETWORK_MANAGER_DIR,
     ];
     listed.iter().for_each(|path| ask(Depth::Stat, path));
     super::backup::paths(host).iter().for_each(|(path, depth)| ask(*depth, path));
@@ -112,11 +118,15 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     #[rustfmt::skip]
     let read = [
         ENVIRONMENT, SYSCTL_CONF, CONTAINERD_PROXY, FIREWALL_SCRIPT,
-        KUBEADM_CONFIG, SCHEDULER_CONFIG, KUBELET_CONFIG, KUBELET_ENV, BALANCER_CONFIG, BALANCER_MANIFEST, ETCD_ENV,
+        KUBEADM_CONFIG, KUBELET_CONFIG, KUBELET_ENV, ETCD_ENV, IPVS_MODULES_FILE, RESOLVED_DROP_IN, NETWORK_MANAGER_CONFIG,
         CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, CRICTL_CONFIG, CNI_CONFIG, ROUTED_SCRIPT, MODULES_FILE, FSTAB, RESOLV_CONF,
         RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, RESET_RECORD, FOUND_RUNTIME, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
     ];
     read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
+    BALANCERS.iter().flat_map(|own| [own.config, own.manifest]).for_each(|path| ask(Depth::Content, path));
+    if host.control_plane {
+        control::files(spec).iter().for_each(|(path, _)| ask(Depth::Content, path));
+    }
     UNITS.iter().chain(&[RENEWAL_UNIT, RENEWAL_TIMER]).for_each(|unit| ask(Depth::Content, &unit_file(unit)));
     ask(Depth::Content, &host.program(RENEWAL_SCRIPT));
     SHARED_FILES.iter().for_each(|path| ask(Depth::Stat, &original(path)));

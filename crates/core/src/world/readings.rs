@@ -2,7 +2,7 @@
 
 use super::HostState;
 use crate::layout::{FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, ROUTED_SCRIPT};
-use crate::render::{routed, system};
+use crate::render::{quote, routed, system};
 use crate::spec::{Host, Spec};
 
 /// Each prints `missing` when the rules that kubeplant made are no longer in force.
@@ -19,6 +19,8 @@ pub const SERVICE_ROUTE: &str = "service-route";
 pub const PACKAGE_LOCK: &str = "package-lock";
 /// The client certificates that lie in one file with their keys, each after a line `= PATH`.
 pub const CLIENT_CERTIFICATES: &str = "client-certificates";
+/// curl's exit status after asking the external balancer.
+pub const BALANCER: &str = "external-balancer";
 pub const SELINUX: &str = "selinux";
 
 /// A large cluster's Services make megabytes of rules, none of which is a firewall's.
@@ -45,6 +47,7 @@ const KERNEL_SCRIPT: &str = r#"loads() {
 }
 grep -qw overlay /proc/filesystems || loads overlay || echo module overlay
 [ -d /proc/sys/net/bridge ] || loads br_netfilter || echo module br_netfilter
+for name; do [ -d "/sys/module/$name" ] || loads "$name" || echo module "$name"; done
 for name in cpu cpuset memory pids; do
   if [ -f /sys/fs/cgroup/cgroup.controllers ]; then grep -qw $name /sys/fs/cgroup/cgroup.controllers
   else grep -Eq "[:,]$name[:,]" /proc/1/cgroup; fi || echo controller $name
@@ -94,8 +97,27 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
 pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     let mut scripts: Scripts = rulesets().filter(|_| !host.settings.manage_firewall).collect();
     if host.is_node() {
+        let ipvs = spec
+            .features
+            .ipvs
+            .iter()
+            .flat_map(|ipvs| &ipvs.kube_proxy_ipvs_modules)
+            .map(|name| quote::shell(name));
+        let dummy = spec.features.ipvs.is_some() || spec.features.nodelocaldns.is_some();
+        let modules: Vec<String> =
+            ipvs.chain(dummy.then(|| "dummy".into())).filter(|_| !state.has_kubelet()).collect();
+        let balancer = spec
+            .external_url()
+            .filter(|_| !spec.cluster.loadbalancer_apiserver_localhost && state.has_program("curl"));
+        scripts.extend(balancer.map(|url| {
+            let url = quote::shell(&format!("{url}/livez"));
+            (
+                BALANCER,
+                format!("curl -gsk --noproxy '*' --connect-timeout 1.5 -m 3 -o /dev/null {url}; echo $?"),
+            )
+        }));
         scripts.extend([
-            (KERNEL, KERNEL_SCRIPT.to_owned()),
+            (KERNEL, format!("set -- {}\n{KERNEL_SCRIPT}", modules.join(" "))),
             (SERVICE_ROUTE, format!("ip route get {} 2>&1", spec.cluster.skydns_server)),
             (SELINUX, "cat /sys/fs/selinux/enforce".to_owned()),
         ]);

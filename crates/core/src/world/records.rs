@@ -111,7 +111,7 @@ impl Fixed {
 
     pub fn node(spec: &Spec, host: &Host) -> Fixed {
         let cluster = &spec.cluster;
-        Fixed::of([
+        let mut fixed = Fixed::of([
             ("bin_dir", host.settings.bin_dir.to_string()),
             ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
             ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
@@ -123,12 +123,26 @@ impl Fixed {
             ("kube_network_plugin", cluster.kube_network_plugin.word().to_owned()),
             ("kube_override_hostname", host.node_name.clone()),
             ("kube_pods_subnet", cluster.kube_pods_subnet.to_string()),
-            ("kube_proxy_mode", cluster.kube_proxy_mode.word().to_owned()),
+            ("kube_proxy_mode", spec.proxy.kube_proxy_mode.word().to_owned()),
+            ("kube_proxy_remove", (!spec.has_proxy()).to_string()),
             ("kube_service_addresses", cluster.kube_service_addresses.to_string()),
             ("kube_version", cluster.kube_version.to_string()),
+            ("loadbalancer_apiserver_localhost", cluster.loadbalancer_apiserver_localhost.to_string()),
+            ("loadbalancer_apiserver_type", cluster.loadbalancer_apiserver_type.word().to_owned()),
             ("loadbalancer_apiserver_port", cluster.loadbalancer_apiserver_port.to_string()),
             ("skydns_server", cluster.skydns_server.to_string()),
-        ])
+        ]);
+        // Another installer's Calico is left as it is, whatever the inventory says of it.
+        if let Some(calico) = spec.features.calico.as_ref().filter(|_| !spec.inherited.network) {
+            let pool = Fixed::of([
+                ("calico_ipam_host_local", calico.calico_ipam_host_local.to_string()),
+                ("calico_pool_blocksize", calico.calico_pool_blocksize.to_string()),
+                ("calico_pool_cidr", calico.calico_pool_cidr.unwrap_or(cluster.kube_pods_subnet).to_string()),
+                ("calico_pool_name", calico.calico_pool_name.to_string()),
+            ]);
+            fixed.settings.extend(pool.settings);
+        }
+        fixed
     }
 }
 

@@ -55,9 +55,25 @@ fn harmless_variables_and_accepted_values_leave_the_plan_alone() {
 fn every_other_variable_is_refused_by_name_at_its_line() {
     let variables = lines(|_, class| match class {
         Class::Honoured(_) | Class::Harmless(_) | Class::Dormant(_) => None,
+        Class::Refused(rule, _) if rule.when.is_some() => None,
         _ => Some("changed".into()),
     });
-    let findings = plan(&variables).map(|_| ()).unwrap_err();
+    assert_refused(&variables, "");
+}
+
+#[test]
+fn an_option_that_a_feature_lacks_is_refused_only_while_the_feature_is_on() {
+    for rule in DATA.rules.iter().filter(|rule| rule.when.is_some()) {
+        let is_its = |class| matches!(class, Class::Refused(own, _) if std::ptr::eq(own, rule));
+        let variables = lines(|_, class| is_its(class).then(|| "changed".into()));
+        assert!(plan(&variables).unwrap() == plan("").unwrap(), "{}", rule.reason);
+        assert!(!variables.is_empty(), "no variable is left for {}", rule.reason);
+        assert_refused(&variables, rule.feature().unwrap().switch);
+    }
+}
+
+fn assert_refused(variables: &str, more: &str) {
+    let findings = plan(&format!("{variables}{more}")).map(|_| ()).unwrap_err();
     for (text, line) in variables.lines().zip(1..) {
         let name = text.split(':').next().unwrap();
         let at_line = |at: &kubeplant_core::finding::Source| at.origin.line == Some(line);

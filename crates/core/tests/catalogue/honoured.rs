@@ -35,9 +35,52 @@ const VALUES: &[(&str, &str)] = &[
     ("additional_sysctl", "[{name: vm.swappiness, value: 7}]"),
     ("containerd_registries_mirrors", "[{prefix: quay.io, mirrors: [{host: 'https://mirror.example.com'}]}]"),
     ("containerd_registry_auth", "[{registry: quay.io, username: user, password: dummy}]"),
+    ("containerd_additional_runtimes", "[{name: crun, type: io.containerd.runc.v2, engine: '', options: {SystemdCgroup: 'true'}}]"),
+    ("containerd_default_runtime", "crun"),
+    ("loadbalancer_apiserver", "{address: 203.0.113.1, port: 8443}"),
+    ("kube_network_plugin", "flannel"),
+    ("resolvconf_mode", "host_resolvconf"),
+    ("skydns_server_secondary", "10.233.0.10"),
+    ("enable_nodelocaldns", "true"),
+    ("enable_dns_autoscaler", "true"),
+    ("nodelocaldns_ip", "169.254.20.10"),
+    ("coredns_external_zones", "[{zones: [example.com], nameservers: [203.0.113.1]}]"),
+    ("nodelocaldns_external_zones", "[{zones: [example.com], nameservers: [203.0.113.1]}]"),
+    ("loadbalancer_apiserver_localhost", "false"),
+    ("audit_log_path", "/var/log/changed/audit.log"),
+    ("audit_webhook_mode", "blocking"),
+    ("kube_oidc_ca_cert", "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t"),
+    ("kube_webhook_token_auth_ca_data", "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t"),
+    ("kube_apiserver_authentication_config_anonymous", "{enabled: true, conditions: [{path: /livez}, {path: /readyz}]}"),
+    ("kube_apiserver_authorization_config_authorizers", "[{type: RBAC, name: rbac}, {type: Node, name: node}]"),
+    ("authorization_modes", "[RBAC, Node]"),
+    ("kube_apiserver_admission_event_rate_limits", "{other: {type: User, qps: 2, burst: 2}}"),
+    ("kube_pod_security_default_audit", "baseline"),
+    ("kube_pod_security_default_warn", "baseline"),
+    ("kube_pod_security_exemptions_namespaces", "[kube-system, changed]"),
+    ("apiserver_extra_volumes", "[{name: own, hostPath: /own, mountPath: /own}]"),
+    ("controller_manager_extra_volumes", "[{name: own, hostPath: /own, mountPath: /own}]"),
+    ("scheduler_extra_volumes", "[{name: own, hostPath: /own, mountPath: /own}]"),
+    ("kubeadm_patches", "[{target: kube-scheduler, patch: {metadata: {labels: {a: b}}}}]"),
+    ("calico_version", "3.31.6"),
+    ("flannel_version", "0.28.3"),
+    ("metallb_version", "0.15.2"),
+    ("local_path_provisioner_version", "0.0.31"),
+    ("gateway_api_version", "1.4.1"),
+    ("helm_version", "3.18.3"),
+    ("calico_network_backend", "bird"),
+    ("calico_pool_cidr", "10.233.64.0/19"),
+    ("peers", "[{router_id: 203.0.113.2, as: 65000}]"),
+    ("metallb_config", "{address_pools: {a: {ip_range: [203.0.113.0/28]}}, layer2: [a]}"),
+    ("metallb_speaker_enabled", "false"),
+    ("dns_prevent_single_point_failure", "false"),
+    ("addon_charts", "[{name: own, chart: 'oci://registry.example.com/own'}]"),
+    ("addon_manifests", concat!("[", env!("CARGO_MANIFEST_DIR"), "/tests/catalogue/object.yml]")),
+    ("custom_cni_manifests", concat!("[", env!("CARGO_MANIFEST_DIR"), "/tests/catalogue/object.yml]")),
 ];
 
-/// Settings that matter only together with others.
+/// Settings that matter only together with others, by name or by the start of it. The first that fits counts.
+/// The switch of a setting's feature comes on top.
 #[rustfmt::skip]
 const CONTEXTS: &[(&str, &str)] = &[
     ("etcd_backup_dir", "etcd_backup_calendar: daily"),
@@ -58,7 +101,79 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("kube_encryption_algorithm", "kube_encrypt_secret_data: true"),
     ("kube_encryption_resources", "kube_encrypt_secret_data: true"),
     ("kubelet_swap_behavior", "kubelet_fail_swap_on: false"),
+    ("haproxy_*", "loadbalancer_apiserver_type: haproxy"),
+    ("apiserver_loadbalancer_domain_name", "loadbalancer_apiserver: {address: 203.0.113.1}"),
+    ("containerd_default_runtime", "containerd_additional_runtimes: [{name: crun, type: io.containerd.runc.v2}]"),
+    ("containerd_static_archive_checksums", "containerd_static_binary: true"),
+    ("kubelet_secure_addresses", "kubelet_systemd_hardening: true"),
+    ("quay_image_repo", "kube_network_plugin: calico"),
+    ("get_helm_url", "helm_enabled: true"),
+    ("helm_archive_checksums", "helm_enabled: true"),
+    ("kube_proxy_remove", "kube_network_plugin: cni"),
+    ("skydns_server_secondary", "dns_mode: coredns_dual"),
+    ("coredns_pod_disruption_budget_max_unavailable", "coredns_pod_disruption_budget: true"),
+    ("coredns_k8s_external_zone", "enable_coredns_k8s_external: true"),
+    ("dns_upstream_forward_extra_opts", "upstream_dns_servers: [203.0.113.1]"),
+    ("remove_default_searchdomains", "searchdomains: [example.com]"),
+    ("kubernetes_audit_webhook", "audit_webhook_server_url: https://audit.example.com"),
+    ("audit_webhook_*", "kubernetes_audit_webhook: true\naudit_webhook_server_url: https://audit.example.com"),
+    ("audit_*", "kubernetes_audit: true"),
+    ("kube_oidc_auth", "kube_oidc_url: https://id.example.com\nkube_oidc_client_id: own"),
+    ("kube_oidc_*", "kube_oidc_auth: true\nkube_oidc_url: https://id.example.com\nkube_oidc_client_id: own\nkube_oidc_ca_file: /etc/id.pem"),
+    ("kube_webhook_token_auth", "kube_webhook_token_auth_url: https://id.example.com"),
+    ("kube_webhook_token_auth_*", "kube_webhook_token_auth: true\nkube_webhook_token_auth_url: https://id.example.com"),
+    ("kube_webhook_authorization", "kube_apiserver_use_authorization_config_file: true\nkube_webhook_authorization_url: https://id.example.com"),
+    ("kube_webhook_authorization_*", "kube_webhook_authorization: true\nauthorization_modes: [Node, RBAC, Webhook]\nkube_webhook_authorization_url: https://id.example.com"),
+    ("kube_apiserver_authentication_config_*", "kube_apiserver_use_authentication_config_file: true"),
+    ("kube_apiserver_authorization_config_*", "kube_apiserver_use_authorization_config_file: true"),
+    ("kube_apiserver_admission_control_config_file", ""),
+    ("kube_pod_security_use_default", "kube_apiserver_admission_control_config_file: true\nkube_apiserver_enable_admission_plugins: [PodSecurity]"),
+    ("kube_apiserver_admission_*", ADMISSION),
+    ("kube_pod_security_*", ADMISSION),
+    ("kube_resource_quota_*", ADMISSION),
+    ("calico_version", "calico_manifest_checksum: sha256:abababababababababababababababababababababababababababababababab"),
+    ("flannel_version", "flannel_manifest_checksum: sha256:abababababababababababababababababababababababababababababababab"),
+    ("metallb_version", "metallb_manifest_checksum: sha256:abababababababababababababababababababababababababababababababab"),
+    ("local_path_provisioner_version", "local_path_provisioner_manifest_checksum: sha256:abababababababababababababababababababababababababababababababab"),
+    ("calico_ipip_mode", "calico_network_backend: bird\ncalico_vxlan_mode: Never"),
+    ("calico_vxlan_mode", "calico_network_backend: bird"),
+    ("peer_with_router", "calico_network_backend: bird\npeers: [{router_id: 203.0.113.1, as: 65000}]"),
+    ("peers", BGP),
+    ("local_as", BGP),
+    ("typha_enabled", ""),
+    ("typha_*", "typha_enabled: true"),
+    ("calico_typha_*", "typha_enabled: true"),
+    ("kube_network_plugin", "custom_cni_chart_ref: 'oci://registry.example.com/own'"),
+    ("custom_cni_*", "custom_cni_chart_ref: 'oci://registry.example.com/own'"),
 ];
+const ADMISSION: &str = "kube_apiserver_admission_control_config_file: true
+kube_apiserver_enable_admission_plugins: [PodSecurity, ResourceQuota, PodNodeSelector, EventRateLimit]
+kube_apiserver_admission_event_rate_limits: {one: {type: User, qps: 1, burst: 1}}
+kube_pod_security_use_default: true";
+const BGP: &str = "kube_network_plugin: calico
+calico_network_backend: bird
+peer_with_router: true
+peers: [{router_id: 203.0.113.1, as: 65000}]";
+
+/// The lines without which the setting has no effect. Its own comes after them, and wins.
+fn context(name: &str) -> String {
+    let fits = |key: &str| key.strip_suffix('*').map_or(key == name, |start| name.starts_with(start));
+    let feature =
+        features::FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name));
+    let own = CONTEXTS.iter().find(|(key, _)| fits(key)).map(|(_, text)| *text);
+    feature
+        .map(|feature| feature.switch)
+        .into_iter()
+        .chain(own)
+        .flat_map(str::lines)
+        .map(|line| format!("{line}\n"))
+        .collect()
+}
+
+fn with_line(context: &str, name: &str, value: &str) -> String {
+    let others = context.lines().filter(|line| line.split(':').next() != Some(name));
+    others.map(String::from).chain([format!("{name}: {value}\n")]).collect::<Vec<_>>().join("\n")
+}
 
 fn listed(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
     table.iter().find(|(key, _)| *key == name).map(|(_, text)| *text)
@@ -117,21 +232,19 @@ fn changed(entry: &Entry) -> String {
     }
 }
 
-/// The settings of which only one value is supported. Each other choice must be refused by name.
-const SOLE: [&str; 1] = ["kube_network_plugin"];
-
 #[test]
 fn every_honoured_variable_changes_the_plan() {
     let usual = plan("").unwrap();
     assert!(usual == plan("").unwrap(), "plans differ by chance");
     let mut faults = Vec::new();
-    for entry in honoured().filter(|entry| !SOLE.contains(&entry.name)) {
-        let (context, line) = (listed(CONTEXTS, entry.name), format!("{}: {}", entry.name, changed(entry)));
-        let before = context.map(|context| plan(context).unwrap());
-        let variables = format!("{}\n{line}\n", context.unwrap_or_default());
+    let mut plans = std::collections::HashMap::from([(String::new(), usual)]);
+    for entry in honoured() {
+        let (context, line) = (context(entry.name), format!("{}: {}", entry.name, changed(entry)));
+        let before = plans.entry(context.clone()).or_insert_with(|| plan(&context).unwrap());
+        let variables = with_line(&context, entry.name, &changed(entry));
         match plan(&variables) {
-            Ok(after) if after != *before.as_ref().unwrap_or(&usual) => {}
-            Ok(_) if later_plans(&variables) != later_plans(context.unwrap_or_default()) => {}
+            Ok(after) if after != *before => {}
+            Ok(_) if later_plans(&variables) != later_plans(&context) => {}
             Ok(_) => faults.push(format!("{line} changes nothing")),
             Err(findings) => faults.push(format!("{line} is refused: {}", findings[0].message)),
         }
@@ -145,8 +258,7 @@ fn each_choice_has_a_plan_of_its_own_or_is_refused_by_name() {
         let Shape::Choice(words) = entry.shape else { continue };
         let mut plans = Vec::new();
         for word in words {
-            let variables =
-                format!("{}\n{}: {word}", listed(CONTEXTS, entry.name).unwrap_or_default(), entry.name);
+            let variables = with_line(&context(entry.name), entry.name, word);
             match plan(&variables) {
                 Ok(plan) => {
                     let plan = (plan, later_plans(&variables));
@@ -156,13 +268,13 @@ fn each_choice_has_a_plan_of_its_own_or_is_refused_by_name() {
                 Err(findings) => assert!(findings[0].message.starts_with(entry.name), "{findings:?}"),
             }
         }
-        assert_eq!(plans.len() == 1, SOLE.contains(&entry.name), "{}", entry.name);
+        assert!(plans.len() > 1, "{}", entry.name);
     }
 }
 
 #[test]
 fn the_tables_name_only_settings() {
     for (name, _) in VALUES.iter().chain(CONTEXTS) {
-        assert!(honoured().any(|entry| entry.name == *name), "{name}");
+        assert!(honoured().any(|entry| entry.name.starts_with(name.trim_end_matches('*'))), "{name}");
     }
 }

@@ -122,7 +122,11 @@ impl Cluster {
             }
             return true;
         }
-        let ready = if host.tree(CNI_CONFIG_DIR).len() > 1 { "True" } else { "False" };
+        let ready = if host.tree(CNI_CONFIG_DIR).len() > 1 || self.api.addons.contains_key("network") {
+            "True"
+        } else {
+            "False"
+        };
         let status = json!({
             "conditions": [{"type": "Ready", "status": ready}],
             "nodeInfo": {"kubeletVersion": host.kubelet_version.map(|version| version.to_string())},

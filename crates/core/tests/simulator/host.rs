@@ -61,7 +61,7 @@ impl Host {
         let mut host = Host { system, reachable: true, ..Host::default() };
         host.write(RESOLV_CONF, "nameserver 192.0.2.1\n", 0o644, None);
         host.write(FSTAB, "/swapfile none swap sw 0 0\n", 0o644, None);
-        host.write(BALANCER_CONFIG, "the user's own\n", 0o644, None);
+        host.write(NGINX.config, "the user's own\n", 0o644, None);
         host.system.swaps.push("/swapfile".into());
         host
     }

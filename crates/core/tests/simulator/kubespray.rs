@@ -9,9 +9,11 @@ use crate::cluster::Cluster;
 use crate::host::{Host, Life};
 use crate::support::Roles;
 
-/// Kubespray's defaults, where kubeplant cannot install them.
+/// What the modelled cluster was built with.
 pub const DEFAULTS: &str = "kube_network_plugin: flannel
 kube_proxy_mode: ipvs
+kube_proxy_strict_arp: true
+kube_proxy_scheduler: lc
 enable_nodelocaldns: true
 enable_dns_autoscaler: true
 resolvconf_mode: host_resolvconf
@@ -63,7 +65,7 @@ pub fn built_with(roles: Roles, variables: &str) -> Cluster {
     }
     let proxy = "{kind: KubeProxyConfiguration, mode: ipvs, ipvs: {strictARP: true, scheduler: lc, excludeCIDRs: null}}";
     cluster.api.objects.insert("ConfigMap/kube-proxy".into(), json!({"data": {"config.conf": proxy}}));
-    cluster.api.features = ["enable_nodelocaldns", "enable_dns_autoscaler"].map(String::from).into();
+    cluster.api.foreign = ["nodelocaldns", "dns-autoscaler"].map(String::from).into();
     cluster
 }
 

@@ -2,6 +2,7 @@
 //! again, and must then converge, keep its promises on the way, and leave an empty plan.
 //! Those whose names start with `slow_` run only with `scripts/test --all`.
 
+mod addons;
 mod backups;
 mod certificates;
 mod cluster;
@@ -93,8 +94,8 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
         spec.etcd_hosts().count()
     );
     let shares: BTreeSet<_> =
-        spec.nodes().map(|host| cluster.api.nodes[&host.name]["spec"]["podCIDR"].as_str().unwrap()).collect();
-    assert_eq!(shares.len(), spec.nodes().count());
+        spec.nodes().filter_map(|host| cluster.api.nodes[&host.name]["spec"]["podCIDR"].as_str()).collect();
+    assert_eq!(shares.len(), if spec.features.calico.is_some() { 0 } else { spec.nodes().count() });
     let credentials: Vec<_> = etcd_leaves(spec).into_iter().map(|(leaf, _)| leaf).chain(ROOTS).collect();
     for wanted in &spec.hosts {
         let host = &cluster.hosts[&wanted.name];
@@ -303,9 +304,9 @@ fn reset_keeps_a_copy_before_it_erases_and_leaves_hosts_that_install_again() {
                 .iter()
                 .filter(|(path, node)| node.text.is_some() && !path.starts_with(BACKUP_DIR))
                 .map(|(path, _)| &**path);
-            let own = [FSTAB, BALANCER_CONFIG, RESOLV_CONF, "/etc/sysctl.d/99-sysctl.conf"];
+            let own = [FSTAB, NGINX.config, RESOLV_CONF, "/etc/sysctl.d/99-sysctl.conf"];
             assert_eq!(left.filter(|path| !own.contains(path)).collect::<Vec<_>>(), [""; 0]);
-            assert_eq!(host.text(BALANCER_CONFIG), Some("the user's own\n"));
+            assert_eq!(host.text(NGINX.config), Some("the user's own\n"));
         }
         if seed % 16 == 0 {
             apply(cluster, &spec, seed, &mut |_| {});

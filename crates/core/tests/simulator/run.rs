@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kubeplant_core::addons::Stage;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{
     Action, CORDONED, Content, Gate, Holder, MemberChange, Part, Phase, Plan, Reissue, Supply, Verb,
@@ -146,6 +147,9 @@ impl Run<'_> {
             Action::Apply(_)
             | Action::Witness { .. }
             | Action::RollProxy { .. }
+            | Action::Addon { .. }
+            | Action::RemoveAddon { .. }
+            | Action::ApproveKubelet
             | Action::ShapeNode(_)
             | Action::DeleteNode(_) => true,
             Action::RevokeToken | Action::Prove(_) => true,
@@ -223,6 +227,18 @@ impl Run<'_> {
                 assert_eq!(self.cluster.api.nodes[&drain.node]["spec"]["unschedulable"], true);
                 self.cluster.drained.insert(drain.node.clone());
             }
+            Action::Addon { addon, wait } => {
+                let nodes = || self.cluster.api.nodes.values();
+                if *wait && addon.stage != Stage::Network && !nodes().any(is_ready) {
+                    return false;
+                }
+                self.cluster.api.addons.insert(addon.name.clone(), addon.digest());
+            }
+            Action::RemoveAddon { name, .. } => drop(self.cluster.api.addons.remove(name)),
+            Action::ApproveKubelet if !self.cluster.api.nodes.contains_key(name) => return false,
+            Action::ApproveKubelet => {
+                self.cluster.host(name).write(KUBELET_SERVER_CERT, "signed", 0o600, None)
+            }
             Action::Defragment => assert!(self.cluster.etcd_serves(name)),
             Action::Reissue(reissue) => self.reissue(name, reissue),
             Action::DeleteNode(node) => drop(self.cluster.api.nodes.remove(node)),
@@ -232,7 +248,7 @@ impl Run<'_> {
             }
             Action::RollProxy { .. }
             | Action::RollDns { .. }
-            | Action::DeleteConfigMap(_)
+            | Action::Delete(_)
             | Action::RevokeToken
             | Action::LocalKubeconfig { .. }
             | Action::LocalKubectl { .. } => {}
@@ -334,6 +350,7 @@ impl Run<'_> {
                 "sh" if run.stdin.contains("route flush") => {
                     host.system.routes.retain(|route| route.protocol != 107)
                 }
+                "sh" if run.stdin.contains("modprobe") => {}
                 "sh" => host.static_pods = None,
                 _ => {}
             },

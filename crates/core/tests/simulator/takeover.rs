@@ -110,7 +110,24 @@ fn what_cannot_be_installed_is_accepted_only_where_it_runs() {
     assert_eq!(refusals(&cluster, &spec, &Limit::default()), []);
     let notes: Vec<Finding> = rules::unless_running(&spec, &cluster.observe(&spec)).into_iter().collect();
     assert!(notes.len() == 1 && format!("{notes:?}").contains("metrics_server_enabled"));
-    assert_eq!(refusals(&Cluster::blank(STACKED.hosts()), &spec, &Limit::default()).len(), 6);
+    assert_eq!(refusals(&Cluster::blank(STACKED.hosts()), &spec, &Limit::default()).len(), 1);
+}
+
+#[test]
+fn the_options_of_a_running_network_are_left_to_it_and_those_of_kube_proxy_are_not() {
+    let (cluster, spec) =
+        (built(STACKED), inventory(STACKED, "flannel_public_ip: 203.0.113.1\nflannel_version: 0.22.0"));
+    assert_eq!(refusals(&cluster, &spec, &Limit::default()), []);
+    assert!(
+        !plan::apply(&spec, &cluster.observe(&spec), &Limit::default())
+            .actions()
+            .any(|action| matches!(action, Action::Addon { .. }))
+    );
+    assert_eq!(refusals(&Cluster::blank(STACKED.hosts()), &spec, &Limit::default()).len(), 2);
+    assert!(
+        refusal(&cluster, &inventory(STACKED, "kube_proxy_strict_arp: false"), "takeover.settings-differ")
+            .contains("strictARP")
+    );
 }
 
 #[test]

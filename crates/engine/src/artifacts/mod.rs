@@ -1,6 +1,7 @@
 //! The operator's content-addressed cache of files and images, for hosts that cannot fetch for themselves.
 
 mod archive;
+pub mod bundle;
 mod digest;
 mod flights;
 mod http;
@@ -18,6 +19,7 @@ pub use registries::{Login, Mirror, Registries};
 
 use flights::Flights;
 use http::Http;
+use kubeplant_core::spec::Bundle;
 use pull::Pull;
 use reference::Reference;
 use store::{Entry, Store};
@@ -45,17 +47,24 @@ struct Shared {
     http: Http,
     tags: Flights<Reference, Digest>,
     archives: Flights<(Reference, String), Entry>,
+    bundle: Option<Arc<Bundle>>,
 }
 
 impl Cache {
     /// Touches nothing until it is asked for something.
     pub fn new(directory: PathBuf) -> Self {
+        Self::fed_by(directory, None)
+    }
+
+    /// With a bundle, it asks no server.
+    pub fn fed_by(directory: PathBuf, bundle: Option<Arc<Bundle>>) -> Self {
         let store = Store::new(directory);
         Self(Arc::new(Shared {
             store,
             http: Http::default(),
             tags: Flights::new(),
             archives: Flights::new(),
+            bundle,
         }))
     }
 
@@ -72,6 +81,9 @@ impl Cache {
     /// The path of a file with `digest` (`sha256:HEX` or `sha512:HEX`), downloaded if need be.
     pub async fn file(&self, url: &str, digest: &str, verify_tls: bool) -> Result<PathBuf> {
         let Shared { store, http, .. } = &*self.0;
+        if let Some(bundle) = &self.0.bundle {
+            return self.unpack(bundle, Some(digest)).await;
+        }
         let digest: Digest = digest.parse()?;
         let download = async {
             let (url, credentials) = http::split_credentials(url)?;
@@ -79,6 +91,14 @@ impl Cache {
             store.receive(&digest, http::success(response)?, u64::MAX).await
         };
         Ok(store.entry(&digest, flights::source((url, verify_tls)), download).await?.path)
+    }
+
+    async fn unpack(&self, bundle: &Bundle, digest: Option<&str>) -> Result<PathBuf> {
+        let found = digest.and_then(|digest| bundle.blobs.get_key_value(digest));
+        let (digest, place) = found.ok_or_else(|| Error::Other("the bundle does not have it".into()))?;
+        let (store, digest): (_, Digest) = (&self.0.store, digest.parse()?);
+        let extract = store.extract(&digest, bundle.file.clone(), *place);
+        Ok(store.entry(&digest, flights::source(&bundle.file), extract).await?.path)
     }
 
     /// Whether the file is in the cache or its server has it.
@@ -105,7 +125,10 @@ impl Cache {
         architecture: &str,
         registries: &Registries,
     ) -> Result<PathBuf> {
-        let Shared { store, http, tags, archives } = &*self.0;
+        let Shared { store, http, tags, archives, bundle } = &*self.0;
+        if let Some(bundle) = bundle {
+            return self.unpack(bundle, bundle.image(reference, architecture)).await;
+        }
         let reference: Reference = reference.parse()?;
         let source = registries.source();
         let assemble = async {

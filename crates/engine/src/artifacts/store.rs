@@ -5,7 +5,7 @@
 
 use std::{
     fs::{self, File, Metadata, TryLockError},
-    io,
+    io::{self, Read, Seek},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     time::Duration,
@@ -105,6 +105,22 @@ impl Store {
         file.flush().await.map_err(failed("write", &part))?;
         let path = self.blob(digest);
         part.persist(&path).map_err(|error| failed("write", &path)(error.error))
+    }
+
+    /// Stores a part of a file, if it has `digest`.
+    pub async fn extract(&self, digest: &Digest, from: PathBuf, (offset, size): (u64, u64)) -> Result<()> {
+        let (mut part, path, digest) = (self.part(&digest.joined('-'))?, self.blob(digest), digest.clone());
+        blocking(move || {
+            let mut copy = || {
+                let mut file = File::open(&from)?;
+                file.seek(io::SeekFrom::Start(offset))?;
+                io::copy(&mut file.take(size), part.as_file_mut())?;
+                Digest::of_reader(digest.algorithm(), part.reopen()?)
+            };
+            digest.check(&copy().map_err(failed("copy from", &from))?)?;
+            part.persist(&path).map(drop).map_err(|error| failed("write", &path)(error.error))
+        })
+        .await
     }
 
     /// Writes a small file by way of a rename.

@@ -12,6 +12,8 @@ use super::{
     transport::{Answer, Call, Transport},
 };
 
+/// What the server says, as an internal error, of an applied object that does not fit its schema.
+pub const MISTYPED: &str = "failed to create typed patch object";
 const JSON: &str = "application/json";
 const WRITE_OPTIONS: &str = "fieldManager=kubeplant&fieldValidation=Strict";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -56,8 +58,18 @@ impl Kube {
 
     /// Server-side apply, which takes over fields that others manage.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
-        let path = format!("{}?{WRITE_OPTIONS}&force=true", path_of(object)?);
+        self.apply_at(&path_of(object)?, object).await
+    }
+
+    pub async fn apply_at(&self, path: &str, object: &Value) -> Result<Value> {
+        let path = format!("{path}?{WRITE_OPTIONS}&force=true");
         self.json(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
+    }
+
+    /// The kinds that the server has in an API version.
+    pub async fn resources(&self, version: &str) -> Result<Resources> {
+        let path = group_path(version);
+        Ok(Resources(self.get(&path).await?.unwrap_or_default(), path))
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value> {
@@ -124,7 +136,9 @@ impl Kube {
                 .map_err(|error| Error::Other(format!("the answer for {path} is not JSON: {error}")));
         }
         let status = parsed.unwrap_or_default();
-        let invalid = matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY);
+        let is_mistyped = status["message"].as_str().is_some_and(|message| message.contains(MISTYPED));
+        let invalid = is_mistyped
+            || matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY);
         if invalid && body.is_some() && path.split(['/', '?']).any(|segment| segment == "secrets") {
             return Err(answer.refusal(&without_values(&status)));
         }
@@ -151,16 +165,43 @@ impl Kube {
     }
 }
 
+pub struct Resources(Value, String);
+
+pub struct Resource {
+    pub group_path: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resources {
+    pub fn find(&self, kind: &str) -> Option<Resource> {
+        let mut all = self.0["resources"].as_array()?.iter().filter(|resource| resource["kind"] == kind);
+        all.find_map(|resource| {
+            let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?;
+            Some(Resource {
+                group_path: self.1.clone(),
+                plural: escape(plural),
+                namespaced: resource["namespaced"] == true,
+            })
+        })
+    }
+}
+
+fn group_path(version: &str) -> String {
+    match version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
+        None => format!("/api/{}", escape(version)),
+    }
+}
+
 /// Where the API serves an object. One that lives in a namespace must name it.
 pub fn path_of(object: &Value) -> Result<String> {
     Ok(format!("{}/{}", collection_of(object)?, escape(segment(object, "/metadata/name")?)))
 }
 
 fn collection_of(object: &Value) -> Result<String> {
-    let mut path = match field(object, "/apiVersion")?.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(segment(object, "/apiVersion")?)),
-    };
+    let version = field(object, "/apiVersion")?;
+    let mut path = group_path(if version.contains('/') { version } else { segment(object, "/apiVersion")? });
     let namespace = &object["metadata"]["namespace"];
     if !namespace.is_null() && namespace != "" {
         path = format!("{path}/namespaces/{}", escape(segment(object, "/metadata/namespace")?));

@@ -75,9 +75,10 @@ impl Job<'_> {
             Action::Witness { config_map, digest } => self.witness(config_map, &digest).await?,
             Action::RollProxy { digest } => self.roll_proxy(&digest).await?,
             Action::RollDns { stamp } => self.roll_dns(&stamp).await?,
-            Action::DeleteConfigMap(name) => {
-                self.delete(&format!("/api/v1/namespaces/kube-system/configmaps/{name}")).await?
-            }
+            Action::Delete(path) => self.delete(&path).await?,
+            Action::Addon { addon, wait } => self.install_addon(&addon, wait).await?,
+            Action::RemoveAddon { name, prune } => self.remove_addon(&name, prune).await?,
+            Action::ApproveKubelet => self.approve_kubelet().await?,
             Action::ShapeNode(wish) => self.shape_node(&wish).await?,
             Action::DeleteNode(name) => self.delete(&format!("/api/v1/nodes/{name}")).await?,
             Action::RevokeToken => self.revoke_token().await?,
@@ -116,11 +117,19 @@ impl Job<'_> {
 
     async fn reload_balancer(&self) -> Result {
         let containers = self.remote.cri.containers().await.unwrap_or_default();
-        let Some(nginx) = latest(&containers, "nginx-proxy").filter(|nginx| nginx.running) else {
+        let balancer = self.run.spec.balancer();
+        let Some(running) = latest(&containers, balancer.container).filter(|own| own.running) else {
             return Ok(());
         };
-        let signal =
-            [&*self.host.program("ctr"), "--namespace=k8s.io", "tasks", "kill", "--signal=SIGHUP", &nginx.id];
+        let signal = [
+            &*self.host.program("ctr"),
+            "--namespace=k8s.io",
+            "tasks",
+            "kill",
+            "--signal",
+            balancer.reload,
+            &running.id,
+        ];
         self.remote.run(command(signal)).await.map(drop)
     }
 

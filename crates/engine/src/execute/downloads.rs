@@ -142,17 +142,14 @@ impl Job<'_> {
             .await;
         let archive = archive.map_err(|error| failed.with("saw", format!("on this machine: {error}")))?;
         let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
-        let import = Command {
-            interruptible: true,
-            ..command([
-                &*self.host.program("ctr"),
-                "--namespace=k8s.io",
-                "images",
-                "import",
-                &snapshotter,
-                "-",
-            ])
-        };
+        let ctr = self.host.program("ctr");
+        // The kubelet collects unused images when the disk fills, and these could not be pulled again.
+        let pin = self.run.spec.bundle.is_some().then_some("--label=io.cri-containerd.pinned=pinned");
+        let argv = [&*ctr, "--namespace=k8s.io", "images", "import", &snapshotter]
+            .into_iter()
+            .chain(pin)
+            .chain(["-"]);
+        let import = Command { interruptible: true, ..command(argv) };
         let argv = import.argv.clone();
         checked(&argv, self.remote.connection.send(Request::Feed(import), open(&archive).await?).await?)?;
         let listed = async || Seen::when(cri.images().await?.contains(&reference), "it is not listed");

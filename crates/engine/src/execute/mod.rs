@@ -1,7 +1,9 @@
 //! Runs a plan: each step as soon as those that it needs are done, and no further once one fails.
 
 mod action;
+mod addons;
 mod api;
+mod approve;
 mod downloads;
 mod drain;
 mod files;

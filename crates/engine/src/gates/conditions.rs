@@ -31,7 +31,7 @@ impl Job<'_> {
             Gate::Etcd => Watch::units(&[ETCD_UNIT]).for_seconds(120),
             Gate::Detached { seconds, .. } => Watch::nothing().for_seconds(*seconds),
             Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
-            Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and("nginx-proxy"),
+            Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and(self.run.spec.balancer().container),
             Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped => Watch::nothing().for_seconds(30),
             Gate::DnsLeft(_) => Watch::node(self.host),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
@@ -79,13 +79,8 @@ impl Job<'_> {
             // It listens before it has judged its reservations and cgroups. The watch sees it exit.
             Gate::KubeletStays => Seen::when(began.elapsed() > SETTLING, "it has only just started"),
             Gate::Balancer => {
-                self.static_pod_runs(
-                    &remote.cri.containers().await?,
-                    "nginx-proxy",
-                    BALANCER_MANIFEST,
-                    began,
-                )
-                .await?;
+                let (containers, balancer) = (remote.cri.containers().await?, self.run.spec.balancer());
+                self.static_pod_runs(&containers, balancer.container, balancer.manifest, began).await?;
                 let port = self.run.spec.cluster.loadbalancer_apiserver_port;
                 Ok(remote.connection.open(Request::Tunnel(loopback(port))).await.map(drop)?)
             }
@@ -108,6 +103,9 @@ impl Job<'_> {
             ),
             Gate::NodeReady => {
                 let node = self.node().await?;
+                if !is_ready(&node) && !self.run.spec.is_routed() {
+                    self.network_can_start().await?;
+                }
                 Seen::when(
                     is_ready(&node),
                     ready_condition(&node)

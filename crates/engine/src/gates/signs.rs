@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, KUBELET_UNIT};
+use kubeplant_core::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, KUBELET_UNIT};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
 
@@ -30,8 +30,11 @@ impl Watch {
 
     /// The runtime, the kubelet and the static pods.
     pub fn node(host: &Host) -> Watch {
-        let containers =
-            CONTROL_PLANE.into_iter().filter(|_| host.control_plane).chain(["nginx-proxy"]).collect();
+        let containers = CONTROL_PLANE
+            .into_iter()
+            .filter(|_| host.control_plane)
+            .chain(BALANCERS.map(|balancer| balancer.container))
+            .collect();
         Watch { containers, ..Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]) }
     }
 
@@ -139,7 +142,7 @@ pub fn excerpt(log: &str) -> Vec<String> {
     };
     let is_trouble = |line: &&str| {
         const STARTS: [&str; 6] = ["Error", "error", "panic", "flag provided", "invalid", "containerd: "];
-        const MARKS: [&str; 10] = [
+        const MARKS: [&str; 11] = [
             r#""level":"warn""#,
             r#""level":"error""#,
             r#""level":"fatal""#,
@@ -147,6 +150,7 @@ pub fn excerpt(log: &str) -> Vec<String> {
             "level=error",
             "level=fatal",
             "[emerg]",
+            "[ALERT]",
             "[FATAL]",
             "[ERROR]",
             "Failed",

@@ -11,7 +11,7 @@ use kubeplant_core::world::{HostState, World};
 use kubeplant_core::{Finding, Findings};
 use kubeplant_protocol::{Download, ErrorKind, Request};
 
-use super::{cache, registries};
+use super::{bundled, cache, manifests, registries};
 use crate::Fleet;
 use crate::artifacts::Cache;
 use crate::remote::Remote;
@@ -47,6 +47,26 @@ struct Way<'a> {
 }
 
 pub async fn locate(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit) -> Located {
+    let (cache, applies) = (cache(spec), spec.control_planes().any(|host| limit.has(host)));
+    let manifests = async {
+        let faults = if applies { manifests::check(&cache, spec).await } else { Vec::new() };
+        faults.into_iter().map(|finding| finding.on_all(spec.control_planes().map(|host| &host.name)))
+    };
+    let programs = async {
+        match &spec.bundle {
+            Some(bundle) => Located {
+                routes: BTreeMap::new(),
+                findings: bundled::incomplete(bundle, spec, world, limit).into_iter().collect(),
+            },
+            None => ask_servers(fleet, &cache, spec, world, limit).await,
+        }
+    };
+    let (mut located, faults) = tokio::join!(programs, manifests);
+    located.findings.extend(faults);
+    located
+}
+
+async fn ask_servers(fleet: &Fleet, cache: &Cache, spec: &Spec, world: &World, limit: &Limit) -> Located {
     let hosts = world.reached(&spec.hosts).filter(|(host, _)| limit.has(host));
     let wanted = hosts
         .filter_map(|(host, state)| Some((host, state, fleet.remote(&host.name).ok()?)))
@@ -69,9 +89,8 @@ pub async fn locate(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit) ->
                 .push(way);
         }
     }
-    let cache = cache(spec);
     let faults = askers.values().map(async |(source, ways)| {
-        let finding = ways[0].fault(&cache, source).await?;
+        let finding = ways[0].fault(cache, source).await?;
         Some((finding.on_all(ways.iter().map(|way| &way.host.name)), public_url(source.address())))
     });
     let mut merged: Vec<(Finding, Vec<String>)> = Vec::new();

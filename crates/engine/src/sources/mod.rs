@@ -1,8 +1,11 @@
 //! Sees, before a host is changed, that every file and image can be had, and by which way.
 
+mod bundled;
 mod digests;
 mod locate;
+pub(crate) mod manifests;
 
+pub use bundled::gather;
 pub use digests::{tidy, verify};
 use kubeplant_core::Finding;
 use kubeplant_core::layout::DOWNLOAD_DIR;
@@ -14,7 +17,11 @@ pub use locate::{Located, locate};
 use crate::artifacts::{Cache, Login, Mirror, Registries};
 
 pub(crate) fn cache(spec: &Spec) -> Cache {
-    Cache::new(spec.cluster.download_cache_dir.as_ref().map_or_else(Cache::default_directory, Into::into))
+    Cache::fed_by(cache_directory(spec), spec.bundle.clone())
+}
+
+fn cache_directory(spec: &Spec) -> std::path::PathBuf {
+    spec.cluster.download_cache_dir.as_ref().map_or_else(Cache::default_directory, Into::into)
 }
 
 /// Where a download lies on a host until it is installed.

@@ -81,7 +81,8 @@ impl Patient<'_> {
             .unwrap_or_default();
         for container in CONTROL_PLANE
             .into_iter()
-            .chain(["nginx-proxy", "kube-proxy"])
+            .chain(kubeplant_core::layout::BALANCERS.map(|balancer| balancer.container))
+            .chain(["kube-proxy"])
             .filter_map(|name| latest(&all, name))
         {
             let is_quiet = container.running && (container.name != CONTROL_PLANE[0] || self.state.api_ready);

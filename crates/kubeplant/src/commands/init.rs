@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
 use kubeplant_core::Finding;
-use kubeplant_core::settings::{REQUIRED, honoured, is_dns_name};
+use kubeplant_core::settings::{honoured, is_dns_name};
 use kubeplant_core::spec::BASTION;
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ use crate::Outcome;
 use crate::output::{Output, count};
 
 /// What most clusters decide before they are built. Each is offered as a comment, with its default.
-const OFFERED: [&str; 4] = ["kube_version", "cluster_name", "kube_pods_subnet", "kube_service_addresses"];
+const OFFERED: [&str; 5] =
+    ["kube_version", "kube_network_plugin", "cluster_name", "kube_pods_subnet", "kube_service_addresses"];
 
 struct Machine<'a> {
     name: String,
@@ -166,10 +167,6 @@ k8s_cluster:
 }
 
 fn settings_file() -> String {
-    let required: String = REQUIRED
-        .iter()
-        .map(|required| format!("{}: {}  # instead of {}\n", required.name, required.value, required.default))
-        .collect();
     let offered: String = honoured()
         .filter(|entry| OFFERED.contains(&entry.name))
         .map(|entry| {
@@ -178,9 +175,6 @@ fn settings_file() -> String {
         .collect();
     format!(
         "# The variables are Kubespray's. `kubeplant explain NAME` describes each.
-
-# These turn off defaults that kubeplant does not have. The pod network `routed` is its own:
-# to build the cluster with Kubespray instead, choose one of Kubespray's, such as calico.
-{required}{offered}"
+{offered}"
     )
 }

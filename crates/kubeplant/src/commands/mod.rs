@@ -1,6 +1,7 @@
 //! One file a command.
 
 mod apply;
+mod bundle;
 mod certs;
 mod doctor;
 pub mod etcd;
@@ -27,6 +28,9 @@ pub async fn run(command: Command, output: &Output) -> Outcome {
         Command::Check { common, offline } => apply::check(&Project::load(&common, output)?, offline).await,
         Command::Plan { common, exit_code } => apply::plan(&Project::load(&common, output)?, exit_code).await,
         Command::Apply(args) => apply::apply(&Project::to_change(&args, output)?, args.yes).await,
+        Command::Bundle { file, architecture, common } => {
+            bundle::bundle(&file, &architecture, &common, output).await
+        }
         Command::Status(common) => status::status(&Project::load(&common, output)?).await,
         Command::Doctor { common, from: Some(file), .. } => doctor::replay(&file, &common.ignore, output),
         Command::Doctor { common, report, .. } => {

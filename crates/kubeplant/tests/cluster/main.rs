@@ -4,17 +4,24 @@
 
 #![allow(clippy::print_stderr, reason = "a failed test shows the runs that led up to it")]
 
+mod addons;
+mod air_gap;
 mod backups;
 mod causes;
 mod certificates;
 mod client;
+mod endpoints;
 mod failures;
+mod hardening;
 mod highly_available;
 mod interruptions;
 mod lifecycle;
+mod machines;
 mod maintenance;
+mod networks;
 mod one_host;
 mod playbooks;
+mod servers;
 mod site;
 mod takeover;
 mod topologies;

@@ -61,6 +61,16 @@ impl Site {
         Site::on(Lab::start_equipped("cluster", hosts).unwrap(), roles, Some(turn))
     }
 
+    /// Its hosts are virtual machines.
+    pub fn of_machines(hosts: u32, roles: &Roles) -> Site {
+        let turn = Lab::exclusive().unwrap();
+        let lab = Lab::start("cluster", 0).unwrap();
+        for _ in 0..hosts {
+            lab.add_machine().unwrap();
+        }
+        Site::on(lab, roles, Some(turn))
+    }
+
     /// Equipped hosts that never get a cluster, and so need not wait for their turn.
     pub fn bare(name: &str, hosts: u32, roles: &Roles) -> Site {
         Site::on(Lab::start_equipped(name, hosts).unwrap(), roles, None)

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::{Run, Site, kubeplant, required};
+use crate::site::{Run, Site, kubeplant};
 
 #[test]
 fn the_inventory_may_come_from_ansible_cfg_or_the_environment() {
@@ -46,15 +46,7 @@ fn the_ssh_program_and_password_files_are_those_of_ansible_cfg() {
         "[defaults]\nbecome_password_file = sudo.txt\n[ssh_connection]\nssh_executable = /absent/ssh\n",
     );
     // With nothing on the PATH, no real ssh can start.
-    let check = || {
-        Run::of(kubeplant(site.path()).env("PATH", "/absent").args([
-            "check",
-            "-i",
-            "hosts.ini",
-            "-e",
-            &required(),
-        ]))
-    };
+    let check = || Run::of(kubeplant(site.path()).env("PATH", "/absent").args(["check", "-i", "hosts.ini"]));
     let run = check();
     assert!(run.status == 2 && run.stderr.contains("sudo.txt"), "{run:#?}");
     site.write("sudo.txt", "s3cret\n");

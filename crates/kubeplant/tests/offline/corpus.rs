@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::site::{Run, kubeplant, required, text};
+use crate::site::{Run, kubeplant, text};
 
 pub fn cases(kind: &str) -> Vec<PathBuf> {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../inventory/tests/corpus").join(kind);
@@ -59,7 +59,7 @@ fn bad_cases_name_their_fault() {
     for case in cases {
         let expect = expected(&case, "expect.json").unwrap();
         let (severity, status) = if expect["outcome"] == "error" { ("error", 2) } else { ("warning", 0) };
-        let json = run(&case, &["check", "--offline", "-e", &required(), "--output", "json"]);
+        let json = run(&case, &["check", "--offline", "--output", "json"]);
         assert_eq!(json.status, status, "{case:?} {json:#?}");
         let placed = |finding: &Value| {
             finding["severity"] == severity && ["file", "line"].iter().all(|key| finding[key] == expect[key])
@@ -69,7 +69,7 @@ fn bad_cases_name_their_fault() {
         assert_ne!(text(&finding["fix"]), "", "{finding}");
         assert_eq!(finding["snippet"].is_string(), expect["line"].is_number(), "{finding}");
 
-        let shown = run(&case, &["check", "--offline", "-e", &required()]).stderr;
+        let shown = run(&case, &["check", "--offline"]).stderr;
         for mention in expect["mentions"].as_array().unwrap() {
             assert!(shown.contains(text(mention)), "{case:?}: {mention} is not in:\n{shown}");
         }

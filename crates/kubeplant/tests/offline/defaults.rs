@@ -60,7 +60,7 @@ fn every_provided_default_has_a_value() {
 
 #[test]
 fn a_default_that_is_not_provided_is_refused_by_name() {
-    let name = "calico_pool_name";
+    let name = "kube_ovn_vlan_name";
     assert!(IMPLIED[name].is_none() && defaults().iter().all(|(other, _)| *other != name));
     for form in ["@", "@ | default('a')", "'a' if @ is defined else 'b'", "lookup('vars', '@', default='a')"]
     {

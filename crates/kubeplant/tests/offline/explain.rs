@@ -22,7 +22,8 @@ fn each_class_says_why_or_what_to_do() {
     let site = Site::new(&[]);
     for (name, class, field, words) in [
         ("ansible_port", "honoured", "description", "SSH port"),
-        ("kube_proxy_mode", "honoured", "required", "iptables"),
+        ("calico_mtu", "honoured", "scope", "kube_network_plugin: calico"),
+        ("calico_datastore", "unsupported", "refused", "kube_network_plugin: calico"),
         ("ansible_python_interpreter", "harmless", "description", "how Ansible runs its modules"),
         ("crio_version", "harmless", "see", "container_manager"),
         ("kata_containers_enabled", "unsupported", "takes", "only false"),

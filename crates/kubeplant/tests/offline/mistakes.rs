@@ -104,13 +104,40 @@ fn settings_that_are_misplaced_or_at_odds_are_named() {
 }
 
 #[test]
-fn the_lines_offered_for_the_required_settings_suffice() {
-    let (site, line) = (Site::with("site_name: basel\n"), "check --offline --output json -i hosts.ini");
-    let [finding] = &site.run(line).objects("finding")[..] else { panic!("one finding is expected") };
-    let (file, lines) = text(&finding["fix"]).strip_prefix("add to ").unwrap().split_once(":\n").unwrap();
-    site.write(file, lines);
-    let run = site.run(line);
-    assert_eq!((run.status, run.findings()), (0, vec![]));
+fn settings_that_do_not_work_together_are_named() {
+    let cases = [
+        ("calico_ipip_mode: Always", "calico_vxlan_mode"),
+        ("kube_proxy_remove: true", "does not implement Services"),
+        ("kube_oidc_auth: true", "kube_oidc_url"),
+        ("authorization_modes: [RBAC]", "Node"),
+        ("kube_apiserver_enable_admission_plugins: [EventRateLimit]", "without limits"),
+        (
+            "metallb_config: {address_pools: {a: {ip_range: [203.0.113.0/28]}}, layer2: [a]}\nmetallb_enabled: true",
+            "strict_arp",
+        ),
+        (
+            "kube_oidc_ca_file: /etc/kubernetes/pki/ca.crt\nkube_oidc_auth: true\nkube_oidc_ca_cert: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t",
+            "overwrite",
+        ),
+    ];
+    for (lines, word) in cases {
+        let run = Site::with(lines).check("");
+        let said = |finding: &serde_json::Value| {
+            finding["id"] == "setting.incompatible" && finding.to_string().contains(word)
+        };
+        assert!(run.status == 2 && run.objects("finding").iter().any(said), "{run:#?}");
+        assert_eq!(run.at(VARS, 1)["id"], "setting.incompatible");
+    }
+}
+
+#[test]
+fn a_feature_that_is_off_takes_any_value() {
+    let lines = "calico_mtu: jumbo\ncalico_datastore: etcd\n";
+    assert_eq!(
+        Site::with(lines).check("").findings(),
+        ["error setting.invalid", "error setting.unsupported"]
+    );
+    assert_eq!(Site::with(&format!("{lines}kube_network_plugin: flannel")).check("").findings(), [""; 0]);
 }
 
 #[test]

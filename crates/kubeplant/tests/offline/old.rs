@@ -60,7 +60,7 @@ fn groups_that_are_gone_are_named_unless_empty() {
 #[test]
 fn what_is_gone_gets_the_modern_way_in_one_pass() {
     let cases = [
-        ("kube_network_plugin: weave", "kube_network_plugin: routed"),
+        ("kube_network_plugin: weave", "kube_network_plugin: calico"),
         ("cert_management: vault", "kubeplant makes the certificates"),
         ("dns_mode: dnsmasq_kubedns", "dns_mode: coredns"),
         ("cloud_provider: openstack", "the cloud's own controller"),

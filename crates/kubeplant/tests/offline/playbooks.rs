@@ -1,9 +1,9 @@
 //! What `playbook` refuses before it reaches for a host.
 
-use crate::site::{Site, required};
+use crate::site::Site;
 
 fn findings(site: &Site, line: &str, status: i32) -> Vec<String> {
-    let run = site.run(&format!("playbook --output json -i hosts.ini -e '{}' {line}", required()));
+    let run = site.run(&format!("playbook --output json -i hosts.ini {line}"));
     assert_eq!(run.status, status, "{line}: {}{}", run.stdout, run.stderr);
     run.findings()
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::corpus::{self, cases};
-use crate::site::{HOSTS, Run, Site, VARS, required, text};
+use crate::site::{HOSTS, Run, Site, VARS, text};
 
 fn assert_hidden(run: &Run, secret: &str) {
     assert!(!run.stdout.contains(secret) && !run.stderr.contains(secret), "{secret} shows in {run:#?}");
@@ -64,8 +64,7 @@ fn vault_values_are_masked_even_where_they_are_the_fault() {
             let uses =
                 serde_json::json!({"kubelet_max_pods": value, "dns_mode": value, "copy": value}).to_string();
             for command in COMMANDS {
-                let required = required();
-                let words: Vec<&str> = command.split(' ').chain(["-e", &required, "-e", &uses]).collect();
+                let words: Vec<&str> = command.split(' ').chain(["-e", &uses]).collect();
                 let run = corpus::run(&case, &words);
                 assert_eq!(run.status, if command.starts_with("check") { 2 } else { 0 }, "{run:#?}");
                 assert_hidden(&run, text(secret).trim().lines().next().unwrap());

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use kubeplant_core::settings::REQUIRED;
 use serde_json::Value;
 
 pub const HOSTS: &str = "node1 ansible_host=198.51.100.11
@@ -17,11 +16,6 @@ node2
 ";
 
 pub const VARS: &str = "group_vars/all/site.yml";
-
-/// The settings that each inventory needs, as a value for `-e`.
-pub fn required() -> String {
-    REQUIRED.iter().map(|set| format!("{}={} ", set.name, set.value)).collect()
-}
 
 #[derive(Debug)]
 pub struct Run {
@@ -109,10 +103,8 @@ impl Site {
         Run::of(kubeplant(self.path()).args(shlex::split(line).unwrap()))
     }
 
-    /// `check --offline` of hosts.ini in JSON, with the required settings where the site has none of its own.
+    /// `check --offline` of hosts.ini in JSON.
     pub fn check(&self, flags: &str) -> Run {
-        let lines: String = REQUIRED.iter().map(|set| format!("{}: {}\n", set.name, set.value)).collect();
-        self.write("group_vars/all/00-required.yml", lines);
         self.run(&format!("check --offline --output json -i hosts.ini {flags}"))
     }
 }

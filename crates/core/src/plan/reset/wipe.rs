@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{runs_etcd, runs_kubelet};
 use crate::layout::*;
 use crate::plan::draft::Draft;
-use crate::plan::{Action, File, backup_timer, firewall, renewal_timer};
+use crate::plan::{Action, File, backup_timer, firewall, renewal_timer, resolver};
 use crate::render::system;
 use crate::spec::Host;
 use crate::world::HostState;
@@ -111,6 +111,10 @@ const KUBELET_FILES: [&str; 8] = [
     "actuated_pods_state",
 ];
 
+/// What the pod networks that kubeplant installs put among the CNI configurations.
+const PLUGIN_FILES: [&str; 4] =
+    ["10-calico.conflist", "10-canal.conflist", "10-flannel.conflist", "calico-kubeconfig"];
+
 fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     let is_shared = state.entry(KUBELET_DIR).is_some_and(|entry| is_own_place(state, entry));
     let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
@@ -142,6 +146,10 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         "/var/log/pods",
         "/var/log/containers",
         "/run/cni/networks/routed",
+        "/run/flannel",
+        "/var/lib/calico",
+        "/var/lib/cni/networks/cbr0",
+        "/var/lib/cni/networks/k8s-pod-network",
     ]) {
         draft.actions.extend([Action::UnmountBelow(path.into()), Action::RemoveTree(path.into())]);
     }
@@ -150,13 +158,19 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         draft.remove(ROOT_KUBECONFIG);
     }
     draft.remove(CNI_CONFIG);
+    for name in
+        PLUGIN_FILES.iter().filter(|name| state.children(CNI_CONFIG_DIR).iter().any(|child| child == **name))
+    {
+        draft.push(Action::Remove(format!("{CNI_CONFIG_DIR}/{name}")));
+    }
     for aside in state.children(CNI_CONFIG_DIR).iter().filter_map(|name| name.strip_suffix(ORIGINAL)) {
         let path = format!("{CNI_CONFIG_DIR}/{aside}");
         draft.push(Action::Rename { from: original(&path), to: path });
     }
     draft.give_back(CONTAINERD_PROXY);
-    draft.remove(MODULES_FILE);
-    draft.give_back(BALANCER_CONFIG);
+    [MODULES_FILE, IPVS_MODULES_FILE, NETWORK_MANAGER_CONFIG].into_iter().for_each(|path| draft.remove(path));
+    BALANCERS.iter().for_each(|balancer| draft.give_back(balancer.config));
+    draft.actions.extend(resolver::restore(state).actions);
 }
 
 fn wipe_runtime(draft: &mut Draft, host: &Host, state: &HostState) {

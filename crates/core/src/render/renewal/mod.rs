@@ -8,7 +8,7 @@ use crate::spec::{Host, Spec};
 const APART_SECONDS: usize = 600;
 
 pub fn script(spec: &Spec, host: &Host) -> String {
-    let proxy = if spec.has_balancer(host) { "" } else { "kube-proxy" };
+    let proxy = if spec.proxy_is_tied(host) { "kube-proxy" } else { "" };
     let variables = quote::environment([
         ("bin", &*host.settings.bin_dir),
         ("calendar", &*spec.cluster.auto_renew_certificates_systemd_calendar),

@@ -9,6 +9,7 @@ use kubeplant_inventory::{Definition, Inventory, Origin, Resolved, Value};
 use super::Scope;
 use crate::finding::Finding;
 use crate::settings::catalogue::{self, Accepts, Class, Kind, Rule};
+use crate::settings::networks::BgpSettings;
 use crate::settings::{HostSettings, NodeSettings, Setting, is_blank, scalar};
 use crate::spec::Host;
 
@@ -27,6 +28,8 @@ pub(super) fn check(scope: &mut Scope) {
         match catalogue::classify(name) {
             Class::Honoured(_) => placed(scope, &samples, name, origin),
             Class::Harmless(_) | Class::Dormant(_) => {}
+            Class::Refused(rule, _) if rule.feature().is_some_and(|feature| !(feature.is_on)(scope.spec)) => {
+            }
             // Kubespray does not read these either, so one that a template refers to is the user's own.
             Class::Renamed(_) | Class::Dropped(_) if referred.contains(name) => {}
             Class::Refused(Rule { class: Kind::Removed, .. }, Accepts::Nothing)
@@ -160,7 +163,11 @@ fn same(set: &Value, own: &Value) -> bool {
 
 /// A setting that reaches no host of the role that it is for has no effect.
 fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
-    let per_host = NodeSettings::ENTRIES.iter().chain(HostSettings::ENTRIES).any(|entry| entry.name == name);
+    let per_host = NodeSettings::ENTRIES
+        .iter()
+        .chain(HostSettings::ENTRIES)
+        .chain(BgpSettings::ENTRIES)
+        .any(|entry| entry.name == name);
     let everywhere =
         ["ip", "access_ip", "bin_dir", "override_system_hostname", "sysctl_file_path", "additional_sysctl"];
     let (role, group, has): (_, _, fn(&Host) -> bool) = match name {

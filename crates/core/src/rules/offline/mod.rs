@@ -3,6 +3,7 @@
 mod accounting;
 mod addresses;
 mod backups;
+mod combinations;
 mod groups;
 mod names;
 mod network;
@@ -24,6 +25,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     addresses::check(&mut scope);
     network::check(&mut scope);
     backups::check(&mut scope);
+    combinations::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

@@ -1,67 +1,48 @@
-//! Defaults, choices and versions that Kubespray offers and kubeplant does not.
-
-use kubeplant_inventory::Owner;
+//! Choices and versions that Kubespray offers and kubeplant does not.
 
 use super::Scope;
+use crate::addons::{self, Source};
 use crate::finding::Finding;
 use crate::rules::takeover::way_forward;
-use crate::settings::{NetworkPlugin, ProxyMode, REQUIRED, VERSION_UNSUPPORTED, Version};
+use crate::settings::dns::ResolverMode;
+use crate::settings::{NetworkPlugin, VERSION_UNSUPPORTED, Version};
+use crate::world::World;
 
 pub(super) fn check(scope: &mut Scope) {
-    defaults(scope);
-    let cluster = &scope.spec.cluster;
+    use NetworkPlugin::{Cilium, Cloud, KubeOvn, KubeRouter, Macvlan};
+    let (plugin, resolver) = (scope.spec.cluster.kube_network_plugin, scope.spec.dns.resolvconf_mode);
     let choices = [
         (
             "kube_network_plugin",
-            cluster.kube_network_plugin != NetworkPlugin::Routed,
-            cluster.kube_network_plugin.word(),
-            "routed",
+            [Cilium, Cloud, KubeOvn, KubeRouter, Macvlan].contains(&plugin),
+            plugin.word(),
+            "calico, flannel or routed; or custom_cni, with that network's own manifests or chart",
         ),
-        ("kube_proxy_mode", cluster.kube_proxy_mode == ProxyMode::Ipvs, "ipvs", "iptables or nftables"),
+        ("resolvconf_mode", resolver == ResolverMode::Docker, resolver.word(), "host_resolvconf or none"),
     ];
-    for (name, refused, value, instead) in choices {
-        if refused && scope.setter(name).is_some() {
-            let finding =
-                Finding::error("setting.unsupported", format!("{name}: {value} is not supported yet"));
-            scope.report(&[name], finding.fix(format!("set {name}: {instead}")));
-        }
+    for (name, _, value, instead) in choices.into_iter().filter(|(_, refused, ..)| *refused) {
+        let finding = Finding::error("setting.unsupported", format!("{name}: {value} is not supported yet"));
+        scope.report(&[name], finding.fix(format!("set {name}: {instead}")));
     }
     if kubernetes(scope) {
         programs(scope);
     }
+    manifests(scope);
 }
 
-/// Every new user meets this, so it is one finding with the lines to paste.
-fn defaults(scope: &mut Scope) {
-    let unset: Vec<_> = REQUIRED.iter().filter(|required| scope.setter(required.name).is_none()).collect();
-    if unset.is_empty() {
-        return;
-    }
-    let names: Vec<&str> = unset.iter().map(|required| required.name).collect();
-    let lines: String =
-        unset.iter().map(|required| format!("\n  {}: {}", required.name, required.value)).collect();
-    let message =
-        format!("{}: Kubespray's default asks for what kubeplant does not have yet", names.join(", "));
-    let finding = Finding::error("setting.unsupported", message)
-        .with_all("lacks", unset.iter().map(|required| required.default));
-    scope.reader.report(finding.fix(format!("add to {}:{lines}", common_file(scope))));
-}
-
-/// A file whose variables reach every host. Ansible passes over all.yml when there is a directory `all`.
-fn common_file(scope: &Scope) -> String {
-    let inventory = scope.reader.inventory;
-    let for_all = inventory
-        .definitions()
-        .into_iter()
-        .filter(|set| matches!(&set.owner, Owner::Group(name) if name == "all"));
-    let files: Vec<_> = for_all.map(|set| set.origin.file).collect();
-    if let Some((before, _)) = files.iter().find_map(|file| file.rsplit_once("group_vars/all/")) {
-        return format!("{before}group_vars/all/kubeplant.yml");
-    }
-    match (files.iter().find(|file| file.contains("group_vars/all")), inventory.directory()) {
-        (Some(file), _) => file.to_string(),
-        (None, Some(directory)) => format!("{}/group_vars/all/kubeplant.yml", directory.display()),
-        (None, None) => "a file that you pass with -e @FILE".to_owned(),
+fn manifests(scope: &mut Scope) {
+    for addon in addons::wanted(scope.spec, &World::default()) {
+        let Some(Source::Manifest(manifest)) = addon.source else { continue };
+        let [version, digest] = manifest.variables;
+        if manifest.digest.is_none() && scope.sound(&manifest.variables) {
+            let message =
+                format!("{version} asks for {}, for whose manifest no digest is known", addon.title);
+            let fix = format!(
+                "set {digest} to the sha256 of {}, or take {version} out",
+                crate::plan::public_url(&manifest.url)
+            );
+            scope.report(&[version], Finding::error("setting.digest-missing", message).fix(fix));
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::layout::*;
 use crate::render::etcd::{self, Membership};
 use crate::render::{HEADER, containerd, kubeadm, kubelet};
 use crate::spec::{Host, Spec};
-use crate::world::HostState;
+use crate::world::{HostState, World};
 
 type Options = BTreeMap<String, String>;
 type Reader = fn(&str) -> Options;
@@ -85,6 +85,20 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
     );
     let fix = "put them in the inventory, as in kube_kubeadm_apiserver_extra_args, kubelet_config_extra_args, containerd_extra_args or etcd_extra_vars; or let them go with --ignore takeover.settings-differ";
     (!lines.is_empty()).then(|| finding.with_all("saw", lines).fix(fix))
+}
+
+/// MetalLB's manual has users edit this part of kube-proxy's configuration by hand.
+pub(super) fn of_proxy(spec: &Spec, world: &World) -> Option<Finding> {
+    spec.features.ipvs.as_ref()?;
+    let section = |config: Value| keys(&config["ipvs"].to_string());
+    let live = section(world.proxy_config()?);
+    let names = lost(&live, &section(kubeadm::proxy(spec)), "syncPeriod minSyncPeriod").join(", ");
+    let finding = Finding::error(
+        "takeover.settings-differ",
+        "kube-proxy runs with options that the inventory does not give, and they would be lost or changed",
+    );
+    let fix = "put them in the inventory, as in kube_proxy_strict_arp or kube_proxy_scheduler; or let them go with --ignore takeover.settings-differ";
+    (!names.is_empty()).then(|| finding.with("saw", format!("{names} under ipvs")).fix(fix))
 }
 
 /// A list may grow.

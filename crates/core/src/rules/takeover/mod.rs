@@ -36,7 +36,7 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) ->
     let is_first = hosts.iter().any(|(host, state)| host.is_core() && !state.kubespray.unwritten.is_empty());
     if is_first {
         findings.extend(other_cluster(spec, world, gone).or_else(|| not_ready(spec, world, limit)));
-        findings.extend(without_proxy(world));
+        findings.extend(without_proxy(spec, world).or_else(|| differences::of_proxy(spec, world)));
     }
     for (host, state) in hosts.into_iter().filter(|(host, _)| limit.has(host)) {
         let own = [
@@ -161,11 +161,11 @@ fn not_ready(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
         .then(|| finding.fix("mend what `kubeplant doctor` finds, and leave none of them out with --limit"))
 }
 
-fn without_proxy(world: &World) -> Option<Finding> {
-    world.api.as_ref().filter(|api| api.object("DaemonSet", "kube-proxy").is_none())?;
+fn without_proxy(spec: &Spec, world: &World) -> Option<Finding> {
+    world.api.as_ref().filter(|api| spec.has_proxy() && api.object("DaemonSet", "kube-proxy").is_none())?;
     let finding =
         Finding::error("takeover.unsupported", "the cluster runs no kube-proxy, and kubeplant would add one");
-    Some(finding.fix("stay with Kubespray for a cluster whose pod network replaces kube-proxy"))
+    Some(finding.fix("if the pod network takes its place, set kube_proxy_remove: true"))
 }
 
 /// Kubespray names each control plane in more ways than kubeplant does.

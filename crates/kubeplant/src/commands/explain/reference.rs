@@ -1,9 +1,9 @@
 //! The reference page, docs/settings.md.
 
+use kubeplant_core::settings::Entry;
 use kubeplant_core::settings::catalogue::{DATA, Kind, Rule};
-use kubeplant_core::settings::{Entry, REQUIRED};
 
-use super::variable::SCOPES;
+use super::variable::scopes;
 
 const INTRODUCTION: &str = "# Settings
 
@@ -13,15 +13,8 @@ The names are Kubespray's and Ansible's. `kubeplant explain NAME` describes one,
 ";
 
 pub fn page() -> String {
-    let required = REQUIRED.iter().map(|set| [code(set.name), code(set.value), set.default.to_owned()]);
     let mut page = INTRODUCTION.to_owned();
-    page += &section(
-        "Required",
-        "Kubespray's defaults for these ask for what kubeplant does not have, so each inventory sets them.",
-        ["Variable", "Set it to", "The default asks for"],
-        required,
-    );
-    for scope in &SCOPES {
+    for scope in scopes() {
         let about = format!("Honoured: {}.", scope.about);
         let columns = ["Variable", "Takes", "Default", "Meaning"];
         page += &section(scope.title, &about, columns, scope.entries.iter().map(setting));
@@ -65,7 +58,8 @@ fn dormant(rule: &Rule) -> Option<[String; 3]> {
 fn refused(rule: &Rule) -> [String; 5] {
     let only: Vec<String> = rule.only.iter().map(|(name, value)| format!("{name}: {value}")).collect();
     [
-        rule.reason.clone(),
+        rule.feature()
+            .map_or(rule.reason.clone(), |feature| format!("{}, with {}", rule.reason, code(feature.switch))),
         codes(rule.names.split_whitespace()),
         codes(rule.off.split_whitespace()),
         codes(only.iter().map(String::as_str)),

@@ -1,8 +1,10 @@
 //! What becomes of one variable.
 
 use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
+use kubeplant_core::settings::features::FEATURES;
+use kubeplant_core::settings::networks::BgpSettings;
 use kubeplant_core::settings::{
-    CONNECTION, ClusterSettings, Entry, HostSettings, NodeSettings, REQUIRED, honoured, inputs,
+    CLUSTER_WIDE, CONNECTION, Entry, HostSettings, NodeSettings, honoured, inputs,
 };
 
 use super::Rows;
@@ -10,18 +12,35 @@ use super::Rows;
 /// Honoured variables that are read in the same way.
 pub struct Scope {
     pub title: &'static str,
-    pub about: &'static str,
+    pub about: String,
     pub entries: &'static [Entry],
 }
 
-#[rustfmt::skip]
-pub const SCOPES: [Scope; 5] = [
-    Scope { title: "Cluster", about: "one value for the whole cluster", entries: ClusterSettings::ENTRIES },
-    Scope { title: "Nodes", about: "may differ from host to host", entries: NodeSettings::ENTRIES },
-    Scope { title: "One host", about: "set for each host", entries: HostSettings::ENTRIES },
-    Scope { title: "Inputs", about: "read by the defaults of other settings", entries: inputs::ENTRIES },
-    Scope { title: "Connection", about: "how each host is reached, as in Ansible", entries: CONNECTION },
-];
+pub fn scopes() -> Vec<Scope> {
+    const ONE: &str = "one value for the whole cluster";
+    let scope = |(title, about, entries): (&'static str, &str, &'static [Entry])| Scope {
+        title,
+        about: about.into(),
+        entries,
+    };
+    let titles = ["Cluster", "Control plane", "kube-proxy", "DNS", "Add-ons"];
+    let cluster = titles.into_iter().zip(CLUSTER_WIDE).map(|(title, entries)| scope((title, ONE, entries)));
+    let features = FEATURES
+        .iter()
+        .map(|own| scope((own.title, &format!("{ONE}, read only with {}", own.switch), own.entries)));
+    let others = [
+        ("Nodes", "may differ from host to host", NodeSettings::ENTRIES),
+        ("One host", "set for each host", HostSettings::ENTRIES),
+        (
+            "BGP peers",
+            "may differ from host to host, read only with peer_with_router: true",
+            BgpSettings::ENTRIES,
+        ),
+        ("Inputs", "read by the defaults of other settings", inputs::ENTRIES),
+        ("Connection", "how each host is reached, as in Ansible", CONNECTION),
+    ];
+    cluster.chain(features).chain(others.map(scope)).collect()
+}
 
 pub fn describe(name: &str) -> Option<Rows> {
     let (class, mut rows) = match catalogue::classify(name) {
@@ -50,18 +69,14 @@ pub fn describe(name: &str) -> Option<Rows> {
         Class::Foreign => return None,
     };
     rows.insert(0, ("class", class.to_owned()));
-    if let Some(required) = REQUIRED.iter().find(|required| required.name == name) {
-        let text = format!("set it to {}: the default asks for {}", required.value, required.default);
-        rows.push(("required", text));
-    }
     Some(rows)
 }
 
 fn setting(entry: &Entry) -> Rows {
-    let scope = SCOPES.iter().find(|scope| scope.entries.iter().any(|other| other.name == entry.name));
+    let scope = scopes().into_iter().find(|scope| scope.entries.iter().any(|other| other.name == entry.name));
     let mut rows = vec![("description", entry.description.to_owned()), ("takes", entry.shape.to_string())];
     rows.extend(entry.default.filter(|text| !text.is_empty()).map(|text| ("default", text.to_owned())));
-    rows.extend(scope.map(|scope| ("scope", scope.about.to_owned())));
+    rows.extend(scope.map(|scope| ("scope", scope.about)));
     rows
 }
 
@@ -76,6 +91,7 @@ fn refused(rule: &Rule, accepts: Accepts) -> (&'static str, Rows) {
         Accepts::Off => Some(("takes", "only false, or an empty value".to_owned())),
         Accepts::Only(value) => Some(("takes", format!("only {value}"))),
     });
+    rows.extend(rule.feature().map(|feature| ("refused", format!("only with {}", feature.switch))));
     rows.extend(rule.fix.clone().map(|fix| ("fix", fix)));
     (class, rows)
 }

@@ -38,7 +38,7 @@ pub(super) fn diagnosis(site: &Site, id: &str, hosts: &[&str]) -> Value {
 }
 
 #[track_caller]
-pub(super) fn assert_recovers(site: &Site) {
+pub fn assert_recovers(site: &Site) {
     eventually("doctor finds nothing", || {
         let run = site.run("doctor");
         if run.code == Some(0) && run.findings().is_empty() { Ok(()) } else { Err(run.text) }

@@ -1,7 +1,7 @@
 //! Real faults. Each must be named, with its host, and be gone once the printed fix is applied.
 
 mod access;
-mod doctor;
+pub mod doctor;
 mod firewalls;
 mod hosts;
 mod network;

@@ -1,0 +1,146 @@
+//! The smaller add-ons, and the user's own.
+
+use serde_json::{Value, json};
+
+use super::{Addon, Chart, DEPLOYMENTS, Edit, NETWORK, Source, Stage, image, manifest};
+use crate::settings::addons::OwnChart;
+use crate::spec::Spec;
+
+fn text(word: &Option<impl ToString>) -> Option<String> {
+    word.as_ref().map(ToString::to_string)
+}
+
+pub(super) fn custom_network(spec: &Spec) -> Option<Addon> {
+    let own = spec.features.custom_cni.as_ref()?;
+    let chart = own.custom_cni_chart_ref.as_ref().map(|reference| {
+        // Before the slash is the name under which Kubespray would add the repository.
+        let name = reference.rsplit('/').next().unwrap_or_default();
+        Source::Chart(Chart {
+            release: text(&own.custom_cni_chart_release_name).unwrap_or(NETWORK.into()),
+            namespace: own.custom_cni_chart_namespace.to_string(),
+            chart: if reference.contains("://") { reference.to_string() } else { name.into() },
+            repository: text(&own.custom_cni_chart_repository_url),
+            version: text(&own.custom_cni_chart_version),
+            values: json!(own.custom_cni_chart_values),
+        })
+    });
+    Some(Addon {
+        name: NETWORK.into(),
+        title: "the pod network".into(),
+        stage: Stage::Network,
+        source: chart,
+        objects: spec.manifests.network.clone(),
+        ..Addon::default()
+    })
+}
+
+pub(super) fn own(spec: &Spec) -> impl Iterator<Item = Addon> {
+    let chart = |own: &OwnChart| Addon {
+        name: format!("chart-{}", own.name),
+        title: format!("the chart {}", own.name),
+        stage: Stage::Own,
+        source: Some(Source::Chart(Chart {
+            release: own.name.to_string(),
+            namespace: text(&own.namespace).unwrap_or("default".into()),
+            chart: own.chart.to_string(),
+            repository: text(&own.repository),
+            version: text(&own.version),
+            values: json!(own.values),
+        })),
+        ..Addon::default()
+    };
+    let manifests = (!spec.addons.addon_manifests.is_empty()).then(|| Addon {
+        name: "manifests".into(),
+        title: "the objects of addon_manifests".into(),
+        stage: Stage::Own,
+        objects: spec.manifests.own.clone(),
+        ..Addon::default()
+    });
+    spec.addons.addon_charts.iter().map(chart).chain(manifests)
+}
+
+pub(super) fn approver(spec: &Spec) -> Option<Addon> {
+    const NAME: &str = "kubelet-csr-approver";
+    let a = spec.features.csr_approver.as_ref()?;
+    let chart = Chart {
+        release: NAME.into(),
+        namespace: a.kubelet_csr_approver_namespace.to_string(),
+        chart: NAME.into(),
+        repository: Some(a.kubelet_csr_approver_repository_url.to_string()),
+        version: Some(a.kubelet_csr_approver_chart_version.to_string()),
+        values: json!(a.kubelet_csr_approver_values),
+    };
+    Some(Addon {
+        name: "csr-approver".into(),
+        title: format!("{NAME} {}", a.kubelet_csr_approver_chart_version),
+        source: Some(Source::Chart(chart)),
+        sign: Some((DEPLOYMENTS, NAME)),
+        ..Addon::default()
+    })
+}
+
+pub(super) fn gateway_api(spec: &Spec) -> Option<Addon> {
+    let g = spec.features.gateway_api.as_ref()?;
+    let variables = ["gateway_api_version", "gateway_api_crds_checksum"];
+    Some(Addon {
+        name: "gateway-api".into(),
+        title: format!("the Gateway API {}", g.gateway_api_version),
+        source: manifest(&g.gateway_api_crds_download_url, &g.gateway_api_crds_checksum, variables),
+        sign: Some((
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            "gateways.gateway.networking.k8s.io",
+        )),
+        ..Addon::default()
+    })
+}
+
+pub(super) fn local_path(spec: &Spec) -> Option<Addon> {
+    const NAME: &str = "local-path-provisioner";
+    const CONFIG: &str = "local-path-config";
+    let l = spec.features.local_path.as_ref()?;
+    let helper =
+        image(&l.local_path_provisioner_helper_image_repo, &l.local_path_provisioner_helper_image_tag);
+    let debug = l.local_path_provisioner_debug.then_some("--debug");
+    let command = [NAME].into_iter().chain(debug).chain(["start", "--config", "/etc/config/config.json"]);
+    let container =
+        json!({"command": Value::from_iter(command), "resources": l.local_path_provisioner_resources});
+    let is_default = l.local_path_provisioner_is_default_storageclass.to_string();
+    let class = json!({
+        "metadata": {"name": l.local_path_provisioner_storage_class, "annotations": {"storageclass.kubernetes.io/is-default-class": is_default}},
+        "reclaimPolicy": l.local_path_provisioner_reclaim_policy.word(),
+    });
+    let paths = json!([{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": [l.local_path_provisioner_claim_root]}]);
+    // Its helper mounts a directory of the host.
+    let privileged = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}});
+    let own = image(&l.local_path_provisioner_image_repo, &l.local_path_provisioner_image_tag);
+    let variables = ["local_path_provisioner_version", "local_path_provisioner_manifest_checksum"];
+    Some(Addon {
+        name: "local-path".into(),
+        title: format!("{NAME} {}", l.local_path_provisioner_version),
+        source: manifest(
+            &l.local_path_provisioner_manifest_url,
+            &l.local_path_provisioner_manifest_checksum,
+            variables,
+        ),
+        edits: vec![
+            Edit::new_image(NAME, own, spec.cluster.k8s_image_pull_policy),
+            Edit::container("Deployment", NAME, NAME, container),
+            Edit::Merge("StorageClass", "local-path", class),
+            Edit::Embedded { name: CONFIG, key: "config.json", patch: json!({"nodePathMap": paths}) },
+            Edit::Text {
+                name: CONFIG,
+                key: "helperPod.yaml",
+                from: "image: busybox",
+                to: format!("image: {}", json!(helper)),
+            },
+            Edit::Merge("Namespace", "local-path-storage", privileged),
+            Edit::Namespace {
+                from: "local-path-storage",
+                to: l.local_path_provisioner_namespace.to_string(),
+            },
+        ],
+        images: vec![helper],
+        sign: Some((DEPLOYMENTS, NAME)),
+        ..Addon::default()
+    })
+}

@@ -1,0 +1,83 @@
+//! What the cluster remembers of an add-on: a ConfigMap in kube-system, which outlives any host.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::world::records::{decode, encode};
+
+/// The label of a record, and the annotation of an object that kubeplant created. Each holds the add-on's name.
+pub const MARK: &str = "kubeplant.io/addon";
+pub const RECORDS: &str = "/api/v1/namespaces/kube-system/configmaps";
+
+/// Deleting one of these would take the user's data, or running pods' addresses, with it.
+const NEVER_PRUNED: [&str; 5] =
+    ["CustomResourceDefinition", "IPPool", "Namespace", "PersistentVolume", "PersistentVolumeClaim"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// Of the add-on as it was last seen to run. Empty while it is being changed.
+    pub digest: String,
+    pub objects: Vec<Held>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Held {
+    /// Where the API serves it.
+    pub path: String,
+    /// Its [`fingerprint`] as it was applied.
+    pub fingerprint: Option<String>,
+}
+
+pub fn name_of(addon: &str) -> String {
+    format!("kubeplant-addon-{addon}")
+}
+
+impl Record {
+    pub fn object(&self, addon: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": name_of(addon), "namespace": "kube-system", "labels": {MARK: addon}},
+            "data": {"record.json": encode(self)},
+        })
+    }
+
+    /// One that is damaged says only that the add-on is kubeplant's.
+    pub fn read(object: &Value) -> Record {
+        object["data"]["record.json"].as_str().and_then(decode).unwrap_or_default()
+    }
+}
+
+pub fn is_workload(object: &Value) -> bool {
+    object["apiVersion"] == "apps/v1"
+        && ["DaemonSet", "Deployment", "StatefulSet"].iter().any(|kind| object["kind"] == *kind)
+}
+
+/// A digest of the part of a live object in which a hand edit counts as drift. Replicas and restarts do not.
+pub fn fingerprint(object: &Value) -> Option<String> {
+    let part = match is_workload(object) {
+        true => &object["spec"]["template"]["spec"],
+        false if object["kind"] == "ConfigMap" => &object["data"],
+        false => &Value::Null,
+    };
+    (!part.is_null()).then(|| crate::sha256(part.to_string()))
+}
+
+/// Whether a live object may be deleted once the add-on no longer has it.
+pub fn may_prune(addon: &str, object: &Value) -> bool {
+    // Some StatefulSets take their claims with them.
+    let owns_volumes = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    object["metadata"]["annotations"][MARK] == addon
+        && !owns_volumes
+        && NEVER_PRUNED.iter().all(|kind| object["kind"] != *kind)
+}
+
+/// A live object without what the API server adds, so that applying it puts it back.
+pub fn as_applied(live: &Value) -> Value {
+    let mut object = live.clone();
+    object.as_object_mut().map(|object| object.remove("status"));
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&key.as_str()));
+    }
+    object
+}

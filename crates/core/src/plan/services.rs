@@ -1,0 +1,179 @@
+//! What lives in the API: kubeadm's objects, kube-proxy and CoreDNS.
+
+use serde_json::Value;
+
+use super::apply::{PerHost, at};
+use super::control_plane::phase;
+use super::graph::{After, Planner};
+use super::{Action, File, Gate, Part, Phase, Undo, addons};
+use crate::addons::Stage;
+use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
+use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
+use crate::spec::Host;
+use crate::world::Api;
+
+/// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
+const DNS_QUORUM: usize = 8;
+const ANONYMOUS_ACCESS: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo";
+const DNS_BUDGET: &str = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/coredns";
+
+fn digest(parts: &[&Value]) -> String {
+    crate::sha256(Value::from_iter(parts.iter().copied().cloned()).to_string())
+}
+
+fn is_witnessed(object: Option<&Value>, digest: &str) -> bool {
+    object.is_some_and(|object| object["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
+}
+
+/// Uploads what stock kubeadm needs, and the rules by which nodes join. Returns the point at which they can.
+pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, api_up: &After) -> After {
+    let spec = planner.spec;
+    let is_closed = spec.control.remove_anonymous_access;
+    let digest = digest(&[&kubeadm::cluster(spec), &kubelet::shared_config(spec), &is_closed.into()]);
+    if is_witnessed(api.object("ConfigMap", "kubeadm-config"), &digest) || !planner.limit.has(anchor) {
+        return api_up.clone();
+    }
+    let run = |which| phase(anchor, which, KUBEADM_CONFIG);
+    let close = is_closed.then(|| Action::Delete(ANONYMOUS_ACCESS.into()));
+    let rules: Vec<Action> = [run(Phase::BootstrapToken)].into_iter().chain(close).collect();
+    let joinable = planner.add(anchor, "let nodes join", &[api_up], rules);
+    // Before 1.34, the kubelet's phase also annotates this Node.
+    let upload = [
+        run(Phase::UploadConfig),
+        Action::Wait(Gate::Registered),
+        run(Phase::UploadKubeletConfig),
+        Action::Witness { config_map: "kubeadm-config", digest },
+    ];
+    planner.add(anchor, "upload kubeadm's configuration", &[&joinable], upload);
+    joinable
+}
+
+/// Brings up kube-proxy, the pod network and CoreDNS.
+pub(super) fn run(
+    planner: &mut Planner,
+    api: &Api,
+    anchor: &Host,
+    api_up: &After,
+    nodes: &PerHost,
+    images: &PerHost,
+) {
+    let spec = planner.spec;
+    let selected = planner.selected(spec.nodes());
+    let early_images =
+        After::all(&selected.iter().take(DNS_QUORUM).map(|(host, _)| at(images, host)).collect::<Vec<_>>());
+    let proxy = proxy(planner, api, anchor, &After::all([api_up, &early_images]));
+    let pulled = After::all(images.values().chain([&proxy]));
+    let network =
+        planner.of(Part::Network, |planner| addons::install(planner, anchor, Stage::Network, &pulled));
+
+    // A CoreDNS that starts before kube-proxy has written its rules loses 30 s on one dead connection.
+    let mut proxied = Vec::new();
+    for (host, _) in selected {
+        let ready = at(nodes, host);
+        let wait = (spec.has_proxy() && (proxy.acted || ready.acted)).then_some(Action::Wait(Gate::Proxy));
+        proxied.push(planner.add(
+            host,
+            "wait for kube-proxy",
+            &[&proxy, &ready, &at(images, host)],
+            Vec::from_iter(wait),
+        ));
+    }
+    proxied.truncate(DNS_QUORUM);
+    if !spec.inherited.dns {
+        dns(planner, api, anchor, &After::all(proxied.iter().chain([api_up, &network])));
+    }
+}
+
+fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
+    let (spec, world) = (planner.spec, planner.world);
+    let (mut actions, mut revive) = (Vec::new(), Vec::new());
+    for mut object in coredns::objects(spec, world).into_iter().filter(|_| planner.limit.has(anchor)) {
+        let digest = digest(&[&object]);
+        object["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let live = api.object(&text(&object["kind"]), &text(&object["metadata"]["name"]));
+        if object["kind"] == "Deployment" && object["spec"]["replicas"].is_null() {
+            // The number is the autoscaler's. Left out, it would fall to one.
+            let least = || coredns::least_replicas(spec).into();
+            object["spec"]["replicas"] = live.map_or_else(least, |live| live["spec"]["replicas"].clone());
+        }
+        if !live.is_some_and(|live| holds(live, &object)) {
+            revive.extend(
+                live.filter(|live| live["kind"] == "ConfigMap" || live["kind"] == "Deployment").map(as_it_is),
+            );
+            actions.push(Action::Apply(object));
+        }
+    }
+    actions.splice(0..0, guard(revive));
+    let is_down =
+        api.object("Deployment", "coredns").is_some_and(|live| live["status"]["availableReplicas"].is_null());
+    if (!actions.is_empty() || is_down) && !spec.inherited.lacks_network {
+        actions.push(Action::Wait(Gate::Dns));
+    }
+    let budget = api.object("PodDisruptionBudget", "coredns");
+    let is_ours =
+        budget.is_some_and(|budget| !budget["metadata"]["annotations"][DIGEST_ANNOTATION].is_null());
+    if is_ours && !spec.dns.coredns_pod_disruption_budget && planner.limit.has(anchor) {
+        actions.push(Action::Delete(DNS_BUDGET.into()));
+    }
+    planner.add(anchor, "start CoreDNS", &[after], actions);
+}
+
+fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> After {
+    let spec = planner.spec;
+    let digest = digest(&[
+        &kubeadm::proxy(spec),
+        &spec.kube_image("kube-proxy").into(),
+        &spec.common_endpoint().into(),
+    ]);
+    let deployed = api.object("DaemonSet", "kube-proxy").is_some();
+    let mut actions = Vec::new();
+    // It runs everywhere, and may be newer than no API server. So it waits for the last part of an upgrade.
+    let (world, limit) = (planner.world, planner.limit);
+    let lags = |host: &Host| {
+        let is_reached = world.hosts.contains_key(&host.name);
+        let is_left = if is_reached { !limit.has(host) && !limit.holds(host) } else { host.control_plane };
+        is_left && world.is_outdated(spec, host)
+    };
+    let upgrades = spec.nodes().any(|host| limit.has(host) && world.is_outdated(spec, host));
+    if spec.has_proxy()
+        && (limit.has(anchor) || (upgrades && !limit.holds(anchor)))
+        && !(deployed && spec.nodes().any(lags))
+        && !(deployed && is_witnessed(api.object("ConfigMap", "kube-proxy"), &digest))
+    {
+        let live = ["ConfigMap", "DaemonSet"].map(|kind| api.object(kind, "kube-proxy").filter(|_| deployed));
+        actions.extend(guard(live.into_iter().flatten().map(as_it_is).collect()));
+        let config = format!("{STAGING_DIR}/kube-proxy.yaml");
+        actions.push(Action::Write(File::text(
+            &config,
+            kubeadm::config_for(spec, anchor, &spec.common_endpoint()),
+            0o600,
+        )));
+        actions.extend([phase(anchor, Phase::KubeProxy, &config), Action::Remove(config)]);
+        actions.extend(deployed.then(|| Action::RollProxy { digest: digest.clone() }));
+        actions.push(Action::Witness { config_map: "kube-proxy", digest });
+    }
+    planner.add(anchor, "start kube-proxy", &[after], actions)
+}
+
+/// The action that puts an object back as it is now.
+fn as_it_is(live: &Value) -> Action {
+    Action::Apply(crate::addons::record::as_applied(live))
+}
+
+fn guard(revive: Vec<Action>) -> Option<Action> {
+    (!revive.is_empty()).then(|| Action::Guard(Undo { subject: None, files: Vec::new(), revive }))
+}
+
+/// Whether `live` has all that `wanted` says. The API server respells quantities, so those are left to the digest.
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Object(entries)) => entries
+            .iter()
+            .all(|(key, value)| matches!(key.as_str(), "limits" | "requests") || holds(&live[key], value)),
+        (Value::Array(live), Value::Array(wanted)) => {
+            wanted.iter().all(|item| live.iter().any(|held| holds(held, item)))
+        }
+        _ => live == wanted,
+    }
+}

@@ -1,0 +1,92 @@
+//! The settings that are read only while their feature is on. While it is off, any value passes.
+
+use super::addons::*;
+use super::catalogue::{self, Class};
+use super::dns::*;
+use super::networks::*;
+use super::proxy::IpvsSettings;
+use super::{Entry, NetworkPlugin, ProxyMode, Reader};
+use crate::addons::{NETWORK, NODE_CACHE};
+use crate::spec::Spec;
+
+pub struct Feature {
+    /// Its name in `data/variables.toml`.
+    pub key: &'static str,
+    pub title: &'static str,
+    /// The inventory's line that turns it on.
+    pub switch: &'static str,
+    pub entries: &'static [Entry],
+    pub is_on: fn(&Spec) -> bool,
+    /// Reads its settings into the spec, each as the host that the function names for it sees it.
+    pub(crate) read: for<'h> fn(&mut Spec, &mut Reader, &dyn Fn(&str) -> &'h str),
+}
+
+/// A feature may depend on the settings of one before it.
+macro_rules! features {
+    ($($key:ident: $type:ident, $title:literal, $switch:literal, $is_on:expr;)*) => {
+        #[derive(Clone, Default)]
+        pub struct Features { $(pub $key: Option<$type>,)* }
+
+        pub const FEATURES: &[Feature] = &[$(Feature {
+            key: stringify!($key),
+            title: $title,
+            switch: $switch,
+            entries: $type::ENTRIES,
+            is_on: $is_on,
+            read: |spec, reader, host_of| spec.features.$key = Some($type::read(reader, host_of)),
+        },)*];
+    };
+}
+
+fn uses(spec: &Spec, plugins: &[NetworkPlugin]) -> bool {
+    plugins.contains(&spec.cluster.kube_network_plugin)
+}
+
+features! {
+    calico_release: CalicoRelease, "Calico's release", "kube_network_plugin: calico",
+        |spec| uses(spec, &[NetworkPlugin::Calico, NetworkPlugin::Canal]);
+    calico: CalicoSettings, "Calico", "kube_network_plugin: calico", |spec| uses(spec, &[NetworkPlugin::Calico]);
+    canal: CanalSettings, "Canal", "kube_network_plugin: canal", |spec| uses(spec, &[NetworkPlugin::Canal]);
+    flannel: FlannelSettings, "Flannel", "kube_network_plugin: flannel", |spec| uses(spec, &[NetworkPlugin::Flannel]);
+    custom_cni: CustomCniSettings, "A pod network of your own", "kube_network_plugin: custom_cni",
+        |spec| uses(spec, &[NetworkPlugin::Custom]);
+    ipvs: IpvsSettings, "IPVS", "kube_proxy_mode: ipvs",
+        |spec| spec.proxy.kube_proxy_mode == ProxyMode::Ipvs && spec.has_proxy();
+    nodelocaldns: CacheSettings, "The node-local DNS cache", "enable_nodelocaldns: true", |spec| spec.dns.enable_nodelocaldns;
+    dns_autoscaler: AutoscalerSettings, "The DNS autoscaler", "enable_dns_autoscaler: true", |spec| spec.dns.enable_dns_autoscaler;
+    resolver: ResolverSettings, "The nodes' resolvers", "resolvconf_mode: host_resolvconf",
+        |spec| spec.dns.resolvconf_mode == ResolverMode::Host;
+    metallb: MetallbSettings, "MetalLB", "metallb_enabled: true", |spec| spec.addons.metallb_enabled;
+    local_path: LocalPathSettings, "Local-path storage", "local_path_provisioner_enabled: true",
+        |spec| spec.addons.local_path_provisioner_enabled;
+    gateway_api: GatewaySettings, "The Gateway API", "gateway_api_enabled: true", |spec| spec.addons.gateway_api_enabled;
+    csr_approver: ApproverSettings, "The approver of kubelets' certificates", "kubelet_csr_approver_enabled: true",
+        |spec| spec.addons.kubelet_csr_approver_enabled;
+    helm: HelmSettings, "Helm", "helm_enabled: true", |spec| {
+        let for_network = spec.features.custom_cni.as_ref().is_some_and(|own| own.custom_cni_chart_ref.is_some());
+        let addons = &spec.addons;
+        addons.helm_enabled || addons.kubelet_csr_approver_enabled || !addons.addon_charts.is_empty() || for_network
+    };
+}
+
+pub fn named(key: &str) -> Option<&'static Feature> {
+    FEATURES.iter().find(|feature| feature.key == key)
+}
+
+/// The name of the add-on that a variable belongs to, be it honoured or refused.
+pub fn addon_of(name: &str) -> Option<&'static str> {
+    let key = match catalogue::classify(name) {
+        Class::Refused(rule, _) => rule.when.as_deref()?,
+        _ => FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name))?.key,
+    };
+    match key {
+        "calico" | "calico_release" | "canal" | "custom_cni" | "flannel" => Some(NETWORK),
+        "nodelocaldns" => Some(NODE_CACHE),
+        "dns_autoscaler" => Some("dns-autoscaler"),
+        "metallb" => Some("metallb"),
+        "local_path" => Some("local-path"),
+        "gateway_api" => Some("gateway-api"),
+        "csr_approver" => Some("csr-approver"),
+        _ => None,
+    }
+}

@@ -1,0 +1,267 @@
+//! Applies an add-on's objects, waits for its pods, and prunes what it no longer has.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use kubeplant_core::Finding;
+use kubeplant_core::addons::record::{self, Held, MARK, RECORDS, Record};
+use kubeplant_core::addons::{Addon, Chart, Source, read_objects};
+use kubeplant_core::layout::ADMIN_CONF;
+use kubeplant_core::plan::public_url;
+use kubeplant_core::world::proxy::Proxy;
+use kubeplant_protocol::Command;
+use serde_json::{Value, json};
+
+use super::Job;
+use crate::clients::Error;
+use crate::clients::kube::{MISTYPED, Resources, escape};
+use crate::failure::{Failure, Result};
+use crate::gates::{Seen, Watch};
+use crate::remote::command;
+use crate::sources::manifests;
+
+/// How long a new definition or a webhook that has just started may turn objects away.
+const SETTLING_SECONDS: u64 = 90;
+
+/// One add-on's installation.
+struct Work<'a> {
+    job: &'a Job<'a>,
+    addon: &'a Addon,
+    /// By API version.
+    resources: RefCell<HashMap<String, Resources>>,
+    /// What was applied, with each workload as the API server took it.
+    applied: Vec<(Held, Option<Value>)>,
+    /// The workloads and ConfigMaps that were there before, as they were.
+    replaced: Vec<(String, Value)>,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Job<'_> {
+    pub(super) async fn install_addon(&self, addon: &Addon, wait: bool) -> Result {
+        let released = match &addon.source {
+            Some(Source::Chart(chart)) => self.render(chart).await?,
+            Some(Source::Manifest(manifest)) => {
+                manifests::read(&self.run.cache, self.run.spec, addon, manifest).await?
+            }
+            None => Vec::new(),
+        };
+        let objects = manifests::assemble(addon, released)?;
+        let earlier = self.record(&addon.name).await?.objects;
+        // From here on the add-on is kubeplant's, and counts as unfinished.
+        self.apply(&Record { digest: String::new(), objects: earlier.clone() }.object(&addon.name)).await?;
+
+        let mut work = Work {
+            job: self,
+            addon,
+            resources: RefCell::default(),
+            applied: Vec::new(),
+            replaced: Vec::new(),
+        };
+        let outcome = work.run(&objects, &earlier, wait).await;
+        if let Err(Failure(finding)) = outcome {
+            work.note(&earlier).await.ok();
+            return Err(work.roll_back(*finding).await.into());
+        }
+        let objects: Vec<Held> = work.applied.into_iter().map(|(held, _)| held).collect();
+        let dropped = earlier.iter().filter(|old| objects.iter().all(|held| held.path != old.path));
+        self.prune(&addon.name, dropped.collect()).await?;
+        self.apply(&Record { digest: addon.digest(), objects }.object(&addon.name)).await
+    }
+
+    pub(super) async fn remove_addon(&self, name: &str, prune: bool) -> Result {
+        if prune {
+            self.prune(name, self.record(name).await?.objects.iter().collect()).await?;
+        }
+        self.delete(&format!("{RECORDS}/{}", record::name_of(name))).await
+    }
+
+    async fn record(&self, name: &str) -> Result<Record> {
+        let path = format!("{RECORDS}/{}", record::name_of(name));
+        Ok(self
+            .request(async |kube| kube.get(&path).await)
+            .await?
+            .as_ref()
+            .map(Record::read)
+            .unwrap_or_default())
+    }
+
+    /// The last to come goes first, so that a webhook still runs for what it guards.
+    async fn prune(&self, addon: &str, objects: Vec<&Held>) -> Result {
+        for Held { path, .. } in objects.into_iter().rev() {
+            if self
+                .request(async |kube| kube.get(path).await)
+                .await?
+                .is_some_and(|live| record::may_prune(addon, &live))
+            {
+                self.delete(path).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The values may hold secrets, and so go through standard input.
+    async fn render(&self, chart: &Chart) -> Result<Vec<Value>> {
+        let helm = self.host.program("helm");
+        let mut argv =
+            vec![&*helm, "template", &chart.release, &chart.chart, "--namespace", &chart.namespace];
+        argv.extend([
+            "--values",
+            "-",
+            "--include-crds",
+            "--skip-tests",
+            "--dry-run=server",
+            "--kubeconfig",
+            ADMIN_CONF,
+        ]);
+        let version = self.run.spec.cluster.kube_version.to_string();
+        argv.extend(["--kube-version", &version]);
+        argv.extend(chart.repository.iter().flat_map(|url| ["--repo", url]));
+        argv.extend(chart.version.iter().flat_map(|version| ["--version", version]));
+        let mut env: Vec<(String, String)> =
+            Proxy::of(self.run.spec, self.host).iter().flat_map(Proxy::variables).collect();
+        let home = format!("{}/helm", kubeplant_core::layout::STAGING_DIR);
+        env.extend(["CACHE", "CONFIG", "DATA"].map(|part| (format!("HELM_{part}_HOME"), home.clone())));
+        let printed =
+            self.remote.run(Command { stdin: chart.values.to_string().into(), env, ..command(argv) }).await?;
+
+        let name = public_url(&chart.chart);
+        let invalid = |why: String| {
+            Finding::error("addon.manifest-invalid", format!("the chart {name} cannot be used"))
+                .with("saw", why)
+        };
+        let mut objects = read_objects(&printed, "what helm printed").map_err(invalid)?;
+        if let Some(hook) =
+            objects.iter().find(|object| !object["metadata"]["annotations"]["helm.sh/hook"].is_null())
+        {
+            let why = format!(
+                "its {} {} is a hook, and kubeplant runs none",
+                text(&hook["kind"]),
+                text(&hook["metadata"]["name"])
+            );
+            return Err(invalid(why)
+                .fix("turn the hook off in the chart's values, or install the chart with helm")
+                .into());
+        }
+        if objects
+            .iter()
+            .all(|object| object["kind"] != "Namespace" || object["metadata"]["name"] != chart.namespace)
+        {
+            objects.push(
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.namespace}}),
+            );
+        }
+        Ok(objects)
+    }
+}
+
+impl Work<'_> {
+    async fn run(&mut self, objects: &[Value], earlier: &[Held], wait: bool) -> Result {
+        for object in objects {
+            self.apply(object.clone()).await?;
+        }
+        self.note(earlier).await?;
+        if wait {
+            let workloads: Vec<&Value> =
+                self.applied.iter().filter_map(|(_, workload)| workload.as_ref()).collect();
+            self.job.await_workloads(self.addon, &workloads).await?;
+        }
+        for object in &self.addon.later {
+            self.apply(object.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// Records all that may be there now, so that a run which ends here leaves nothing unaccounted for.
+    async fn note(&self, earlier: &[Held]) -> Result {
+        let applied = self.applied.iter().map(|(held, _)| held);
+        let others = earlier.iter().filter(|old| applied.clone().all(|held| held.path != old.path));
+        let objects = applied.clone().chain(others).cloned().collect();
+        self.job.apply(&Record { digest: String::new(), objects }.object(&self.addon.name)).await
+    }
+
+    /// Where the API serves the object, which gets a namespace exactly if its kind has them.
+    async fn place(&self, object: &mut Value) -> Result<String, Seen> {
+        let (version, kind) = (text(&object["apiVersion"]).to_owned(), text(&object["kind"]).to_owned());
+        let known = || self.resources.borrow().get(&version)?.find(&kind);
+        if known().is_none() {
+            let resources = self.job.kube().await?.resources(&version).await?;
+            self.resources.borrow_mut().insert(version.clone(), resources);
+        }
+        let resource =
+            known().ok_or_else(|| Seen::NotYet(format!("the API has no kind {kind} in {version}")))?;
+        let usual = match &self.addon.source {
+            Some(Source::Chart(chart)) => &chart.namespace,
+            _ => "default",
+        };
+        let namespace = Some(text(&object["metadata"]["namespace"]))
+            .filter(|own| !own.is_empty())
+            .unwrap_or(usual)
+            .to_owned();
+        let within =
+            if resource.namespaced { format!("/namespaces/{}", escape(&namespace)) } else { String::new() };
+        object["metadata"]["namespace"] = resource.namespaced.then_some(namespace).into();
+        Ok(format!(
+            "{}{within}/{}/{}",
+            resource.group_path,
+            resource.plural,
+            escape(text(&object["metadata"]["name"]))
+        ))
+    }
+
+    async fn apply(&mut self, object: Value) -> Result {
+        let (kube, name) = (self.job.kube().await?, self.addon.name.as_str());
+        let title = format!("the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
+        let rejected = |why: String| {
+            Finding::error(
+                "addon.rejected",
+                format!("the API server refuses {title} of {}", self.addon.title),
+            )
+            .with("saw", why)
+        };
+        let attempt = async || {
+            let mut object = object.clone();
+            let path = self.place(&mut object).await?;
+            let before = kube.get(&path).await?;
+            // Only what kubeplant has created is ever deleted again.
+            if before.as_ref().is_none_or(|live| !live["metadata"]["annotations"][MARK].is_null()) {
+                object["metadata"]["annotations"][MARK] = name.into();
+            }
+            match kube.apply_at(&path, &object).await {
+                Ok(live) => Ok((path, before, live)),
+                Err(error) if is_final(&error) => Err(Seen::Fatal(rejected(error.to_string()).into())),
+                Err(error) => Err(error.into()),
+            }
+        };
+        let condition = format!("the API server takes {title}");
+        let (path, before, live) =
+            self.job.until(&condition, Watch::nothing().for_seconds(SETTLING_SECONDS), attempt).await?;
+        let fingerprint = record::fingerprint(&live);
+        if let Some(before) =
+            before.filter(|before| fingerprint.is_some() && record::fingerprint(before) != fingerprint)
+        {
+            self.replaced.push((path.clone(), record::as_applied(&before)));
+        }
+        self.applied.push((Held { path, fingerprint }, Some(live).filter(record::is_workload)));
+        Ok(())
+    }
+
+    async fn roll_back(&self, finding: Finding) -> Finding {
+        for (path, object) in &self.replaced {
+            if let Err(failure) = self.job.request(async |kube| kube.apply_at(path, object).await).await {
+                return finding
+                    .with("undone", format!("rolling the change back failed: {}", failure.summary()));
+            }
+        }
+        let undone = "the change to its workloads and ConfigMaps was rolled back";
+        finding.with_all("undone", (!self.replaced.is_empty()).then_some(undone))
+    }
+}
+
+fn is_final(error: &Error) -> bool {
+    let Error::Status { code, message } = error else { return false };
+    matches!(code, 400..=403 | 405..=408 | 410..=428)
+        || [MISTYPED, "the Secret is not valid"].iter().any(|sign| message.contains(sign))
+}

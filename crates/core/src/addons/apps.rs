@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Addon, Chart, DEPLOYMENTS, Edit, NETWORK, Source, Stage, image, manifest};
+use super::{
+    Addon, Chart, DEPLOYMENTS, Edit, NETWORK, OWN_CHART, OWN_MANIFESTS, Source, Stage, image, manifest,
+};
 use crate::settings::addons::OwnChart;
 use crate::spec::Spec;
 
@@ -36,7 +38,7 @@ pub(super) fn custom_network(spec: &Spec) -> Option<Addon> {
 
 pub(super) fn own(spec: &Spec) -> impl Iterator<Item = Addon> {
     let chart = |own: &OwnChart| Addon {
-        name: format!("chart-{}", own.name),
+        name: format!("{OWN_CHART}{}", own.name),
         title: format!("the chart {}", own.name),
         stage: Stage::Own,
         source: Some(Source::Chart(Chart {
@@ -50,7 +52,7 @@ pub(super) fn own(spec: &Spec) -> impl Iterator<Item = Addon> {
         ..Addon::default()
     };
     let manifests = (!spec.addons.addon_manifests.is_empty()).then(|| Addon {
-        name: "manifests".into(),
+        name: OWN_MANIFESTS.into(),
         title: "the objects of addon_manifests".into(),
         stage: Stage::Own,
         objects: spec.manifests.own.clone(),

@@ -72,6 +72,8 @@ pub(super) fn calico(spec: &Spec) -> Option<Addon> {
         Edit::Merge("ConfigMap", "calico-config", json!({"data": data})),
         Edit::Embedded { name: "calico-config", key: "cni_network_config", patch: cni_config(c) },
         Edit::container("DaemonSet", NODE, NODE, node(spec, c)),
+        // It would move a node off host-local at its next start, whatever the inventory says.
+        Edit::DropInit(NODE, "upgrade-ipam"),
     ]);
     if c.typha_enabled {
         let (to, policy) = (

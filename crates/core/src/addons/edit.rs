@@ -34,6 +34,8 @@ pub enum Edit {
         to: String,
     },
     Drop(&'static str, &'static str),
+    /// Takes an init container out of a DaemonSet.
+    DropInit(&'static str, &'static str),
 }
 
 /// Calico's installer fills this in. It is the only part of its CNI configuration that is not JSON.
@@ -99,6 +101,14 @@ impl Edit {
                 objects[at]["metadata"]["name"] = to.as_str().into();
                 objects.iter_mut().for_each(|object| move_to(object, from, to));
                 Ok(())
+            }
+            Edit::DropInit(name, container) => {
+                let at = place(objects, "DaemonSet", name)?;
+                let list = objects[at]["spec"]["template"]["spec"]["initContainers"].as_array_mut();
+                let dropped = list.and_then(|list| {
+                    Some(list.remove(list.iter().position(|own| own["name"] == *container)?))
+                });
+                dropped.map(drop).ok_or_else(|| format!("it has no init container {container}"))
             }
             Edit::Drop(kind, name) => place(objects, kind, name).map(|at| drop(objects.remove(at))),
         }

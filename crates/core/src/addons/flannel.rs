@@ -49,6 +49,8 @@ pub(super) fn flannel(spec: &Spec) -> Option<Addon> {
             ),
             Edit::Embedded { name: "kube-flannel-cfg", key: "net-conf.json", patch: network },
             Edit::container("DaemonSet", "kube-flannel-ds", "kube-flannel", container),
+            // It has no probe, so a pod that is about to crash counts as ready.
+            Edit::Merge("DaemonSet", "kube-flannel-ds", json!({"spec": {"minReadySeconds": 5}})),
             Edit::pod("DaemonSet", "kube-flannel-ds", json!({"tolerations": [{"operator": "Exists"}]})),
         ],
         sign: Some((DAEMONS, "kube-flannel")),

@@ -21,6 +21,8 @@ use crate::world::World;
 pub const NETWORK: &str = "network";
 pub const NODE_CACHE: &str = "nodelocaldns";
 
+const OWN_MANIFESTS: &str = "manifests";
+const OWN_CHART: &str = "chart-";
 const DAEMONS: &str = "/apis/apps/v1/daemonsets";
 const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 
@@ -132,6 +134,10 @@ fn images_in(object: &Value) -> impl Iterator<Item = String> {
     })
 }
 
+fn is_users(name: &str) -> bool {
+    name == OWN_MANIFESTS || name.starts_with(OWN_CHART)
+}
+
 /// Whether an add-on goes on running when the inventory no longer asks for it, since running pods depend on it.
 pub fn outlives_its_switch(name: &str) -> bool {
     [NETWORK, NODE_CACHE].contains(&name)
@@ -176,6 +182,15 @@ impl Addon {
         objects.extend(self.objects.iter().cloned());
         for object in objects.iter_mut().filter_map(Value::as_object_mut) {
             object.remove("status");
+        }
+        // These pods read their ConfigMaps only as they start.
+        if self.stage == Stage::Network && matches!(self.source, Some(Source::Manifest(_))) {
+            let maps = objects.iter().filter(|object| object["kind"] == "ConfigMap");
+            let digest = crate::sha256(Value::from_iter(maps.map(|map| map["data"].clone())).to_string());
+            for daemon in objects.iter_mut().filter(|object| object["kind"] == "DaemonSet") {
+                daemon["spec"]["template"]["metadata"]["annotations"]["checksum/config"] =
+                    digest.as_str().into();
+            }
         }
         objects.sort_by_key(|object| match object["kind"].as_str().unwrap_or_default() {
             "Namespace" => 0,

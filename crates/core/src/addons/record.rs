@@ -63,13 +63,32 @@ pub fn fingerprint(object: &Value) -> Option<String> {
     (!part.is_null()).then(|| crate::sha256(part.to_string()))
 }
 
-/// Whether a live object may be deleted once the add-on no longer has it.
-pub fn may_prune(addon: &str, object: &Value) -> bool {
+/// The field manager of an add-on. Each has its own, so that two can share an object such as a Namespace.
+pub fn manager(addon: &str) -> String {
+    format!("kubeplant-{addon:.100}")
+}
+
+/// Whether kubeplant has created a live object for this add-on, and no other uses it.
+pub fn belongs_to(addon: &str, object: &Value) -> bool {
+    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let mut managers = managers.filter_map(|entry| entry["manager"].as_str());
+    object["metadata"]["annotations"][MARK] == addon
+        && !managers.any(|other| other.starts_with("kubeplant-") && other != manager(addon))
+}
+
+/// Whether deleting an object could take data with it. What a user's custom resource stands for is unknown, and
+/// their Secret may be the only key to a volume.
+pub fn is_precious(addon: &str, object: &Value) -> bool {
     // Some StatefulSets take their claims with them.
     let owns_volumes = object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
-    object["metadata"]["annotations"][MARK] == addon
-        && !owns_volumes
-        && NEVER_PRUNED.iter().all(|kind| object["kind"] != *kind)
+    let group = object["apiVersion"].as_str().and_then(|version| Some(version.split_once('/')?.0));
+    let is_custom = group.is_some_and(|group| {
+        group.contains('.') && (!group.ends_with(".k8s.io") || group.ends_with("snapshot.storage.k8s.io"))
+    });
+    owns_volumes
+        || object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+        || NEVER_PRUNED.iter().any(|kind| object["kind"] == *kind)
+        || (super::is_users(addon) && (is_custom || object["kind"] == "Secret"))
 }
 
 /// A live object without what the API server adds, so that applying it puts it back.

@@ -13,7 +13,13 @@ pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after:
     let due = spec.inherited.addons.iter().filter(|(addon, is_due)| *is_due && addon.stage == stage);
     // Without a pod network no webhook runs that could admit them.
     let due = due.filter(|(addon, _)| addon.later.is_empty() || !spec.inherited.lacks_network);
-    for (addon, _) in due.filter(|_| planner.limit.has(anchor)).collect::<Vec<_>>() {
+    // A node that joins has no routes until its peers are among the pod network's objects.
+    let brings_peers = planner
+        .selected(spec.nodes())
+        .iter()
+        .any(|(host, state)| !state.has_joined() && host.bgp.iter().any(|bgp| !bgp.peers.is_empty()));
+    let acts = planner.limit.has(anchor) || (stage == Stage::Network && brings_peers);
+    for (addon, _) in due.filter(|_| acts).collect::<Vec<_>>() {
         let mut needs = if stage == Stage::Own { After::all([after, &done]) } else { after.clone() };
         if matches!(addon.source, Some(Source::Chart(_))) {
             needs = After::all([&needs, &planner.installed(anchor, "helm")]);

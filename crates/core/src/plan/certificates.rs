@@ -117,6 +117,8 @@ pub fn renew(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     let mut last = planner.everything();
     let is_expired = |state: &HostState| {
         [KUBELET_CLIENT_CERT, KUBELET_CONF].iter().any(|path| state.is_expired(path, world.now))
+            // Without an approver, nothing signs what the kubelet asks for.
+            || state.is_expired(KUBELET_SERVER_CERT, world.now + KUBELET_SECONDS / 3)
     };
     let kubelet = |state: &HostState| {
         let subject = restart_of(KUBELET_UNIT);

@@ -47,11 +47,14 @@ pub(super) fn run<'a>(
         }
         let (files, mut changes) = (control::files(spec), Draft::new(state));
         files.iter().for_each(|(path, text)| changes.file(path, text.clone(), 0o600));
-        let patches = state.children(PATCH_DIR).iter().map(|name| format!("{PATCH_DIR}/{name}"));
-        let stale = patches.filter(|path| {
-            !spec.control.kubeadm_patches.0.is_empty() && files.iter().all(|(own, _)| own != path)
-        });
-        changes.actions.extend(stale.map(Action::Remove));
+        // kubeadm reads only the files that are named for a target.
+        let patches = state.children(PATCH_DIR).iter().filter(|name| name.starts_with("kube"));
+        let stale: Vec<String> = (patches.map(|name| format!("{PATCH_DIR}/{name}")))
+            .filter(|path| {
+                !spec.control.kubeadm_patches.0.is_empty() && files.iter().all(|(own, _)| own != path)
+            })
+            .collect();
+        changes.actions.extend(stale.iter().cloned().map(Action::Remove));
         let is_current = manifests_are_current(state, &inputs);
         changes
             .actions
@@ -87,9 +90,12 @@ pub(super) fn run<'a>(
         }
         if late.is_some() || state.is_pending(PENDING) {
             pods.extend(
-                [Action::MarkPending(PENDING.into()), guard(files)]
-                    .into_iter()
-                    .chain(late.into_iter().flatten()),
+                [
+                    Action::MarkPending(PENDING.into()),
+                    guard(files.into_iter().map(|(path, _)| path).chain(stale)),
+                ]
+                .into_iter()
+                .chain(late.into_iter().flatten()),
             );
         }
         pods.extend((unsettled || !state.api_ready).then_some(Action::Wait(Gate::ControlPlane)));
@@ -125,9 +131,9 @@ pub(super) fn run<'a>(
 }
 
 /// `read` are the files that the pods read as they start.
-fn guard(read: Vec<(String, String)>) -> Action {
+fn guard(read: impl Iterator<Item = String>) -> Action {
     let own = CONTROL_PLANE.map(manifest).into_iter().chain([MANIFESTS_RECORD.to_owned()]);
-    let files = read.into_iter().map(|(path, _)| path).chain(own).collect();
+    let files = read.chain(own).collect();
     Action::Guard(Undo {
         subject: Some(PENDING.into()),
         files,

@@ -42,13 +42,16 @@ pub fn fetch(spec: &Spec, host: &Host, state: &HostState, source: &str) -> Fetch
     }
 }
 
-fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
+fn is_installed(spec: &Spec, state: &HostState, artifact: &Artifact) -> bool {
+    // Pod networks put their own builds of some plugins in place.
+    let is_shared = artifact.name == "cni-plugins" && !spec.is_routed();
     // Nothing of the cluster's runs on Helm, so one that the host had stays.
     let is_theirs = artifact.name == "helm" && state.has(&format!("{}/helm", artifact.directory));
     state.record::<Stamp>(&layout::installed(artifact.name)).map_or(is_theirs, |stamp| {
         let untouched = stamp.files.iter().all(|file| {
             state.entry(&file.path).is_some_and(|entry| {
-                (entry.size, entry.modified_ns) == (file.size, file.modified_ns) && entry.mode & 0o100 != 0
+                (is_shared || (entry.size, entry.modified_ns) == (file.size, file.modified_ns))
+                    && entry.mode & 0o100 != 0
             })
         });
         let same_source = stamp.unavailable.is_none_or(|url| url == crate::sha256(&artifact.url));
@@ -63,7 +66,7 @@ fn is_installed(state: &HostState, artifact: &Artifact) -> bool {
 /// joined is not made to keep CoreDNS's.
 fn addon_images(spec: &Spec, state: &HostState, dns_is_new: bool) -> Vec<String> {
     let dns = (!spec.inherited.dns && (!state.has_joined() || dns_is_new)).then(|| spec.coredns_image());
-    let proxy = spec.has_proxy().then(|| spec.kube_image("kube-proxy"));
+    let proxy = (spec.has_proxy() && spec.is_routed()).then(|| spec.kube_image("kube-proxy"));
     proxy.into_iter().chain(dns).chain(of_addons(spec, state, |stage| stage != Stage::Network)).collect()
 }
 
@@ -78,8 +81,11 @@ fn of_addons(spec: &Spec, state: &HostState, picks: impl Fn(Stage) -> bool) -> B
 
 /// The images that a node needs before its kubelet starts.
 fn first_images(spec: &Spec, host: &Host, state: &HostState) -> Vec<String> {
+    // A pod network reaches the API through kube-proxy, and crashes until it does.
+    let proxy = (spec.has_proxy() && !spec.is_routed()).then(|| spec.kube_image("kube-proxy"));
     spec.static_images(host)
         .into_iter()
+        .chain(proxy)
         .chain(of_addons(spec, state, |stage| stage == Stage::Network))
         .collect()
 }
@@ -87,7 +93,7 @@ fn first_images(spec: &Spec, host: &Host, state: &HostState) -> Vec<String> {
 /// The files and the images that the host has yet to get.
 pub fn lacking(spec: &Spec, host: &Host, state: &HostState) -> (Vec<Artifact>, Vec<String>) {
     let mut files = host.artifacts(spec);
-    files.retain(|artifact| artifact.digest.is_some() && !is_installed(state, artifact));
+    files.retain(|artifact| artifact.digest.is_some() && !is_installed(spec, state, artifact));
     let images = first_images(spec, host, state).into_iter().chain(addon_images(spec, state, false));
     let images = images.map(|image| canonical_image(&image));
     // A runtime that is only stopped has its images still.
@@ -120,7 +126,7 @@ pub(super) fn programs<'a>(
         for artifact in host.artifacts(spec).into_iter().filter(|artifact| due(host, artifact)) {
             let (name, mut actions) = (artifact.name, Vec::new());
             let step = format!("install {name} {}", artifact.version);
-            if artifact.digest.is_some() && !is_installed(state, &artifact) {
+            if artifact.digest.is_some() && !is_installed(spec, state, &artifact) {
                 let unit = [ETCD_UNIT, CONTAINERD_UNIT, KUBELET_UNIT]
                     .into_iter()
                     .find(|unit| unit.strip_suffix(".service") == Some(name));

@@ -40,6 +40,11 @@ fn own_conf(spec: &Spec, host: &Host, state: &HostState, joins: bool) -> Option<
     (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf, 0o600)))
 }
 
+fn cpu_policy(config: &str) -> &str {
+    let value = config.lines().find_map(|line| line.strip_prefix("cpuManagerPolicy:"));
+    value.map_or("none", |value| value.trim_matches([' ', '"']))
+}
+
 /// The kubelet's files and its start. Returns whether a running kubelet is interrupted.
 pub(super) fn draft<'a, 's>(
     spec: &Spec,
@@ -49,7 +54,12 @@ pub(super) fn draft<'a, 's>(
     stale: bool,
 ) -> (Draft<'s>, bool) {
     let mut draft = Draft::new(state);
-    draft.file(KUBELET_CONFIG, kubelet::config(spec, host, state), 0o600);
+    let config = kubelet::config(spec, host, state);
+    if state.text(KUBELET_CONFIG).is_some_and(|live| cpu_policy(live) != cpu_policy(&config)) {
+        // The kubelet does not start on the assignments of another policy.
+        draft.push(Action::Remove(format!("{KUBELET_DIR}/cpu_manager_state")));
+    }
+    draft.file(KUBELET_CONFIG, config, 0o600);
     draft.file(KUBELET_ENV, kubelet::environment(host), 0o600);
     if !host.control_plane && state.has_joined() {
         draft.actions.extend(own_conf(spec, host, state, false));

@@ -3,7 +3,7 @@
 use super::Action;
 use super::draft::Draft;
 use super::graph::Planner;
-use crate::layout::{RESOLV_CONF, RESOLVED_DROP_IN};
+use crate::layout::{RESOLV_CONF, RESOLVED_DROP_IN, RESOLVED_RESOLV_CONF};
 use crate::render::resolver;
 use crate::world::HostState;
 
@@ -16,7 +16,8 @@ pub(super) fn run(planner: &mut Planner) {
         let mut draft = Draft::new(state);
         match &spec.features.resolver {
             Some(wanted) if state.uses_resolved() => {
-                draft.file(RESOLVED_DROP_IN, resolver::drop_in(spec, wanted), 0o644);
+                let own = state.nameservers(RESOLVED_RESOLV_CONF);
+                draft.file(RESOLVED_DROP_IN, resolver::drop_in(spec, wanted, own), 0o644);
                 take_up(&mut draft, state);
             }
             Some(wanted) if state.owns_resolv_conf() => {

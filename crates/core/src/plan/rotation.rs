@@ -7,10 +7,9 @@ use super::certificates::{
     Signer, of_control_plane, of_etcd, of_kubelet, restart_control_plane, restart_kubelet,
 };
 use super::client::write_local_kubeconfig;
-use super::control_plane::phase;
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Content, File, Gate, Holder, Limit, Phase, Plan, Supply, Verb, pki};
+use super::{Action, Content, File, Gate, Holder, Limit, Plan, Supply, Verb, pki};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
@@ -255,9 +254,10 @@ fn finish(mut planner: Planner, hosts: &[(&Host, &HostState)], stamp: &str) -> P
             has_proxy.then(|| Action::RollProxy { digest: stamp.to_owned() }),
             Some(Action::RollDns { stamp: stamp.to_owned() }),
         ];
-        let publish = state.has(KUBEADM_CONFIG).then(|| phase(host, Phase::BootstrapToken, KUBEADM_CONFIG));
+        let publish = state.has(KUBEADM_CONFIG).then(|| super::services::publish(spec, host));
         let actions = publish
             .into_iter()
+            .flatten()
             .chain(forget.into_iter().flatten())
             .chain(write_local_kubeconfig(spec))
             .chain([Action::Tell(note.fix(fix))]);

@@ -9,7 +9,7 @@ use super::{Action, File, Gate, Part, Phase, Undo, addons};
 use crate::addons::Stage;
 use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
 use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
-use crate::spec::Host;
+use crate::spec::{Host, Spec};
 use crate::world::Api;
 
 /// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
@@ -25,6 +25,12 @@ fn is_witnessed(object: Option<&Value>, digest: &str) -> bool {
     object.is_some_and(|object| object["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
 }
 
+/// The rules by which nodes join, and `cluster-info`. kubeadm opens that to everyone each time.
+pub(super) fn publish(spec: &Spec, host: &Host) -> Vec<Action> {
+    let close = spec.control.remove_anonymous_access.then(|| Action::Delete(ANONYMOUS_ACCESS.into()));
+    [phase(host, Phase::BootstrapToken, KUBEADM_CONFIG)].into_iter().chain(close).collect()
+}
+
 /// Uploads what stock kubeadm needs, and the rules by which nodes join. Returns the point at which they can.
 pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, api_up: &After) -> After {
     let spec = planner.spec;
@@ -34,9 +40,7 @@ pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, a
         return api_up.clone();
     }
     let run = |which| phase(anchor, which, KUBEADM_CONFIG);
-    let close = is_closed.then(|| Action::Delete(ANONYMOUS_ACCESS.into()));
-    let rules: Vec<Action> = [run(Phase::BootstrapToken)].into_iter().chain(close).collect();
-    let joinable = planner.add(anchor, "let nodes join", &[api_up], rules);
+    let joinable = planner.add(anchor, "let nodes join", &[api_up], publish(spec, anchor));
     // Before 1.34, the kubelet's phase also annotates this Node.
     let upload = [
         run(Phase::UploadConfig),

@@ -232,11 +232,10 @@ fn authentication(spec: &Spec, own: &mut Additions) {
         own.flag("oidc-groups-prefix", c.kube_oidc_groups_prefix.as_ref());
         if let Some(path) = &c.kube_oidc_ca_file {
             own.files.extend(c.kube_oidc_ca_cert.as_ref().map(|pem| (path.to_string(), pem.0.clone())));
-            // kubeadm mounts these two.
-            if ![KUBE_CERT_DIR, "/etc/ssl/certs"]
-                .iter()
-                .any(|mounted| std::path::Path::new(&**path).starts_with(mounted))
-            {
+            // kubeadm mounts the first two.
+            let users = c.apiserver_extra_volumes.iter().map(|volume| &*volume.mount_path);
+            let mut mounts = [KUBE_CERT_DIR, "/etc/ssl/certs"].into_iter().chain(users);
+            if !mounts.any(|mounted| std::path::Path::new(&**path).starts_with(mounted)) {
                 own.mount("oidc-ca-file", path, path, true);
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::settings::dns::{CacheSettings, Zone};
@@ -31,9 +32,11 @@ fn upstreams(spec: &Spec, world: &World) -> Vec<String> {
     if resolver.is_none() && per_node.iter().all(is_usable) {
         return vec!["/etc/resolv.conf".to_owned()];
     }
-    let all = per_node.into_iter().flatten().chain(resolver.iter().flat_map(|own| own.nameservers.clone()));
-    let servers: BTreeSet<IpAddr> = all.filter(|server| !leads_back(server)).collect();
-    servers.iter().take(3).map(ToString::to_string).collect()
+    let found: BTreeSet<IpAddr> = per_node.into_iter().flatten().collect();
+    let all: IndexSet<IpAddr> =
+        resolver.iter().flat_map(|own| own.nameservers.clone()).chain(found).collect();
+    // CoreDNS takes no more.
+    all.iter().filter(|server| !leads_back(server)).take(15).map(ToString::to_string).collect()
 }
 
 fn words(words: &[impl ToString]) -> String {

@@ -134,13 +134,18 @@ pub fn slice(host: &Host) -> String {
     if host.settings.kube_reserved { format!("Slice={KUBE_SLICE}\n") } else { String::new() }
 }
 
-/// No worker is among the addresses by default, so that adding one restarts no kubelet.
+/// A pod that reads metrics arrives with its node's address. A list of the user's stands for the workers.
 fn confinement(spec: &Spec, host: &Host, state: &HostState) -> String {
     if !host.settings.kubelet_systemd_hardening {
         return String::new();
     }
-    let hosts =
-        spec.control_planes().chain([host]).flat_map(|host| [host.ip, host.access_ip]).map(IpAddr::from);
+    let is_listed = host.settings.kubelet_secure_addresses.is_some();
+    let hosts = spec
+        .nodes()
+        .filter(|node| node.control_plane || !is_listed)
+        .chain([host])
+        .flat_map(|host| [host.ip, host.access_ip])
+        .map(IpAddr::from);
     let balancer =
         spec.cluster.loadbalancer_apiserver.iter().filter_map(|balancer| balancer.address.parse().ok());
     // It looks up the balancer's name.

@@ -1,17 +1,16 @@
 //! What lets a node resolve the cluster's names. Its own resolvers stay, so it never depends on the cluster.
 
+use std::net::IpAddr;
+
+use indexmap::IndexSet;
+
 use super::HEADER;
+use super::corefile::is_cluster_dns;
 use crate::settings::dns::ResolverSettings;
 use crate::spec::Spec;
 
 const START: &str = "# BEGIN kubeplant\n";
 const END: &str = "# END kubeplant\n";
-
-fn servers(spec: &Spec, r: &ResolverSettings) -> Vec<String> {
-    // The C library asks three at most, and one of them has to be the host's own.
-    let own = spec.pod_resolvers().into_iter().take(1).map(|server| server.to_string());
-    own.chain(r.nameservers.iter().map(ToString::to_string)).collect()
-}
 
 fn domains(spec: &Spec, r: &ResolverSettings) -> Vec<String> {
     let domain = &spec.cluster.dns_domain;
@@ -20,9 +19,14 @@ fn domains(spec: &Spec, r: &ResolverSettings) -> Vec<String> {
     own.chain(r.searchdomains.iter().map(ToString::to_string)).collect()
 }
 
-/// systemd-resolved goes on asking each link's resolvers for all other names.
-pub fn drop_in(spec: &Spec, r: &ResolverSettings) -> String {
-    let (servers, domains) = (servers(spec, r).join(" "), domains(spec, r).join(" "));
+/// systemd-resolved goes on asking each link's resolvers for all other names. For those in a search domain it asks
+/// only the servers here, so the host's `own` are then among them.
+pub fn drop_in(spec: &Spec, r: &ResolverSettings, mut own: Vec<IpAddr>) -> String {
+    own.retain(|server| !r.searchdomains.is_empty() && !is_cluster_dns(spec, server));
+    own.sort();
+    let all = [spec.pod_resolvers()[0].into()].into_iter().chain(r.nameservers.iter().copied()).chain(own);
+    let servers = Vec::from_iter(all.map(|server| server.to_string()).collect::<IndexSet<_>>()).join(" ");
+    let domains = domains(spec, r).join(" ");
     format!("{HEADER}[Resolve]\nDNS={servers}\nDomains={domains} ~{}\n", spec.cluster.dns_domain)
 }
 
@@ -47,8 +51,12 @@ pub fn resolv_conf(spec: &Spec, r: &ResolverSettings, existing: &str) -> String 
     for domain in searched.unwrap_or_default().split_whitespace().filter(|domain| *domain != ".") {
         domains.extend((!domains.iter().any(|own| own == domain)).then(|| domain.to_owned()));
     }
-    let servers: String = servers(spec, r).iter().map(|server| format!("nameserver {server}\n")).collect();
+    // The C library asks three at most, and one of them has to be the host's own.
+    let all = [spec.pod_resolvers()[0].into()].into_iter().chain(r.nameservers.iter().copied());
+    let lines: Vec<String> = all.map(|server| format!("nameserver {server}\n")).collect();
+    let (first, rest) = lines.split_at(lines.len().min(2));
+    let (servers, rest) = (first.concat(), rest.concat());
     let options = format!("options ndots:{} timeout:{} attempts:{}", r.ndots, r.dns_timeout, r.dns_attempts);
     let gap = if theirs.is_empty() || theirs.ends_with('\n') { "" } else { "\n" };
-    format!("{START}{servers}{END}{theirs}{gap}{START}search {}\n{options}\n{END}", domains.join(" "))
+    format!("{START}{servers}{END}{theirs}{gap}{START}{rest}search {}\n{options}\n{END}", domains.join(" "))
 }

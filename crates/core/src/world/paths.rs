@@ -17,6 +17,7 @@ use crate::spec::{Host, Spec};
 /// Where the packets that stand in for a pod's go. Nothing has to listen there.
 pub const DISCARD_PORT: u16 = 9;
 const CANAL_PORT: u16 = 8472;
+const SPEAKER_PORT: u16 = 7946;
 const TYPHA_PORT: u16 = 5473;
 const WIREGUARD_PORT: u16 = 51820;
 
@@ -235,7 +236,10 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
         // A pod that reads the kubelets' metrics arrives with its node's address.
         let metrics = (from.is_node() && to.is_node() && from.name != to.name)
             .then_some((Purpose::Kubelet, KUBELET_PORT));
-        for key in between(spec, world, from, to).chain(metrics).filter(|(_, port)| *port != DISCARD_PORT) {
+        let speaks = spec.features.metallb.as_ref().is_some_and(|own| own.metallb_speaker_enabled);
+        let gossip = [Purpose::Routing, Purpose::Tunnel].map(|purpose| (purpose, SPEAKER_PORT));
+        let others = metrics.into_iter().chain(gossip.into_iter().filter(|_| speaks && metrics.is_some()));
+        for key in between(spec, world, from, to).chain(others).filter(|(_, port)| *port != DISCARD_PORT) {
             ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(Ipv4Net::from));
         }
     }
@@ -253,6 +257,14 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
         peers: Ipv4Net::aggregate(&peers),
     };
     ports.into_iter().map(opening).collect()
+}
+
+/// The addresses that a node holds for its pods, so that their packets come in as if for the host: those of the
+/// Services under IPVS, and the DNS cache's.
+pub fn served_to_pods(spec: &Spec, host: &Host) -> Vec<Ipv4Net> {
+    let services = spec.features.ipvs.as_ref().map(|_| spec.cluster.kube_service_addresses);
+    let cache = spec.features.nodelocaldns.as_ref().map(|cache| cache.nodelocaldns_ip.into());
+    services.into_iter().chain(cache).filter(|_| host.is_node()).collect()
 }
 
 impl Path {

@@ -1,7 +1,7 @@
 //! What is learnt from a host's own programs. Each reading is a script that changes nothing.
 
 use super::HostState;
-use crate::layout::{FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, ROUTED_SCRIPT};
+use crate::layout::{FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT};
 use crate::render::{quote, routed, system};
 use crate::spec::{Host, Spec};
 
@@ -83,8 +83,11 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     if state.has(FIREWALL_SCRIPT) {
         scripts.push((FIREWALL_RULES, format!("sh {FIREWALL_SCRIPT} check >/dev/null || echo missing")));
     }
-    let holders: Vec<&str> =
-        KUBECONFIGS.into_iter().chain([KUBELET_CLIENT_CERT]).filter(|path| state.has(path)).collect();
+    let holders: Vec<&str> = KUBECONFIGS
+        .into_iter()
+        .chain([KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT])
+        .filter(|path| state.has(path))
+        .collect();
     if !holders.is_empty() {
         scripts.push((CLIENT_CERTIFICATES, format!("set -- {}\n{CERTIFICATE_SCRIPT}", holders.join(" "))));
     }

@@ -142,6 +142,16 @@ impl Fixed {
             ]);
             fixed.settings.extend(pool.settings);
         }
+        if let Some(flannel) = spec.features.flannel.as_ref().filter(|_| !spec.inherited.network) {
+            let tunnel = Fixed::of([
+                ("flannel_backend_type", flannel.flannel_backend_type.word().to_owned()),
+                ("flannel_vxlan_port", flannel.flannel_vxlan_port.to_string()),
+                ("flannel_vxlan_vni", flannel.flannel_vxlan_vni.to_string()),
+            ]);
+            fixed.settings.extend(tunnel.settings);
+        }
+        let cache = spec.features.nodelocaldns.iter();
+        fixed.settings.extend(cache.map(|own| ("nodelocaldns_ip".into(), own.nodelocaldns_ip.to_string())));
         fixed
     }
 }

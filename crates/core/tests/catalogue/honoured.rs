@@ -15,6 +15,8 @@ const VALUES: &[(&str, &str)] = &[
     ("kube_version", "1.34.3"),
     ("kube_major_version", "'1.35'"),
     ("serial", "2"),
+    ("kubelet_image_gc_high_threshold", "90"),
+    ("kubelet_image_gc_low_threshold", "70"),
     ("drain_pod_selector", "app=changed"),
     ("etcd_version", "3.5.33"),
     ("containerd_version", "2.2.3"),
@@ -258,7 +260,7 @@ fn each_choice_has_a_plan_of_its_own_or_is_refused_by_name() {
         let Shape::Choice(words) = entry.shape else { continue };
         let mut plans = Vec::new();
         for word in words {
-            let variables = with_line(&context(entry.name), entry.name, word);
+            let variables = with_line(&context(entry.name), entry.name, &format!("'{word}'"));
             match plan(&variables) {
                 Ok(plan) => {
                     let plan = (plan, later_plans(&variables));

@@ -1,4 +1,4 @@
-//! The format of a bundle: a plain tar with `bundle.json`, and then each blob under its digest.
+//! The format of a bundle: a plain tar with `contents.json`, and then each blob under its digest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Digest;
 
 const FORMAT: u32 = 1;
-const INDEX: &str = "bundle.json";
+const INDEX: &str = "contents.json";
 const INDEX_BYTES: u64 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]

@@ -58,11 +58,11 @@ impl Kube {
 
     /// Server-side apply, which takes over fields that others manage.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
-        self.apply_at(&path_of(object)?, object).await
+        self.apply_at(&path_of(object)?, "kubeplant", object).await
     }
 
-    pub async fn apply_at(&self, path: &str, object: &Value) -> Result<Value> {
-        let path = format!("{path}?{WRITE_OPTIONS}&force=true");
+    pub async fn apply_at(&self, path: &str, manager: &str, object: &Value) -> Result<Value> {
+        let path = format!("{path}?fieldManager={}&fieldValidation=Strict&force=true", escape(manager));
         self.json(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
     }
 

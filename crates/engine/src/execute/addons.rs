@@ -31,12 +31,16 @@ struct Work<'a> {
     resources: RefCell<HashMap<String, Resources>>,
     /// What was applied, with each workload as the API server took it.
     applied: Vec<(Held, Option<Value>)>,
-    /// The workloads and ConfigMaps that were there before, as they were.
+    /// The objects that were changed or deleted, as they were.
     replaced: Vec<(String, Value)>,
 }
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn title(object: &Value) -> String {
+    format!("the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
 impl Job<'_> {
@@ -66,14 +70,12 @@ impl Job<'_> {
             return Err(work.roll_back(*finding).await.into());
         }
         let objects: Vec<Held> = work.applied.into_iter().map(|(held, _)| held).collect();
-        let dropped = earlier.iter().filter(|old| objects.iter().all(|held| held.path != old.path));
-        self.prune(&addon.name, dropped.collect()).await?;
         self.apply(&Record { digest: addon.digest(), objects }.object(&addon.name)).await
     }
 
     pub(super) async fn remove_addon(&self, name: &str, prune: bool) -> Result {
         if prune {
-            self.prune(name, self.record(name).await?.objects.iter().collect()).await?;
+            self.prune(name, self.record(name).await?.objects.iter().collect(), &mut Vec::new()).await?;
         }
         self.delete(&format!("{RECORDS}/{}", record::name_of(name))).await
     }
@@ -88,16 +90,25 @@ impl Job<'_> {
             .unwrap_or_default())
     }
 
-    /// The last to come goes first, so that a webhook still runs for what it guards.
-    async fn prune(&self, addon: &str, objects: Vec<&Held>) -> Result {
+    /// The last to come goes first, so that a webhook still runs for what it guards. Adds to `gone` what it deletes.
+    async fn prune(&self, addon: &str, objects: Vec<&Held>, gone: &mut Vec<(String, Value)>) -> Result {
+        let mut kept = Vec::new();
         for Held { path, .. } in objects.into_iter().rev() {
-            if self
-                .request(async |kube| kube.get(path).await)
-                .await?
-                .is_some_and(|live| record::may_prune(addon, &live))
-            {
-                self.delete(path).await?;
+            let live = self.request(async |kube| kube.get(path).await).await?;
+            match live.filter(|live| record::belongs_to(addon, live)) {
+                Some(live) if record::is_precious(addon, &live) => kept.push(title(&live)),
+                Some(live) => {
+                    self.delete(path).await?;
+                    gone.insert(0, (path.clone(), record::as_applied(&live)));
+                }
+                None => {}
             }
+        }
+        if !kept.is_empty() {
+            let note =
+                Finding::note("addon.kept", format!("these objects of {addon} may hold data, and stay"));
+            let note = note.with_all("keeps", kept).fix("delete those that you no longer need with kubectl");
+            self.report(crate::Event::Finding(note));
         }
         Ok(())
     }
@@ -168,6 +179,15 @@ impl Work<'_> {
                 self.applied.iter().filter_map(|(_, workload)| workload.as_ref()).collect();
             self.job.await_workloads(self.addon, &workloads).await?;
         }
+        // What has been renamed goes first, since a webhook may refuse the same thing twice.
+        let mut staying: Vec<String> = self.applied.iter().map(|(held, _)| held.path.clone()).collect();
+        for object in &self.addon.later {
+            let place = async || self.place(&mut object.clone()).await;
+            let watch = Watch::nothing().for_seconds(SETTLING_SECONDS);
+            staying.push(self.job.until(&format!("the API knows {}", title(object)), watch, place).await?);
+        }
+        let dropped = earlier.iter().filter(|old| !staying.contains(&old.path));
+        self.job.prune(&self.addon.name, dropped.collect(), &mut self.replaced).await?;
         for object in &self.addon.later {
             self.apply(object.clone()).await?;
         }
@@ -213,7 +233,7 @@ impl Work<'_> {
 
     async fn apply(&mut self, object: Value) -> Result {
         let (kube, name) = (self.job.kube().await?, self.addon.name.as_str());
-        let title = format!("the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
+        let (title, manager) = (title(&object), record::manager(name));
         let rejected = |why: String| {
             Finding::error(
                 "addon.rejected",
@@ -226,10 +246,10 @@ impl Work<'_> {
             let path = self.place(&mut object).await?;
             let before = kube.get(&path).await?;
             // Only what kubeplant has created is ever deleted again.
-            if before.as_ref().is_none_or(|live| !live["metadata"]["annotations"][MARK].is_null()) {
+            if before.as_ref().is_none_or(|live| live["metadata"]["annotations"][MARK] == name) {
                 object["metadata"]["annotations"][MARK] = name.into();
             }
-            match kube.apply_at(&path, &object).await {
+            match kube.apply_at(&path, &manager, &object).await {
                 Ok(live) => Ok((path, before, live)),
                 Err(error) if is_final(&error) => Err(Seen::Fatal(rejected(error.to_string()).into())),
                 Err(error) => Err(error.into()),
@@ -239,23 +259,28 @@ impl Work<'_> {
         let (path, before, live) =
             self.job.until(&condition, Watch::nothing().for_seconds(SETTLING_SECONDS), attempt).await?;
         let fingerprint = record::fingerprint(&live);
-        if let Some(before) =
-            before.filter(|before| fingerprint.is_some() && record::fingerprint(before) != fingerprint)
-        {
-            self.replaced.push((path.clone(), record::as_applied(&before)));
+        // A definition may have objects in its new version by now, and a claim cannot shrink.
+        let can_go_back =
+            !["CustomResourceDefinition", "PersistentVolumeClaim"].contains(&text(&live["kind"]));
+        let before = before.as_ref().map(record::as_applied);
+        if let Some(before) = before.filter(|before| can_go_back && *before != record::as_applied(&live)) {
+            self.replaced.push((path.clone(), before));
         }
         self.applied.push((Held { path, fingerprint }, Some(live).filter(record::is_workload)));
         Ok(())
     }
 
     async fn roll_back(&self, finding: Finding) -> Finding {
+        let manager = record::manager(&self.addon.name);
         for (path, object) in &self.replaced {
-            if let Err(failure) = self.job.request(async |kube| kube.apply_at(path, object).await).await {
+            if let Err(failure) =
+                self.job.request(async |kube| kube.apply_at(path, &manager, object).await).await
+            {
                 return finding
                     .with("undone", format!("rolling the change back failed: {}", failure.summary()));
             }
         }
-        let undone = "the change to its workloads and ConfigMaps was rolled back";
+        let undone = "the change to the objects that it had before was rolled back";
         finding.with_all("undone", (!self.replaced.is_empty()).then_some(undone))
     }
 }

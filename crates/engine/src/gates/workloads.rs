@@ -106,18 +106,23 @@ impl Job<'_> {
                 nodes.iter().filter(is_silent).map(|node| &node["metadata"]["name"]).collect();
             let each = workloads.iter().map(async |workload| {
                 match self.runs(kube, addon, workload, &silent, began).await {
-                    Err(Seen::NotYet(saw)) => Ok(Some(saw)),
-                    other => other.map(|()| None),
+                    Err(Seen::NotYet(saw)) => Ok((Some(saw), None)),
+                    other => other.map(|warning| (None, warning)),
                 }
             });
-            let waiting: Vec<String> = try_join_all(each).await?.into_iter().flatten().collect();
-            Seen::when(waiting.is_empty(), waiting.join("\n"))
+            let (waiting, warnings): (Vec<_>, Vec<_>) = try_join_all(each).await?.into_iter().unzip();
+            let waiting: Vec<String> = waiting.into_iter().flatten().collect();
+            Seen::when(waiting.is_empty(), waiting.join("\n")).map(|()| warnings)
         };
         let seconds = 300 + 30 * self.run.spec.nodes().count() as u64;
-        self.until(&format!("{} runs", addon.title), Watch::nothing().for_seconds(seconds), all_run).await
+        let warnings = self
+            .until(&format!("{} runs", addon.title), Watch::nothing().for_seconds(seconds), all_run)
+            .await?;
+        warnings.into_iter().flatten().for_each(|warning| self.report(crate::Event::Finding(warning)));
+        Ok(())
     }
 
-    /// The pods on `silent` nodes are not waited for, and neither is a rollout that they hold up.
+    /// The pods on `silent` nodes are not waited for, and neither is a rollout that they hold up: a warning says so.
     async fn runs(
         &self,
         kube: &Kube,
@@ -125,7 +130,7 @@ impl Job<'_> {
         workload: &Value,
         silent: &[&Value],
         began: Instant,
-    ) -> Result<(), Seen> {
+    ) -> Result<Option<Finding>, Seen> {
         let (name, namespace) =
             (text(&workload["metadata"]["name"]), text(&workload["metadata"]["namespace"]));
         let live = kube.get(&path_of(workload)?).await?.unwrap_or_default();
@@ -136,17 +141,17 @@ impl Job<'_> {
         )?;
         let (wanted, updated, ready) = match text(&live["kind"]) {
             "DaemonSet" => {
-                (count("desiredNumberScheduled"), count("updatedNumberScheduled"), count("numberReady"))
+                (count("desiredNumberScheduled"), count("updatedNumberScheduled"), count("numberAvailable"))
             }
             _ => (
                 live["spec"]["replicas"].as_i64().unwrap_or(1).max(count("replicas")),
                 count("updatedReplicas"),
-                count("readyReplicas"),
+                count("availableReplicas"),
             ),
         };
         let strategy = [&live["spec"]["updateStrategy"], &live["spec"]["strategy"]];
         if ready >= wanted && (updated >= wanted || strategy.iter().any(|own| own["type"] == "OnDelete")) {
-            return Ok(());
+            return Ok(None);
         }
 
         let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
@@ -170,8 +175,12 @@ impl Job<'_> {
             let id = if addon.stage == Stage::Network { "cni.not-starting" } else { "addon.not-starting" };
             return Err(self.never_starts(kube, id, &addon.title, pod, status).await);
         }
-        let is_excused =
-            |pod: &&Value| silent.contains(&&pod["spec"]["nodeName"]) || pod["spec"]["nodeName"].is_null();
+        let long_ago = crate::timestamp(crate::now() - UNSCHEDULABLE.as_secs() as i64);
+        let is_excused = |pod: &&Value| {
+            let is_unplaced = pod["status"]["conditions"][0]["reason"] == "Unschedulable"
+                && text(&pod["metadata"]["creationTimestamp"]) <= &*long_ago;
+            is_unplaced || silent.contains(&&pod["spec"]["nodeName"])
+        };
         let (excused, unready): (Vec<&Value>, Vec<&Value>) =
             pods.iter().filter(|pod| !is_ready(pod)).partition(is_excused);
         if let Some(pod) = excused.first().filter(|_| unready.is_empty() && began.elapsed() > UNSCHEDULABLE) {
@@ -181,10 +190,7 @@ impl Job<'_> {
                 addon.title
             );
             let why = pod["status"]["conditions"][0]["message"].as_str();
-            self.report(crate::Event::Finding(
-                Finding::warning("addon.not-starting", message).with_all("saw", why),
-            ));
-            return Ok(());
+            return Ok(Some(Finding::warning("addon.not-starting", message).with_all("saw", why)));
         }
         let waiting = unready
             .iter()

@@ -60,9 +60,9 @@ fn own_objects_are_applied_watched_and_pruned(site: &Site) {
     assert_eq!(text(), "{{ not a template }}");
 
     site.set("addon_manifests: []");
-    site.apply();
-    site.kubectl(1, "get namespace/apps configmap/theirs pvc/data crd/mice.example.com");
-    assert!(site.fails(1, "kubectl -n apps get configmap mine || kubectl get mice first"));
+    assert!(site.apply().finding("addon.kept").to_string().contains("the Mouse first"));
+    site.kubectl(1, "get namespace/apps configmap/theirs pvc/data crd/mice.example.com mice/first");
+    assert!(site.fails(1, "kubectl -n apps get configmap mine"));
 }
 
 /// A repository with one chart, whose Deployment runs pause.

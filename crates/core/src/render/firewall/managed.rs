@@ -9,7 +9,7 @@ use crate::layout::{ETCD_UNIT, FIREWALL_SCRIPT, KUBELET_UNIT};
 use crate::render::HEADER;
 use crate::spec::{Host, Spec};
 use crate::world::firewall::{Direction, Firewall, Ruleset};
-use crate::world::paths::{Opening, openings};
+use crate::world::paths::{Opening, openings, served_to_pods};
 use crate::world::{HostState, World};
 
 /// Takes out whatever any version of the script has put in.
@@ -39,6 +39,7 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
         Direction::Forward => Vec::new(),
         _ => openings(spec, world, host, direction),
     };
+    let served: Vec<String> = served_to_pods(spec, host).iter().map(peer).collect();
     let mut parts: Vec<Part> = Vec::new();
     for (firewall, directions) in firewalls {
         let plain = |direction: Direction| Plain {
@@ -46,16 +47,20 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
             firewall,
             direction,
             openings: wanted(direction),
+            pods,
+            served: if direction == Direction::In { &served } else { &[] },
         };
         match firewall {
             Firewall::Firewalld => {
-                parts.push(firewalld(&wanted(Direction::In), host.is_node().then_some(pods)))
+                parts.push(firewalld(&wanted(Direction::In), host.is_node().then_some(pods), &served))
             }
             Firewall::Aside(..) => {}
-            Firewall::Ufw => parts.push(ufw(&directions.into_iter().flat_map(wanted).collect::<Vec<_>>())),
+            Firewall::Ufw => {
+                parts.push(ufw(&directions.into_iter().flat_map(wanted).collect::<Vec<_>>(), pods, &served))
+            }
             Firewall::Iptables => parts.extend(directions.into_iter().map(|way| plain(way).iptables())),
             Firewall::Nftables(place) => {
-                parts.extend(directions.into_iter().map(|way| plain(way).nftables(place, pods)))
+                parts.extend(directions.into_iter().map(|way| plain(way).nftables(place)))
             }
         }
     }
@@ -69,7 +74,7 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
 }
 
 /// Policies apply whatever zone a link is in. Only a new one makes firewalld reload.
-fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>) -> Part {
+fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>, served: &[String]) -> Part {
     let rule = |matches: String| format!("  <rule family=\"ipv4\">{matches}<accept/></rule>\n");
     let ports = openings.iter().flat_map(|Opening { protocol, port, peers, .. }| {
         peers.iter().map(move |from| {
@@ -79,6 +84,11 @@ fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>) -> Part {
             ))
         })
     });
+    let ports = ports.chain(pods.iter().flat_map(|pods| {
+        served
+            .iter()
+            .map(move |to| rule(format!("<source address=\"{pods}\"/><destination address=\"{to}\"/>")))
+    }));
     let forwarded = pods
         .iter()
         .flat_map(|pods| ["source", "destination"].map(|side| rule(format!("<{side} address=\"{pods}\"/>"))));
@@ -109,9 +119,10 @@ fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>) -> Part {
 }
 
 /// A rule that the user has already is left as theirs.
-fn ufw(openings: &[Opening]) -> Part {
+fn ufw(openings: &[Opening], pods: Ipv4Net, served: &[String]) -> Part {
     let rules = openings.iter().flat_map(|opening| opening.peers.iter().map(|from| opening.ufw(&peer(from))));
-    let rules: Vec<String> = rules.collect();
+    let rules: Vec<String> =
+        rules.chain(served.iter().map(|to| format!("allow from {pods} to {to}"))).collect();
     let open = format!(
         r#"wanted='{}'
 added=$(ufw show added)
@@ -133,6 +144,8 @@ struct Plain<'a> {
     firewall: &'a Firewall,
     direction: Direction,
     openings: Vec<Opening>,
+    pods: Ipv4Net,
+    served: &'a [String],
 }
 
 impl Plain<'_> {
@@ -149,6 +162,7 @@ impl Plain<'_> {
             .openings
             .iter()
             .flat_map(|opening| opening.peers.iter().map(|from| opening.iptables(&peer(from))));
+        let ports = ports.chain(self.served.iter().map(|to| format!("-s {} -d {to} -j ACCEPT", self.pods)));
         let rules = ports.chain(self.lacks("lo").then(|| format!("-{side} lo -j ACCEPT"))).chain(
             self.lacks("established").then(|| "-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT".into()),
         );
@@ -163,10 +177,12 @@ impl Plain<'_> {
         (open, check)
     }
 
-    fn nftables(&self, place: &str, pods: Ipv4Net) -> Part {
+    fn nftables(&self, place: &str) -> Part {
+        let pods = self.pods;
         let rules: Vec<String> = match self.direction {
             Direction::Forward => ["saddr", "daddr"].map(|side| format!("ip {side} {pods} accept")).into(),
             way => (self.openings.iter().map(Opening::nft))
+                .chain(self.served.iter().map(|to| format!("ip saddr {pods} ip daddr {to} accept")))
                 .chain(
                     self.lacks("lo")
                         .then(|| format!("{} lo accept", if way == Direction::In { "iif" } else { "oif" })),

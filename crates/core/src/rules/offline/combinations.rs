@@ -259,7 +259,34 @@ fn addons(spec: &Spec) -> Vec<Fault> {
             .chain(peers.flat_map(|peer| &peer.address_pool))
             .all(|pool| config.address_pools.contains_key(&**pool))
     };
+    let (network, approver) = (spec.features.custom_cni.as_ref(), spec.features.csr_approver.as_ref());
+    let login = |name: &'static str, urls: Vec<Option<&str>>| {
+        let has_login = |url: &str| {
+            url.split("://")
+                .nth(1)
+                .is_some_and(|rest| rest.split('/').next().is_some_and(|server| server.contains('@')))
+        };
+        (
+            urls.into_iter().flatten().any(has_login),
+            name,
+            "has a login in a URL, which Helm would take on its command line",
+            "take it out, or use what `helm template` prints as a manifest",
+        )
+    };
     vec![
+        login(
+            "addon_charts",
+            charts.iter().flat_map(|own| [Some(&*own.chart), own.repository.as_deref()]).collect(),
+        ),
+        login("custom_cni_chart_ref", vec![network.and_then(|own| own.custom_cni_chart_ref.as_deref())]),
+        login(
+            "custom_cni_chart_repository_url",
+            vec![network.and_then(|own| own.custom_cni_chart_repository_url.as_deref())],
+        ),
+        login(
+            "kubelet_csr_approver_repository_url",
+            vec![approver.map(|own| &*own.kubelet_csr_approver_repository_url)],
+        ),
         (
             is_lax && config.is_some_and(|config| !config.layer2.is_empty()),
             "metallb_config",

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::Finding;
 use crate::layout::*;
 use crate::render::etcd::{self, Membership};
-use crate::render::{HEADER, containerd, kubeadm, kubelet};
+use crate::render::{HEADER, containerd, control, kubeadm, kubelet};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -61,7 +61,10 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
         for (component, (section, harmless)) in CONTROL_PLANE.into_iter().zip(sections) {
             let ours = cluster[section]["extraArgs"].as_array().into_iter().flatten();
             let ours = ours.filter_map(|flag| Some((flag["name"].as_str()?, flag["value"].as_str()?)));
-            compare(&manifest(component), options(state.flags(component)), options(ours), harmless);
+            let mut ours = options(ours);
+            let patches = control::patches(spec).into_iter().filter(|(path, _)| path.contains(component));
+            ours.extend(patches.flat_map(|(_, text)| flags(&text)));
+            compare(&manifest(component), options(state.flags(component)), ours, harmless);
         }
     }
     let mut files: Vec<(&str, String, Reader, &str)> = Vec::new();
@@ -69,6 +72,10 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
         files.push((KUBELET_CONFIG, kubelet::config(spec, host, state), keys, KUBELET));
         files.push((KUBELET_ENV, kubelet::environment(host), flags, KUBELET_FLAGS));
         files.push((CONTAINERD_CONFIG, containerd::config(host), runtimes, ""));
+    }
+    if state.kubespray.node && host.control_plane {
+        let own = control::scheduler(spec).files.into_iter();
+        files.extend(own.map(|(_, text)| (SCHEDULER_CONFIG, text, keys as Reader, "")));
     }
     let membership = state.text(ETCD_ENV).and_then(Membership::read).filter(|_| state.kubespray.etcd);
     if let Some(membership) = membership {
@@ -84,6 +91,39 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
         "the host runs with options that the inventory does not give, and they would be lost or changed",
     );
     let fix = "put them in the inventory, as in kube_kubeadm_apiserver_extra_args, kubelet_config_extra_args, containerd_extra_args or etcd_extra_vars; or let them go with --ignore takeover.settings-differ";
+    (!lines.is_empty()).then(|| finding.with_all("saw", lines).fix(fix))
+}
+
+/// Kubespray's own policies are worded otherwise than kubeplant's, so one that differs may or may not be an edit.
+pub(super) fn of_files(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
+    const USUAL: [&str; 7] = [
+        "/etc/ca-certificates",
+        "/etc/kubernetes",
+        "/etc/pki",
+        "/etc/ssl",
+        "/usr/libexec/kubernetes",
+        "/usr/local/share/ca-certificates",
+        "/usr/share/ca-certificates",
+    ];
+    if !host.control_plane || state.kubespray.unwritten.is_empty() {
+        return None;
+    }
+    let own = [control::api_server(spec), control::controller_manager(spec), control::scheduler(spec)];
+    let replaced = own[0].files.iter().filter(|(path, ours)| {
+        state.text(path).is_some_and(|live| !live.contains(HEADER) && read_yaml(live) != read_yaml(ours))
+    });
+    let mut lines: Vec<String> = replaced.map(|(path, _)| format!("{path} will be written anew")).collect();
+    for (component, own) in CONTROL_PLANE.into_iter().zip(&own) {
+        let pod = read_yaml(state.text(&manifest(component)).unwrap_or_default()).pop().unwrap_or_default();
+        let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+        let lost = volumes.filter_map(|volume| volume["hostPath"]["path"].as_str()).filter(|path| {
+            !USUAL.iter().any(|usual| path.starts_with(usual))
+                && own.volumes.iter().all(|volume| volume["hostPath"] != *path)
+        });
+        lines.extend(lost.map(|path| format!("{component} will no longer mount {path}")));
+    }
+    let finding = Finding::warning("takeover.files-replaced", "edits by hand to these would be lost");
+    let fix = "compare them with what `kubeplant plan` shows, and put what you need in the inventory";
     (!lines.is_empty()).then(|| finding.with_all("saw", lines).fix(fix))
 }
 

@@ -42,6 +42,7 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) ->
         let own = [
             versions(spec, host, state, !is_first && !host.is_core()),
             differences::check(spec, host, state),
+            differences::of_files(spec, host, state),
             names(spec, host, state),
         ];
         findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));

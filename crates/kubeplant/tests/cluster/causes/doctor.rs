@@ -129,7 +129,7 @@ fn another_installers_cluster_is_examined_too(site: &Site) {
 
 fn a_sick_cluster_is_still_repaired(site: &Site) {
     site.lab.inject(&Fault::Partition(3)).unwrap();
-    assert_says(&diagnosis_of(site, "net.port-dropped"), &["node3", "so: etcd.member-down on node3"]);
+    assert_says(&diagnosis_of(site, "net.port-dropped", "etcd.member-down on node3"), &["node3"]);
     site.lab.heal().unwrap();
     assert_recovers(site);
 
@@ -144,11 +144,11 @@ fn a_sick_cluster_is_still_repaired(site: &Site) {
 
 /// Like `diagnosis`, for a fault that may be several findings of one kind.
 #[track_caller]
-fn diagnosis_of(site: &Site, id: &str) -> Value {
+fn diagnosis_of(site: &Site, id: &str, consequence: &str) -> Value {
     eventually(id, || {
         let run = site.run("doctor");
         let all = errors(&run);
-        if all.iter().any(|finding| finding["id"] == id) && run.text.contains("so: ") {
+        if all.iter().any(|finding| finding["id"] == id) && run.text.contains(&format!("so: {consequence}")) {
             Ok(json!(all))
         } else {
             Err(run.text)
@@ -309,7 +309,7 @@ fn slow_doctor_on_dns() {
             ),
         );
         site.kubectl(1, "-n kube-system delete pods -l k8s-app=kube-dns");
-        assert_says(&diagnosis_of(&site, id), &["so: dns.down", "which repairs this"]);
+        assert_says(&diagnosis_of(&site, id, "dns.down"), &["so: dns.down", "which repairs this"]);
         site.apply();
         assert_recovers(&site);
     }

@@ -102,7 +102,8 @@ pub fn registry_hosts(registry: &Registry) -> String {
             mirror.header.iter().map(|(name, values)| (name.clone(), json!(values.0))).collect();
         file["host"][&*mirror.host] = json!({
             "capabilities": some(mirror.capabilities.0.iter().map(|word| &**word).collect()),
-            "skip_verify": mirror.skip_verify.unwrap_or(false),
+            // Even `false` makes containerd try TLS first on an http mirror, and so pass by http_proxy.
+            "skip_verify": mirror.skip_verify.filter(|skips| *skips && !mirror.host.starts_with("http://")),
             "override_path": mirror.override_path.unwrap_or(false),
             "ca": some(mirror.ca.0.iter().map(|path| &**path).collect()),
             "client": some(json!(mirror.client)),

@@ -70,6 +70,7 @@ pub const ROUTED_SCRIPT: &str = "/etc/kubernetes/routed.sh";
 
 pub const MODULES_FILE: &str = "/etc/modules-load.d/kubespray-br_netfilter.conf";
 pub const IPVS_MODULES_FILE: &str = "/etc/modules-load.d/kube_proxy-ipvs.conf";
+pub const SELINUX_CONFIG: &str = "/etc/selinux/config";
 pub const FSTAB: &str = "/etc/fstab";
 pub const ENVIRONMENT: &str = "/etc/environment";
 pub const SYSCTL_CONF: &str = "/etc/sysctl.conf";

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kubeplant_core::plan::Supply;
+use kubeplant_core::settings::KeyKind;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::world::credentials::{Credential, ROOTS};
@@ -14,6 +15,7 @@ use crate::{Fleet, now};
 
 pub(crate) struct Keyring<'a> {
     fleet: &'a Fleet,
+    kind: KeyKind,
     entries: BTreeMap<Credential, (Supply, OnceCell<Pair>)>,
 }
 
@@ -38,7 +40,7 @@ impl<'a> Keyring<'a> {
             .chain(supplies.clone())
             .map(|(credential, supply)| (credential, (supply, OnceCell::new())))
             .collect();
-        Keyring { fleet, entries }
+        Keyring { fleet, kind: spec.cluster.kube_asymmetric_encryption_algorithm, entries }
     }
 
     pub async fn get(&self, credential: &Credential) -> Result<&Pair> {
@@ -48,6 +50,7 @@ impl<'a> Keyring<'a> {
     }
 
     async fn obtain(&self, credential: &Credential, supply: Supply) -> Result<Pair> {
+        let kind = self.kind;
         match supply {
             Supply::Held(host) => {
                 let (remote, public, key) =
@@ -56,12 +59,13 @@ impl<'a> Keyring<'a> {
                 Ok(Pair { cert, key: key.into() })
             }
             Supply::NewAuthority { common_name, valid_seconds } => {
-                aside(move || pki::authority(&common_name, now(), valid_seconds)).await
+                aside(move || pki::authority(&common_name, kind, now(), valid_seconds)).await
             }
             Supply::Given(root) => Ok(Pair { cert: root.public, key: root.key.expose().into() }),
             Supply::NewKey => {
-                aside(|| {
-                    pki::service_account_key().and_then(|key| Ok(Pair { cert: pki::public_key(&key)?, key }))
+                aside(move || {
+                    pki::service_account_key(kind)
+                        .and_then(|key| Ok(Pair { cert: pki::public_key(&key)?, key }))
                 })
                 .await
             }
@@ -74,7 +78,7 @@ impl<'a> Keyring<'a> {
                     server: true,
                     client: true,
                     valid_seconds,
-                    ephemeral: false,
+                    key: kind,
                 };
                 aside(move || pki::issue(&authority, &leaf, now())).await
             }
@@ -98,7 +102,8 @@ impl<'a> Keyring<'a> {
             server: false,
             client: true,
             valid_seconds,
-            ephemeral: true,
+            // It is far quicker to make than the others.
+            key: KeyKind::Ecdsa,
         };
         Ok((authority.cert.clone(), pki::issue(authority, &leaf, now())?))
     }

@@ -15,6 +15,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use kubeplant_core::settings::KeyKind;
 use kubeplant_engine::{
     clients::{Cri, Dial, Error, Etcd, Io, Kube, Tls, kube::path_of},
     pki::{self, Leaf, Pair},
@@ -42,7 +43,7 @@ fn now() -> i64 {
 }
 
 fn authority() -> Pair {
-    pki::authority("ca", now(), 3600).unwrap()
+    pki::authority("ca", KeyKind::Rsa2048, now(), 3600).unwrap()
 }
 
 fn identity(authority: &Pair) -> Pair {
@@ -53,7 +54,7 @@ fn identity(authority: &Pair) -> Pair {
         server: true,
         client: true,
         valid_seconds: 3600,
-        ephemeral: true,
+        key: KeyKind::Ecdsa,
     };
     pki::issue(authority, &leaf, now()).unwrap()
 }

@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use kubeplant_core::settings::KeyKind;
 use kubeplant_engine::pki::{self, Error, Leaf, Pair};
 use secrecy::ExposeSecret;
 use tempfile::TempDir;
@@ -20,7 +21,7 @@ fn leaf() -> Leaf {
         server: true,
         client: true,
         valid_seconds: 36_500 * DAY,
-        ephemeral: false,
+        key: KeyKind::Rsa2048,
     }
 }
 
@@ -63,7 +64,7 @@ impl OpenSsl {
 #[test]
 fn certificates_hold_what_kubeadms_do() {
     let (openssl, now) = (OpenSsl::new(), now());
-    let authority = pki::authority("kubernetes", now, 3650 * DAY).unwrap();
+    let authority = pki::authority("kubernetes", KeyKind::Rsa2048, now, 3650 * DAY).unwrap();
     let member = pki::issue(&authority, &leaf(), now).unwrap();
     openssl.save("ca", &authority);
     openssl.save("member", &member);
@@ -91,9 +92,10 @@ fn certificates_hold_what_kubeadms_do() {
 #[test]
 fn a_client_certificate_carries_its_group_and_cannot_serve() {
     let openssl = OpenSsl::new();
-    let authority = pki::authority("kubernetes", now(), DAY).unwrap();
+    let authority = pki::authority("kubernetes", KeyKind::Rsa2048, now(), DAY).unwrap();
     let organization = Some("system:masters".into());
-    let admin = Leaf { common_name: "admin".into(), organization, server: false, ephemeral: true, ..leaf() };
+    let admin =
+        Leaf { common_name: "admin".into(), organization, server: false, key: KeyKind::Ecdsa, ..leaf() };
     openssl.save("ca", &authority);
     openssl.save("admin", &pki::issue(&authority, &Leaf { names: vec![], ..admin }, now()).unwrap());
     openssl.shows("admin", &["Subject: CN=admin,O=system:masters", "NIST CURVE: P-256"]);
@@ -113,7 +115,7 @@ fn issues_from_authorities_that_others_made() {
         openssl.run(key);
         openssl.run(&format!("req -x509 -new -key ca.key -days 2 -out ca.crt -subj {subject}"));
         let authority = openssl.load("ca");
-        let member = pki::issue(&authority, &Leaf { ephemeral: true, ..leaf() }, now()).unwrap();
+        let member = pki::issue(&authority, &Leaf { key: KeyKind::Ecdsa, ..leaf() }, now()).unwrap();
         openssl.save("member", &member);
         openssl.run("verify -CAfile ca.crt member.crt");
         assert!(pki::signed_by(member.cert.as_bytes(), authority.cert.as_bytes()), "{key}");
@@ -123,7 +125,7 @@ fn issues_from_authorities_that_others_made() {
 
 #[test]
 fn tells_authorities_of_one_name_apart() {
-    let [ours, theirs] = [(); 2].map(|()| pki::authority("etcd-ca", now(), DAY).unwrap());
+    let [ours, theirs] = [(); 2].map(|()| pki::authority("etcd-ca", KeyKind::Rsa2048, now(), DAY).unwrap());
     let bundle = Pair { cert: format!("{}{}", theirs.cert, ours.cert), key: ours.key.clone() };
     let member = pki::issue(&bundle, &leaf(), now()).unwrap();
     let signed_by = |authority: &str| pki::signed_by(member.cert.as_bytes(), authority.as_bytes());
@@ -136,7 +138,7 @@ fn tells_authorities_of_one_name_apart() {
 
 #[test]
 fn refuses_bad_input_without_quoting_keys() {
-    let authority = pki::authority("ca", now(), DAY).unwrap();
+    let authority = pki::authority("ca", KeyKind::Rsa2048, now(), DAY).unwrap();
     let refusal = |leaf| pki::issue(&authority, &leaf, now()).unwrap_err();
     assert_eq!(refusal(Leaf { names: vec!["a b".into()], ..leaf() }), Error::Name("a b".into()));
     assert!(matches!(refusal(Leaf { valid_seconds: i64::MAX, ..leaf() }), Error::Validity { .. }));
@@ -155,7 +157,7 @@ fn refuses_bad_input_without_quoting_keys() {
 
 #[test]
 fn makes_service_account_keys_and_bootstrap_tokens() {
-    let (openssl, key) = (OpenSsl::new(), pki::service_account_key().unwrap());
+    let (openssl, key) = (OpenSsl::new(), pki::service_account_key(KeyKind::Rsa2048).unwrap());
     openssl.save("sa", &Pair { cert: String::new(), key: key.clone() });
     assert_eq!(pki::public_key(&key).unwrap(), openssl.run("rsa -pubout -in sa.key"));
 

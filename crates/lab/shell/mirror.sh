@@ -5,7 +5,7 @@
 #   nginx/    the server for both, with its libraries
 #   vars.yml  the versions and digests of those files, as Kubespray's variables
 kube_versions=(1.33.4 1.34.3) # the last one is the default
-helm=3.18.4
+helm=3.18.5
 
 version() { chroot x dpkg-query -W "$1" | cut -f2 | grep -oE '^[0-9.]+[0-9]'; }
 digest() { sha256sum <"$1" | cut -c-64; }
@@ -96,7 +96,7 @@ bootstrap --variant=apt \
   --include=etcd-server,etcd-client,containerd,runc,containernetworking-plugins,busybox-static,nginx,libnginx-mod-stream,haproxy,iptables,ipset,nftables,conntrack,netbase \
   sid x
 for kube in "${kube_versions[@]}"; do
-  micromamba create -q -y -r "$PWD/mamba" -p "$PWD/k8s-$kube" --override-channels -c conda-forge \
+  micromamba create -y -r "$PWD/mamba" -p "$PWD/k8s-$kube" --override-channels -c conda-forge \
     "kubernetes-"{server,node,client}"=$kube" coredns=1.8.4 "kubernetes-helm=$helm"
 done
 images

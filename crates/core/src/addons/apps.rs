@@ -23,6 +23,7 @@ pub(super) fn custom_network(spec: &Spec) -> Option<Addon> {
             chart: if reference.contains("://") { reference.to_string() } else { name.into() },
             repository: text(&own.custom_cni_chart_repository_url),
             version: text(&own.custom_cni_chart_version),
+            archive: None,
             values: json!(own.custom_cni_chart_values),
         })
     });
@@ -47,6 +48,7 @@ pub(super) fn own(spec: &Spec) -> impl Iterator<Item = Addon> {
             chart: own.chart.to_string(),
             repository: text(&own.repository),
             version: text(&own.version),
+            archive: None,
             values: json!(own.values),
         })),
         ..Addon::default()
@@ -70,6 +72,7 @@ pub(super) fn approver(spec: &Spec) -> Option<Addon> {
         chart: NAME.into(),
         repository: Some(a.kubelet_csr_approver_repository_url.to_string()),
         version: Some(a.kubelet_csr_approver_chart_version.to_string()),
+        archive: None,
         values: json!(a.kubelet_csr_approver_values),
     };
     Some(Addon {

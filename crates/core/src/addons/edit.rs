@@ -28,6 +28,8 @@ pub enum Edit {
         to: String,
         policy: &'static str,
     },
+    /// Adds this Namespace, and puts all objects in it.
+    Home(&'static str),
     /// Moves all that is in the namespace `from`.
     Namespace {
         from: &'static str,
@@ -110,6 +112,11 @@ impl Edit {
                 });
                 dropped.map(drop).ok_or_else(|| format!("it has no init container {container}"))
             }
+            Edit::Home(name) => {
+                objects.iter_mut().for_each(|object| object["metadata"]["namespace"] = (*name).into());
+                objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+                Ok(())
+            }
             Edit::Drop(kind, name) => place(objects, kind, name).map(|at| drop(objects.remove(at))),
         }
     }
@@ -157,8 +164,8 @@ fn set_images(objects: &mut [Value], of: &str, to: &str, policy: &str) -> Result
     let lists = pods.flatten().filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
     let mut found = false;
     for container in lists.filter_map(|(_, list)| list.as_array_mut()).flatten() {
-        let repository = container["image"].as_str().and_then(|image| image.rsplit_once(':'));
-        if repository.is_some_and(|(repository, _)| repository.ends_with(of)) {
+        let repository = container["image"].as_str().and_then(|image| image.split(':').next());
+        if repository.is_some_and(|repository| repository.ends_with(of)) {
             (container["image"], container["imagePullPolicy"], found) = (to.into(), policy.into(), true);
         }
     }

@@ -4,10 +4,13 @@
 
 mod apps;
 mod calico;
+mod cilium;
 mod dns;
 mod edit;
 mod flannel;
+mod kube_router;
 mod metallb;
+mod projects;
 pub mod record;
 
 pub use edit::Edit;
@@ -18,6 +21,7 @@ use crate::settings::{Digest, Url, Word};
 use crate::spec::Spec;
 use crate::world::World;
 
+pub const MULTUS: &str = "multus";
 pub const NETWORK: &str = "network";
 pub const NODE_CACHE: &str = "nodelocaldns";
 
@@ -51,6 +55,9 @@ pub struct Addon {
     /// Those that every node gets ahead of it.
     #[serde(skip)]
     pub images: Vec<String>,
+    /// Whether its pods have other images than those.
+    #[serde(skip)]
+    pub pulls: bool,
     /// A collection, and the name of the object in it by which another installer's copy shows.
     #[serde(skip)]
     pub sign: Option<(&'static str, &'static str)>,
@@ -80,15 +87,24 @@ pub struct Chart {
     pub chart: String,
     pub repository: Option<String>,
     pub version: Option<String>,
+    /// The chart as one file, which then comes through the operator's machine.
+    pub archive: Option<Manifest>,
     pub values: Value,
 }
 
+impl Chart {
+    fn packed(release: &str, archive: Manifest, values: Value) -> Chart {
+        let (release, namespace, chart) = (release.into(), "kube-system".into(), archive.url.clone());
+        Chart { release, namespace, chart, repository: None, version: None, archive: Some(archive), values }
+    }
+}
+
+fn pinned(url: &Url, digest: &Option<Digest>, variables: [&'static str; 2]) -> Manifest {
+    Manifest { url: url.to_string(), digest: digest.as_ref().map(Digest::to_string), variables }
+}
+
 fn manifest(url: &Url, digest: &Option<Digest>, variables: [&'static str; 2]) -> Option<Source> {
-    Some(Source::Manifest(Manifest {
-        url: url.to_string(),
-        digest: digest.as_ref().map(Digest::to_string),
-        variables,
-    }))
+    Some(Source::Manifest(pinned(url, digest, variables)))
 }
 
 fn image(repository: &Word, tag: &Word) -> String {
@@ -102,11 +118,26 @@ fn in_system(name: &str) -> Value {
 
 /// All that the inventory asks for, in the order of installation.
 pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
-    let networks =
-        [calico::calico(spec), calico::canal(spec), flannel::flannel(spec), apps::custom_network(spec)];
+    let networks = [
+        calico::calico(spec),
+        calico::canal(spec),
+        cilium::cilium(spec),
+        flannel::flannel(spec),
+        kube_router::kube_router(spec),
+        apps::custom_network(spec),
+    ];
     let dns = [dns::second(spec, world), dns::cache(spec, world), dns::autoscaler(spec)];
-    let apps =
-        [apps::gateway_api(spec), apps::approver(spec), metallb::metallb(spec), apps::local_path(spec)];
+    let apps = [
+        apps::gateway_api,
+        apps::approver,
+        metallb::metallb,
+        apps::local_path,
+        projects::multus,
+        projects::metrics_server,
+        projects::cert_manager,
+        projects::argo,
+    ]
+    .map(|addon| addon(spec));
     let mut all: Vec<Addon> =
         networks.into_iter().chain(dns).chain(apps).flatten().chain(apps::own(spec)).collect();
     for addon in &mut all {
@@ -140,7 +171,7 @@ fn is_users(name: &str) -> bool {
 
 /// Whether an add-on goes on running when the inventory no longer asks for it, since running pods depend on it.
 pub fn outlives_its_switch(name: &str) -> bool {
-    [NETWORK, NODE_CACHE].contains(&name)
+    [MULTUS, NETWORK, NODE_CACHE].contains(&name)
 }
 
 /// The objects in a manifest. The error names `file`, and the line where that is known.
@@ -171,6 +202,14 @@ pub fn read_objects(text: &str, file: &str) -> Result<Vec<Value>, String> {
 }
 
 impl Addon {
+    /// The file that the operator's machine fetches for it.
+    pub fn download(&self) -> Option<&Manifest> {
+        match self.source.as_ref()? {
+            Source::Manifest(manifest) => Some(manifest),
+            Source::Chart(chart) => chart.archive.as_ref(),
+        }
+    }
+
     /// Changes with anything that its objects are made from.
     pub fn digest(&self) -> String {
         crate::sha256(json!(self).to_string())

@@ -68,12 +68,15 @@ pub fn manager(addon: &str) -> String {
     format!("kubeplant-{addon:.100}")
 }
 
+fn managers(object: &Value) -> impl Iterator<Item = &str> {
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.filter_map(|entry| entry["manager"].as_str())
+}
+
 /// Whether kubeplant has created a live object for this add-on, and no other uses it.
 pub fn belongs_to(addon: &str, object: &Value) -> bool {
-    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let mut managers = managers.filter_map(|entry| entry["manager"].as_str());
     object["metadata"]["annotations"][MARK] == addon
-        && !managers.any(|other| other.starts_with("kubeplant-") && other != manager(addon))
+        && !managers(object).any(|other| other.starts_with("kubeplant-") && other != manager(addon))
 }
 
 /// Whether deleting an object could take data with it. What a user's custom resource stands for is unknown, and
@@ -85,7 +88,11 @@ pub fn is_precious(addon: &str, object: &Value) -> bool {
     let is_custom = group.is_some_and(|group| {
         group.contains('.') && (!group.ends_with(".k8s.io") || group.ends_with("snapshot.storage.k8s.io"))
     });
+    let is_foreign = |manager: &str| !manager.starts_with("kubeplant");
+    let is_filled_in =
+        (object["kind"] == "ConfigMap" || object["kind"] == "Secret") && managers(object).any(is_foreign);
     owns_volumes
+        || is_filled_in
         || object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
         || NEVER_PRUNED.iter().any(|kind| object["kind"] == *kind)
         || (super::is_users(addon) && (is_custom || object["kind"] == "Secret"))

@@ -38,12 +38,12 @@ const TAGS: [(Part, &[&str]); 11] = [
     (Part::Keys, &["etcd-secrets", "k8s-gen-certs"]),
     (Part::System, &["preinstall", "bootstrap_os", "bootstrap-os", "system-packages", "resolvconf"]),
     (Part::Etcd, &["etcd"]),
-    (Part::Network, &["network", "cni", "calico", "flannel", "custom_cni"]),
+    (Part::Network, &["network", "cni", "calico", "cilium", "flannel", "kube-router", "custom_cni"]),
     (Part::Runtime, &["container-engine", "containerd"]),
     (Part::ControlPlane, &["control-plane", "master"]),
     (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy"]),
     (Part::Labels, &["node-label", "node-taint"]),
-    (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api"]),
+    (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api", "multus", "metrics_server", "cert-manager", "argocd"]),
     (Part::Client, &["client"]),
 ];
 

@@ -8,6 +8,7 @@ use super::graph::{After, Planner};
 use super::{Action, Run, Verb};
 use crate::layout::*;
 use crate::render::{HEADER, system};
+use crate::settings::SelinuxState;
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::proxy::{Proxy, Route};
@@ -22,6 +23,7 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'
         // This directory comes first: it says that whatever follows is kubeplant's doing.
         draft.directory(STATE_DIR, 0o700, None);
         hostname(&mut draft, host, state);
+        selinux(&mut draft, host, state);
         accounts(&mut draft, host, state);
         if host.is_node() {
             directories(&mut draft, host);
@@ -104,6 +106,23 @@ fn hostname(draft: &mut Draft, host: &Host, state: &HostState) {
     if host.settings.override_system_hostname && state.system.hostname != host.name {
         let purpose = format!("change the host name from {} to {}", state.system.hostname, host.name);
         draft.push(Action::run(purpose, &["hostnamectl", "set-hostname", "--", &host.name]));
+    }
+}
+
+/// Only a boot turns SELinux on or off. Until then, `disabled` is permissive.
+fn selinux(draft: &mut Draft, host: &Host, state: &HostState) {
+    let (Some(wanted), Some(live)) = (host.settings.preinstall_selinux_state, state.text(SELINUX_CONFIG))
+    else {
+        return;
+    };
+    let line = format!("SELINUX={}", wanted.word());
+    if live.lines().rfind(|own| own.starts_with("SELINUX=")) != Some(&line) {
+        let script = r#"[ ! -e /sys/fs/selinux/enforce ] || setenforce "$1""#;
+        let mode = if wanted == SelinuxState::Enforcing { "1" } else { "0" };
+        draft.push(Action::script("set the mode of SELinux", script, &[mode]));
+        let others: String =
+            live.lines().filter(|own| !own.starts_with("SELINUX=")).flat_map(|own| [own, "\n"]).collect();
+        draft.edit(SELINUX_CONFIG, |_| format!("{others}{line}\n"));
     }
 }
 

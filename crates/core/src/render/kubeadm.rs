@@ -159,6 +159,7 @@ pub fn cluster(spec: &Spec) -> Value {
         "kubernetesVersion": format!("v{}", c.kube_version),
         "imageRepository": &*c.kubeadm_image_repo,
         "certificatesDir": KUBE_CERT_DIR,
+        "encryptionAlgorithm": c.kube_asymmetric_encryption_algorithm.word(),
         "certificateValidityPeriod": &*c.kube_cert_validity_period,
         "caCertificateValidityPeriod": &*c.kube_ca_cert_validity_period,
         "networking": {"dnsDomain": &*c.dns_domain, "serviceSubnet": c.kube_service_addresses, "podSubnet": c.kube_pods_subnet},

@@ -66,7 +66,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding>
         memory(host, state),
         cgroups(spec, host, state),
         helpers(spec, host, state),
-        selinux(state),
+        selinux(host, state),
         plugins(host),
     ];
     all.into_iter().flatten().chain(kernel(state)).collect()
@@ -134,14 +134,17 @@ fn plugins(host: &Host) -> Option<Finding> {
         .then(|| finding.fix("leave cni_version out: its default goes with every supported kube_version"))
 }
 
-fn selinux(state: &HostState) -> Option<Finding> {
+fn selinux(host: &Host, state: &HostState) -> Option<Finding> {
     let finding = Finding::warning(
         "host.selinux-enforcing",
         "SELinux is enforcing, and kubeplant installs no policy for the cluster",
     );
-    let fix =
-        "install container-selinux, or run `setenforce 0` and set SELINUX=permissive in /etc/selinux/config";
-    (state.reading(readings::SELINUX) == Some("1") && !state.has_kubelet()).then(|| finding.fix(fix))
+    let fix = "install container-selinux, or set preinstall_selinux_state: permissive";
+    let stays = host
+        .settings
+        .preinstall_selinux_state
+        .is_none_or(|wanted| wanted == crate::settings::SelinuxState::Enforcing);
+    (state.reading(readings::SELINUX) == Some("1") && stays && !state.has_kubelet()).then(|| finding.fix(fix))
 }
 
 /// Two names for one machine would have it installed twice over.

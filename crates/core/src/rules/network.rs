@@ -168,6 +168,8 @@ fn always_tunnel(spec: &Spec) -> &'static str {
     match (&spec.features.calico, &spec.features.flannel) {
         (Some(_), _) => "calico_vxlan_mode: Always and calico_ipip_mode: Never",
         (_, Some(_)) => "flannel_backend_type: vxlan and flannel_vxlan_direct_routing: false",
+        _ if spec.features.cilium.is_some() => "cilium_tunnel_mode: vxlan",
+        _ if spec.features.kube_router.is_some() => "kube_network_plugin: calico",
         _ => "routed_always_vxlan: true",
     }
 }

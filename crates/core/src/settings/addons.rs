@@ -45,6 +45,14 @@ settings! {
         local_path_provisioner_enabled: bool = "false";
         /// Whether the cluster gets the Gateway API's resource definitions.
         gateway_api_enabled: bool = "false";
+        /// Whether metrics-server runs, for `kubectl top` and autoscaling.
+        metrics_server_enabled: bool = "false";
+        /// Whether cert-manager runs.
+        cert_manager_enabled: bool = "false";
+        /// Whether Argo CD runs.
+        argocd_enabled: bool = "false";
+        /// Whether Multus gives pods further networks.
+        kube_network_plugin_multus: bool = "false";
         /// Whether the control planes get `helm`. They also do when there is a chart to install.
         helm_enabled: bool = "false";
         /// Whether a controller approves the renewals of the kubelets' serving certificates. `apply` approves the first.

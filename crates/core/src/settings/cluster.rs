@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 
 use super::{
     BalancerKind, Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, ExternalBalancer, FeatureGate,
-    NetworkPlugin, PortRange, PullPolicy, Resources, ServerName, Version, Word, settings,
+    KeyKind, NetworkPlugin, PortRange, PullPolicy, Resources, ServerName, Version, Word, settings,
 };
 
 settings! {
@@ -53,6 +53,8 @@ settings! {
         kube_apiserver_node_port_range: PortRange = "'30000-32767'";
         /// More names and addresses for the API servers' certificates.
         supplementary_addresses_in_ssl_keys: Vec<ServerName> = "[]";
+        /// The kind of the keys that are made for the cluster.
+        kube_asymmetric_encryption_algorithm: KeyKind = "RSA-2048";
         /// How long the control plane's certificates last.
         kube_cert_validity_period: Duration = "8760h";
         /// How long the cluster's certificate authorities last, when they are made.

@@ -11,6 +11,8 @@ use super::types::{
     HostPath, ServerName, Setting, Shape, Url, Word, from_line, is_blank, is_dns_name, scalar,
 };
 
+choice!(KeyKind { Rsa2048 = "RSA-2048", Rsa3072 = "RSA-3072", Rsa4096 = "RSA-4096", Ecdsa = "ECDSA-P256" });
+choice!(SelinuxState { Enforcing = "enforcing", Permissive = "permissive", Disabled = "disabled" });
 choice!(NetworkPlugin {
     Routed = "routed", Calico = "calico", Flannel = "flannel", Canal = "canal", Cilium = "cilium",
     KubeOvn = "kube-ovn", KubeRouter = "kube-router", Macvlan = "macvlan", Custom = "custom_cni", Cni = "cni",

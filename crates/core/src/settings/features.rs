@@ -1,12 +1,14 @@
 //! The settings that are read only while their feature is on. While it is off, any value passes.
 
 use super::addons::*;
+use super::apps::*;
 use super::catalogue::{self, Class};
+use super::cilium::CiliumSettings;
 use super::dns::*;
 use super::networks::*;
 use super::proxy::IpvsSettings;
 use super::{Entry, NetworkPlugin, ProxyMode, Reader};
-use crate::addons::{NETWORK, NODE_CACHE};
+use crate::addons::{MULTUS, NETWORK, NODE_CACHE};
 use crate::spec::Spec;
 
 pub struct Feature {
@@ -48,6 +50,10 @@ features! {
     calico: CalicoSettings, "Calico", "kube_network_plugin: calico", |spec| uses(spec, &[NetworkPlugin::Calico]);
     canal: CanalSettings, "Canal", "kube_network_plugin: canal", |spec| uses(spec, &[NetworkPlugin::Canal]);
     flannel: FlannelSettings, "Flannel", "kube_network_plugin: flannel", |spec| uses(spec, &[NetworkPlugin::Flannel]);
+    cilium: CiliumSettings, "Cilium", "kube_network_plugin: cilium", |spec| uses(spec, &[NetworkPlugin::Cilium]);
+    kube_router: KubeRouterSettings, "kube-router", "kube_network_plugin: kube-router",
+        |spec| uses(spec, &[NetworkPlugin::KubeRouter]);
+    multus: MultusSettings, "Multus", "kube_network_plugin_multus: true", |spec| spec.addons.kube_network_plugin_multus;
     custom_cni: CustomCniSettings, "A pod network of your own", "kube_network_plugin: custom_cni",
         |spec| uses(spec, &[NetworkPlugin::Custom]);
     ipvs: IpvsSettings, "IPVS", "kube_proxy_mode: ipvs",
@@ -60,12 +66,16 @@ features! {
     local_path: LocalPathSettings, "Local-path storage", "local_path_provisioner_enabled: true",
         |spec| spec.addons.local_path_provisioner_enabled;
     gateway_api: GatewaySettings, "The Gateway API", "gateway_api_enabled: true", |spec| spec.addons.gateway_api_enabled;
+    metrics_server: MetricsSettings, "metrics-server", "metrics_server_enabled: true", |spec| spec.addons.metrics_server_enabled;
+    cert_manager: CertManagerSettings, "cert-manager", "cert_manager_enabled: true", |spec| spec.addons.cert_manager_enabled;
+    argocd: ArgoSettings, "Argo CD", "argocd_enabled: true", |spec| spec.addons.argocd_enabled;
     csr_approver: ApproverSettings, "The approver of kubelets' certificates", "kubelet_csr_approver_enabled: true",
         |spec| spec.addons.kubelet_csr_approver_enabled;
     helm: HelmSettings, "Helm", "helm_enabled: true", |spec| {
         let for_network = spec.features.custom_cni.as_ref().is_some_and(|own| own.custom_cni_chart_ref.is_some());
         let addons = &spec.addons;
-        addons.helm_enabled || addons.kubelet_csr_approver_enabled || !addons.addon_charts.is_empty() || for_network
+        let for_apps = addons.kubelet_csr_approver_enabled || addons.metrics_server_enabled || addons.cert_manager_enabled;
+        addons.helm_enabled || for_apps || !addons.addon_charts.is_empty() || for_network || spec.features.cilium.is_some()
     };
 }
 
@@ -80,7 +90,13 @@ pub fn addon_of(name: &str) -> Option<&'static str> {
         _ => FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name))?.key,
     };
     match key {
-        "calico" | "calico_release" | "canal" | "custom_cni" | "flannel" => Some(NETWORK),
+        "calico" | "calico_release" | "canal" | "cilium" | "custom_cni" | "flannel" | "kube_router" => {
+            Some(NETWORK)
+        }
+        "multus" => Some(MULTUS),
+        "metrics_server" => Some("metrics-server"),
+        "cert_manager" => Some("cert-manager"),
+        "argocd" => Some("argocd"),
         "nodelocaldns" => Some(NODE_CACHE),
         "dns_autoscaler" => Some("dns-autoscaler"),
         "metallb" => Some("metallb"),

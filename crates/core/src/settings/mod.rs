@@ -11,7 +11,9 @@ mod reader;
 mod types;
 
 pub mod addons;
+pub mod apps;
 pub mod catalogue;
+pub mod cilium;
 pub mod cluster;
 pub mod control;
 pub mod dns;

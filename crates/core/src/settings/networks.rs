@@ -220,3 +220,67 @@ settings! {
         custom_cni_chart_values: Fields = "{}";
     }
 }
+
+settings! {
+    pub struct KubeRouterSettings {
+        /// kube-router's version.
+        kube_router_version: Version = "2.1.1";
+        /// Where its manifest comes from.
+        kube_router_manifest_url: Url = "{{ github_url }}/cloudnativelabs/kube-router/raw/v{{ _kube_router }}/daemonset/kubeadm-kuberouter.yaml";
+        /// That manifest's digest.
+        kube_router_manifest_checksum: Option<Digest> = "{{ kube_router_manifest_checksums.no_arch[_kube_router] | default('') }}";
+        /// The image of kube-router.
+        kube_router_image_repo: Word = "{{ docker_image_repo }}/cloudnativelabs/kube-router";
+        /// That image's tag.
+        kube_router_image_tag: Word = "v{{ _kube_router }}";
+        /// Whether it implements network policies.
+        kube_router_run_firewall: bool = "true";
+        /// Whether it implements Services, with no kube-proxy.
+        kube_router_run_service_proxy: bool = "false";
+        /// Whether it advertises the Services' cluster addresses.
+        kube_router_advertise_cluster_ip: bool = "false";
+        /// Whether it advertises their external addresses.
+        kube_router_advertise_external_ip: bool = "false";
+        /// Whether it advertises their balancers' addresses.
+        kube_router_advertise_loadbalancer_ip: bool = "false";
+        /// Whether peers keep its routes while it restarts.
+        kube_router_bgp_graceful_restart: bool = "true";
+        /// The cluster's AS number.
+        kube_router_cluster_asn: Option<u32> = "";
+        /// The routers' addresses, separated by commas.
+        kube_router_peer_router_ips: Option<Word> = "";
+        /// Their AS numbers.
+        kube_router_peer_router_asns: Option<Word> = "";
+        /// Their ports.
+        kube_router_peer_router_ports: Option<Word> = "";
+        /// Whether a pod reaches itself through a Service. A node takes this up only as it joins.
+        kube_router_support_hairpin_mode: bool = "false";
+        /// Its pods' DNS policy.
+        kube_router_dns_policy: Word = "ClusterFirstWithHostNet";
+        /// Whether it serves metrics.
+        kube_router_enable_metrics: bool = "false";
+        /// Their port.
+        kube_router_metrics_port: u16 = "9255";
+        /// Their path.
+        kube_router_metrics_path: Word = "/metrics";
+        /// More flags for it.
+        kube_router_extra_args: Vec<String> = "[]";
+    }
+}
+
+settings! {
+    pub struct MultusSettings {
+        /// Multus's version.
+        multus_version: Version = "4.2.2";
+        /// Where its manifest comes from.
+        multus_manifest_url: Url = "{{ github_url }}/k8snetworkplumbingwg/multus-cni/raw/v{{ _multus }}/deployments/multus-daemonset.yml";
+        /// That manifest's digest.
+        multus_manifest_checksum: Option<Digest> = "{{ multus_manifest_checksums.no_arch[_multus] | default('') }}";
+        /// The image of Multus.
+        multus_image_repo: Word = "{{ github_image_repo }}/k8snetworkplumbingwg/multus-cni";
+        /// That image's tag.
+        multus_image_tag: Word = "v{{ _multus }}";
+        /// Whether a pod may use only its own namespace's networks.
+        multus_namespace_isolation: bool = "false";
+    }
+}

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Runtime, Sysctl, Toml,
-    Url, Version, Word, settings,
+    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Runtime, SelinuxState,
+    Sysctl, Toml, Url, Version, Word, settings,
 };
 
 settings! {
@@ -251,6 +251,8 @@ settings! {
         kubelet_systemd_hardening: bool = "false";
         /// Those addresses, separated by spaces. The host's own, the pods' and the API's are always among them.
         kubelet_secure_addresses: Option<String>;
+        /// The mode of SELinux, on a host that has it. By default it is left alone.
+        preinstall_selinux_state: Option<SelinuxState> = "";
         /// More units that are started with the kubelet.
         kubelet_systemd_wants_dependencies: Vec<Word> = "[]";
         /// The thresholds at which the kubelet evicts pods at once.

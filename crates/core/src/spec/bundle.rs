@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Spec;
 use crate::Finding;
-use crate::addons::{self, Addon, Manifest, Source};
+use crate::addons::{self, Addon, Manifest};
 use crate::settings::PullPolicy;
 use crate::world::{World, canonical_image};
 
@@ -35,10 +35,7 @@ impl Spec {
     }
 
     pub fn all_manifests(&self) -> Vec<(Addon, Manifest)> {
-        let with_manifest = |addon: Addon| match addon.source.clone()? {
-            Source::Manifest(manifest) => Some((addon, manifest)),
-            Source::Chart(_) => None,
-        };
+        let with_manifest = |addon: Addon| addon.download().cloned().map(|manifest| (addon, manifest));
         addons::wanted(self, &World::default()).into_iter().filter_map(with_manifest).collect()
     }
 
@@ -61,11 +58,11 @@ impl Spec {
         });
         let charts = addons::wanted(self, &World::default())
             .into_iter()
-            .filter(|addon| matches!(addon.source, Some(Source::Chart(_))));
+            .filter(|addon| addon.pulls || (addon.source.is_some() && addon.download().is_none()));
         let charts = charts.map(|addon| {
             refuse(
-                format!("the chart of {}", addon.title),
-                "turn it off, and put what `helm template` prints in addon_manifests or custom_cni_manifests",
+                format!("{}, whose images are not known", addon.title),
+                "turn it off, and put its manifest, or what `helm template` prints, in addon_manifests or custom_cni_manifests",
             )
         });
         let pinned = self.all_images().into_iter().filter(|image| image.contains('@'));

@@ -99,8 +99,15 @@ impl Spec {
 
     /// Whether kube-proxy implements the Services.
     pub fn has_proxy(&self) -> bool {
-        let by_calico = self.features.calico.as_ref().is_some_and(|calico| calico.calico_bpf_enabled);
-        !self.proxy.kube_proxy_remove && !by_calico
+        !self.proxy.kube_proxy_remove && !self.network_has_services()
+    }
+
+    /// Whether the pod network is told to.
+    pub fn network_has_services(&self) -> bool {
+        let features = &self.features;
+        features.calico.as_ref().is_some_and(|calico| calico.calico_bpf_enabled)
+            || features.cilium.as_ref().is_some_and(|cilium| cilium.cilium_kube_proxy_replacement)
+            || features.kube_router.as_ref().is_some_and(|router| router.kube_router_run_service_proxy)
     }
 
     /// Where on the operator's machine `apply` keeps an admin kubeconfig, if anywhere.

@@ -28,13 +28,11 @@ const fn object(setting: &'static str, collection: &'static str, name: &'static 
     Feature { setting, sign: Sign::Object(collection, name) }
 }
 
-static FEATURES: [Feature; 19] = [
+static FEATURES: [Feature; 16] = [
     Feature { setting: "kube_network_plugin", sign: Sign::Network },
     Feature { setting: "resolvconf_mode", sign: Sign::Dns },
-    object("argocd_enabled", DEPLOYMENTS, "argocd-repo-server"),
     object("aws_ebs_csi_enabled", DAEMONS, "ebs-csi-node"),
     object("azure_csi_enabled", DAEMONS, "csi-azuredisk-node"),
-    object("cert_manager_enabled", DEPLOYMENTS, "cert-manager"),
     object("cinder_csi_enabled", DAEMONS, "csi-cinder-nodeplugin"),
     object("csi_snapshot_controller_enabled", DEPLOYMENTS, "snapshot-controller"),
     object("dashboard_enabled", DEPLOYMENTS, "kubernetes-dashboard"),
@@ -42,7 +40,6 @@ static FEATURES: [Feature; 19] = [
     object("ingress_alb_enabled", DEPLOYMENTS, "alb-ingress-controller"),
     object("ingress_nginx_enabled", DAEMONS, "ingress-nginx-controller"),
     object("local_volume_provisioner_enabled", DAEMONS, "local-volume-provisioner"),
-    object("metrics_server_enabled", DEPLOYMENTS, "metrics-server"),
     object("node_feature_discovery_enabled", DAEMONS, "node-feature-discovery-worker"),
     object("prometheus_operator_crds_enabled", DEFINITIONS, "prometheuses.monitoring.coreos.com"),
     object("registry_enabled", REPLICA_SETS, "registry"),

@@ -134,7 +134,7 @@ fn of_node(spec: &Spec, state: &HostState) -> Settings {
         ("kube_version", known(version(state, "kubelet"))),
         (
             "loadbalancer_apiserver_localhost",
-            (!state.has_api_server()).then(|| balancer.is_some().to_string()),
+            (!state.has_api_server() && !state.has(ADMIN_CONF)).then(|| balancer.is_some().to_string()),
         ),
         ("loadbalancer_apiserver_type", balancer.map(|balancer| balancer.program.to_owned())),
         ("loadbalancer_apiserver_port", port.map(|port| port.trim_end_matches(';').to_owned())),

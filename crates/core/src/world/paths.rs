@@ -11,12 +11,16 @@ use super::firewall::Direction;
 use super::{HostState, World};
 use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT};
 use crate::render::routed::TUNNEL_PORT;
+use crate::settings::cilium::Tunnel;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
 use crate::spec::{Host, Spec};
 
 /// Where the packets that stand in for a pod's go. Nothing has to listen there.
 pub const DISCARD_PORT: u16 = 9;
-const CANAL_PORT: u16 = 8472;
+const LINUX_VXLAN_PORT: u16 = 8472;
+const BGP_PORT: u16 = 179;
+const CILIUM_WIREGUARD_PORT: u16 = 51871;
+const GENEVE_PORT: u16 = 6081;
 const SPEAKER_PORT: u16 = 7946;
 const TYPHA_PORT: u16 = 5473;
 const WIREGUARD_PORT: u16 = 51820;
@@ -198,6 +202,16 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
             calico.calico_wireguard_enabled.then_some((Purpose::Tunnel, WIREGUARD_PORT)),
         ];
         others.into_iter().flatten().chain(packets).collect()
+    } else if let Some(cilium) = &features.cilium {
+        let packets = match cilium.cilium_tunnel_mode {
+            Tunnel::Vxlan => Some((Purpose::Tunnel, LINUX_VXLAN_PORT)),
+            Tunnel::Geneve => Some((Purpose::Tunnel, GENEVE_PORT)),
+            Tunnel::Disabled => direct,
+        };
+        let wireguard = cilium.cilium_encryption_enabled.then_some((Purpose::Tunnel, CILIUM_WIREGUARD_PORT));
+        packets.into_iter().chain(wireguard).collect()
+    } else if features.kube_router.is_some() {
+        direct.into_iter().chain([(Purpose::Routing, BGP_PORT)]).collect()
     } else if let Some(flannel) = &features.flannel {
         Vec::from_iter(match flannel.flannel_backend_type {
             FlannelBackend::Vxlan => {
@@ -207,7 +221,7 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
             FlannelBackend::Wireguard => Some((Purpose::Tunnel, WIREGUARD_PORT)),
         })
     } else {
-        Vec::from_iter(features.canal.as_ref().map(|_| (Purpose::Tunnel, CANAL_PORT)))
+        Vec::from_iter(features.canal.as_ref().map(|_| (Purpose::Tunnel, LINUX_VXLAN_PORT)))
     }
 }
 
@@ -262,7 +276,8 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
 /// The addresses that a node holds for its pods, so that their packets come in as if for the host: those of the
 /// Services under IPVS, and the DNS cache's.
 pub fn served_to_pods(spec: &Spec, host: &Host) -> Vec<Ipv4Net> {
-    let services = spec.features.ipvs.as_ref().map(|_| spec.cluster.kube_service_addresses);
+    let by_router = spec.features.kube_router.as_ref().is_some_and(|own| own.kube_router_run_service_proxy);
+    let services = (spec.features.ipvs.is_some() || by_router).then_some(spec.cluster.kube_service_addresses);
     let cache = spec.features.nodelocaldns.as_ref().map(|cache| cache.nodelocaldns_ip.into());
     services.into_iter().chain(cache).filter(|_| host.is_node()).collect()
 }

@@ -118,6 +118,10 @@ impl Fixed {
             ("dns_domain", cluster.dns_domain.to_string()),
             ("ip", host.ip.to_string()),
             ("kube_apiserver_port", cluster.kube_apiserver_port.to_string()),
+            (
+                "kube_asymmetric_encryption_algorithm",
+                cluster.kube_asymmetric_encryption_algorithm.word().to_owned(),
+            ),
             ("kube_control_plane", host.control_plane.to_string()),
             ("kube_network_node_prefix", cluster.kube_network_node_prefix.to_string()),
             ("kube_network_plugin", cluster.kube_network_plugin.word().to_owned()),
@@ -149,6 +153,15 @@ impl Fixed {
                 ("flannel_vxlan_vni", flannel.flannel_vxlan_vni.to_string()),
             ]);
             fixed.settings.extend(tunnel.settings);
+        }
+        if let Some(cilium) = spec.features.cilium.as_ref().filter(|_| !spec.inherited.network) {
+            let prefix = cilium.cilium_pool_mask_size.unwrap_or(cluster.kube_network_node_prefix);
+            let pool = Fixed::of([
+                ("cilium_ipam_mode", cilium.cilium_ipam_mode.word().to_owned()),
+                ("cilium_pool_cidr", cilium.cilium_pool_cidr.unwrap_or(cluster.kube_pods_subnet).to_string()),
+                ("cilium_pool_mask_size", prefix.to_string()),
+            ]);
+            fixed.settings.extend(pool.settings);
         }
         let cache = spec.features.nodelocaldns.iter();
         fixed.settings.extend(cache.map(|own| ("nodelocaldns_ip".into(), own.nodelocaldns_ip.to_string())));

@@ -37,11 +37,18 @@ fn without_records(mut plan: Plan) -> Plan {
     plan
 }
 
-/// The plan for blank hosts, unless there is a finding. The worker has a firewall, and lacks a package.
+/// The plan for blank hosts, unless there is a finding. The worker has a firewall and SELinux, and lacks a package.
 fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
     match ROLES.try_spec(variables) {
         (Some(spec), findings) if findings.is_empty() => {
-            let mut world = cluster::Cluster::blank(ROLES.hosts()).observe(&spec);
+            let mut cluster = cluster::Cluster::blank(ROLES.hosts());
+            cluster.hosts.get_mut("node2").unwrap().write(
+                kubeplant_core::layout::SELINUX_CONFIG,
+                "",
+                0o644,
+                None,
+            );
+            let mut world = cluster.observe(&spec);
             let worker = world.hosts.get_mut("node2").unwrap();
             worker.readings.insert(readings::IPTABLES.into(), ":INPUT DROP [0:0]".into());
             worker.survey.programs.remove("ip");

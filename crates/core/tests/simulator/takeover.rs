@@ -104,12 +104,12 @@ fn a_later_control_plane_gets_the_keys_a_range_and_the_clusters_dns() {
 
 #[test]
 fn what_cannot_be_installed_is_accepted_only_where_it_runs() {
-    let (mut cluster, spec) = (built(STACKED), inventory(STACKED, "metrics_server_enabled: true"));
-    assert!(refusal(&cluster, &spec, "setting.unsupported").contains("metrics_server_enabled"));
-    cluster.api.features.insert("metrics_server_enabled".into());
+    let (mut cluster, spec) = (built(STACKED), inventory(STACKED, "registry_enabled: true"));
+    assert!(refusal(&cluster, &spec, "setting.unsupported").contains("registry_enabled"));
+    cluster.api.features.insert("registry_enabled".into());
     assert_eq!(refusals(&cluster, &spec, &Limit::default()), []);
     let notes: Vec<Finding> = rules::unless_running(&spec, &cluster.observe(&spec)).into_iter().collect();
-    assert!(notes.len() == 1 && format!("{notes:?}").contains("metrics_server_enabled"));
+    assert!(notes.len() == 1 && format!("{notes:?}").contains("registry_enabled"));
     assert_eq!(refusals(&Cluster::blank(STACKED.hosts()), &spec, &Limit::default()).len(), 1);
 }
 

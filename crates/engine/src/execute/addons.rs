@@ -5,19 +5,14 @@ use std::collections::HashMap;
 
 use kubeplant_core::Finding;
 use kubeplant_core::addons::record::{self, Held, MARK, RECORDS, Record};
-use kubeplant_core::addons::{Addon, Chart, Source, read_objects};
-use kubeplant_core::layout::ADMIN_CONF;
-use kubeplant_core::plan::public_url;
-use kubeplant_core::world::proxy::Proxy;
-use kubeplant_protocol::Command;
-use serde_json::{Value, json};
+use kubeplant_core::addons::{Addon, Source, Stage};
+use serde_json::Value;
 
 use super::Job;
 use crate::clients::Error;
 use crate::clients::kube::{MISTYPED, Resources, escape};
 use crate::failure::{Failure, Result};
 use crate::gates::{Seen, Watch};
-use crate::remote::command;
 use crate::sources::manifests;
 
 /// How long a new definition or a webhook that has just started may turn objects away.
@@ -39,14 +34,14 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn title(object: &Value) -> String {
+pub(super) fn title(object: &Value) -> String {
     format!("the {} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
 impl Job<'_> {
     pub(super) async fn install_addon(&self, addon: &Addon, wait: bool) -> Result {
         let released = match &addon.source {
-            Some(Source::Chart(chart)) => self.render(chart).await?,
+            Some(Source::Chart(chart)) => self.render(addon, chart).await?,
             Some(Source::Manifest(manifest)) => {
                 manifests::read(&self.run.cache, self.run.spec, addon, manifest).await?
             }
@@ -112,60 +107,6 @@ impl Job<'_> {
         }
         Ok(())
     }
-
-    /// The values may hold secrets, and so go through standard input.
-    async fn render(&self, chart: &Chart) -> Result<Vec<Value>> {
-        let helm = self.host.program("helm");
-        let mut argv =
-            vec![&*helm, "template", &chart.release, &chart.chart, "--namespace", &chart.namespace];
-        argv.extend([
-            "--values",
-            "-",
-            "--include-crds",
-            "--skip-tests",
-            "--dry-run=server",
-            "--kubeconfig",
-            ADMIN_CONF,
-        ]);
-        let version = self.run.spec.cluster.kube_version.to_string();
-        argv.extend(["--kube-version", &version]);
-        argv.extend(chart.repository.iter().flat_map(|url| ["--repo", url]));
-        argv.extend(chart.version.iter().flat_map(|version| ["--version", version]));
-        let mut env: Vec<(String, String)> =
-            Proxy::of(self.run.spec, self.host).iter().flat_map(Proxy::variables).collect();
-        let home = format!("{}/helm", kubeplant_core::layout::STAGING_DIR);
-        env.extend(["CACHE", "CONFIG", "DATA"].map(|part| (format!("HELM_{part}_HOME"), home.clone())));
-        let printed =
-            self.remote.run(Command { stdin: chart.values.to_string().into(), env, ..command(argv) }).await?;
-
-        let name = public_url(&chart.chart);
-        let invalid = |why: String| {
-            Finding::error("addon.manifest-invalid", format!("the chart {name} cannot be used"))
-                .with("saw", why)
-        };
-        let mut objects = read_objects(&printed, "what helm printed").map_err(invalid)?;
-        if let Some(hook) =
-            objects.iter().find(|object| !object["metadata"]["annotations"]["helm.sh/hook"].is_null())
-        {
-            let why = format!(
-                "its {} {} is a hook, and kubeplant runs none",
-                text(&hook["kind"]),
-                text(&hook["metadata"]["name"])
-            );
-            return Err(invalid(why)
-                .fix("turn the hook off in the chart's values, or install the chart with helm")
-                .into());
-        }
-        if objects
-            .iter()
-            .all(|object| object["kind"] != "Namespace" || object["metadata"]["name"] != chart.namespace)
-        {
-            objects.push(
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.namespace}}),
-            );
-        }
-        Ok(objects)
-    }
 }
 
 impl Work<'_> {
@@ -175,8 +116,13 @@ impl Work<'_> {
         }
         self.note(earlier).await?;
         if wait {
+            // The other pods of a pod network may need cluster DNS, which comes after it.
+            let is_due = |workload: &&Value| {
+                self.addon.stage != Stage::Network
+                    || workload["spec"]["template"]["spec"]["hostNetwork"] == true
+            };
             let workloads: Vec<&Value> =
-                self.applied.iter().filter_map(|(_, workload)| workload.as_ref()).collect();
+                self.applied.iter().filter_map(|(_, workload)| workload.as_ref()).filter(is_due).collect();
             self.job.await_workloads(self.addon, &workloads).await?;
         }
         // What has been renamed goes first, since a webhook may refuse the same thing twice.

@@ -4,6 +4,7 @@ mod action;
 mod addons;
 mod api;
 mod approve;
+mod charts;
 mod downloads;
 mod drain;
 mod files;

@@ -47,8 +47,9 @@ impl Job<'_> {
 
     async fn successor(&self, old: &[u8], reissue: &Reissue) -> Result<Pair> {
         let authority = self.run.control.keyring.get(&reissue.authority).await?.clone();
-        let leaf = pki::like(old, reissue.valid_seconds)
-            .map_err(|error| Failure::new(format!("{}: {error}", reissue.holder.path())))?;
+        let leaf =
+            pki::like(old, reissue.valid_seconds, self.run.spec.cluster.kube_asymmetric_encryption_algorithm)
+                .map_err(|error| Failure::new(format!("{}: {error}", reissue.holder.path())))?;
         aside(move || pki::issue(&authority, &leaf, now())).await
     }
 

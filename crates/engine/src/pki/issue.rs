@@ -1,9 +1,10 @@
 //! Makes certificates, with the extensions that kubeadm gives its own.
 
+use kubeplant_core::settings::KeyKind;
 use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyIdMethod, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData, SanType, SigningKey,
+    KeyIdMethod, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
 };
 use time::OffsetDateTime;
 use x509_parser::{certificate::X509Certificate, extensions::ParsedExtension};
@@ -25,12 +26,11 @@ pub struct Leaf {
     /// An etcd member needs this too: it shows its certificate to its peers and to its own JSON gateway.
     pub client: bool,
     pub valid_seconds: i64,
-    /// Use ECDSA P-256, which is far quicker to make than RSA 2048.
-    pub ephemeral: bool,
+    pub key: KeyKind,
 }
 
 /// What a certificate must hold to take the place of the first one in `pem`.
-pub fn like(pem: &[u8], valid_seconds: i64) -> Result<Leaf, Error> {
+pub fn like(pem: &[u8], valid_seconds: i64, key: KeyKind) -> Result<Leaf, Error> {
     let (der, summary) = (&read::decode(pem)?[0], read::summarize(pem)?);
     let old = read::parse(der)?;
     let uses = old.extended_key_usage().map_err(|error| Error::Certificate(error.to_string()))?;
@@ -46,7 +46,7 @@ pub fn like(pem: &[u8], valid_seconds: i64) -> Result<Leaf, Error> {
         server: uses.as_ref().is_none_or(|uses| uses.value.server_auth),
         client: uses.as_ref().is_none_or(|uses| uses.value.client_auth),
         valid_seconds,
-        ephemeral: false,
+        key,
     })
 }
 
@@ -65,10 +65,10 @@ pub fn cross_sign(old: &Pair, new: &Pair, now: i64) -> Result<String, Error> {
     sign(old, authority_params(&summary.common_name, now, summary.not_after - now)?, &keys::load(&new.key)?)
 }
 
-/// A new self-signed authority with an RSA 2048 key. `now` is in Unix seconds.
-pub fn authority(common_name: &str, now: i64, valid_seconds: i64) -> Result<Pair, Error> {
+/// A new self-signed authority. `now` is in Unix seconds.
+pub fn authority(common_name: &str, kind: KeyKind, now: i64, valid_seconds: i64) -> Result<Pair, Error> {
     let params = authority_params(common_name, now, valid_seconds)?;
-    let key = keys::rsa()?;
+    let key = keys::generate(kind)?;
     let cert = params.self_signed(&key).map_err(Error::generate)?;
     Ok(Pair { cert: cert.pem(), key: key.serialize_pem().into() })
 }
@@ -89,12 +89,8 @@ pub fn issue(authority: &Pair, leaf: &Leaf, now: i64) -> Result<Pair, Error> {
     }
     params.extended_key_usages.extend(leaf.server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
     params.extended_key_usages.extend(leaf.client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
-    let key = if leaf.ephemeral {
-        KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(Error::generate)?
-    } else {
-        params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
-        keys::rsa()?
-    };
+    params.key_usages.extend((leaf.key != KeyKind::Ecdsa).then_some(KeyUsagePurpose::KeyEncipherment));
+    let key = keys::generate(leaf.key)?;
     Ok(Pair { cert: sign(authority, params, &key)?, key: key.serialize_pem().into() })
 }
 

@@ -1,14 +1,22 @@
 //! Private keys and tokens.
 
 use aws_lc_rs::rand;
-use rcgen::{KeyPair, PKCS_RSA_SHA256, RsaKeySize};
+use kubeplant_core::settings::KeyKind;
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_RSA_SHA256, RsaKeySize};
 use secrecy::{ExposeSecret, SecretString};
 use tokio_rustls::rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 
 use super::Error;
 
-pub(super) fn rsa() -> Result<KeyPair, Error> {
-    KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048).map_err(Error::generate)
+pub(super) fn generate(kind: KeyKind) -> Result<KeyPair, Error> {
+    let rsa = |size: RsaKeySize| KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, size);
+    let key = match kind {
+        KeyKind::Rsa2048 => rsa(RsaKeySize::_2048),
+        KeyKind::Rsa3072 => rsa(RsaKeySize::_3072),
+        KeyKind::Rsa4096 => rsa(RsaKeySize::_4096),
+        KeyKind::Ecdsa => KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256),
+    };
+    key.map_err(Error::generate)
 }
 
 pub(super) fn load(key: &SecretString) -> Result<KeyPair, Error> {
@@ -19,8 +27,8 @@ pub(super) fn load(key: &SecretString) -> Result<KeyPair, Error> {
 }
 
 /// A new `sa.key`, which signs service account tokens.
-pub fn service_account_key() -> Result<SecretString, Error> {
-    Ok(rsa()?.serialize_pem().into())
+pub fn service_account_key(kind: KeyKind) -> Result<SecretString, Error> {
+    Ok(generate(kind)?.serialize_pem().into())
 }
 
 /// The public half of a private key in PEM, as in `sa.pub`.

@@ -65,7 +65,10 @@ pub(crate) fn assemble(addon: &Addon, released: Vec<Value>) -> Result<Vec<Value>
 /// Fetches and edits each that is due, so that a bad one is known before any host is changed.
 pub(super) async fn check(cache: &Cache, spec: &Spec) -> Vec<Finding> {
     let due = spec.inherited.addons.iter().filter(|(_, is_due)| *is_due).map(async |(addon, _)| {
-        let Some(Source::Manifest(manifest)) = &addon.source else { return None };
+        let manifest = addon.download()?;
+        if matches!(addon.source, Some(Source::Chart(_))) {
+            return Some(*fetch(cache, spec, addon, manifest).await.err()?.0);
+        }
         let objects = read(cache, spec, addon, manifest).await;
         Some(*objects.and_then(|objects| assemble(addon, objects)).err()?.0)
     });

@@ -4,6 +4,7 @@ use std::{fs, path::Path, process::Stdio};
 
 use aws_lc_rs::{rand::SystemRandom, signature};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use kubeplant_core::settings::KeyKind;
 use kubeplant_engine::pki::{self, Leaf, Pair};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -69,7 +70,9 @@ impl Registry {
         match guard {
             Guard::None => {}
             Guard::Tls => {
-                let pair = pki::issue(&pki::authority("ca", now(), 3600).unwrap(), &leaf(), now()).unwrap();
+                let pair =
+                    pki::issue(&pki::authority("ca", KeyKind::Rsa2048, now(), 3600).unwrap(), &leaf(), now())
+                        .unwrap();
                 let (cert, key) = (save("tls.crt", &pair.cert), save("tls.key", pair.key.expose_secret()));
                 config["http"]["tls"] = json!({"certificate": cert, "key": key});
             }
@@ -77,7 +80,7 @@ impl Registry {
                 config["auth"] = json!({"htpasswd": {"realm": "r", "path": save("users", HTPASSWD)}})
             }
             Guard::Token { anonymous } => {
-                let signer = pki::authority("tokens", now(), 3600).unwrap();
+                let signer = pki::authority("tokens", KeyKind::Rsa2048, now(), 3600).unwrap();
                 let (roots, realm) =
                     (save("tokens.crt", &signer.cert), token_server(&signer, anonymous).await);
                 config["auth"] = json!({"token": {"realm": realm, "service": "s", "issuer": "i", "rootcertbundle": roots}});
@@ -144,7 +147,7 @@ fn leaf() -> Leaf {
         server: true,
         client: false,
         valid_seconds: 3600,
-        ephemeral: true,
+        key: KeyKind::Ecdsa,
     }
 }
 

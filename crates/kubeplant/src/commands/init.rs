@@ -175,6 +175,13 @@ fn settings_file() -> String {
         .collect();
     format!(
         "# The variables are Kubespray's. `kubeplant explain NAME` describes each.
+
+# These need no images beyond Kubernetes' own, and have no network policies. Take them out before the first `apply`
+# to get Kubespray's defaults: Calico, IPVS, a DNS cache on each node and the DNS autoscaler.
+kube_network_plugin: routed
+kube_proxy_mode: iptables
+enable_nodelocaldns: false
+enable_dns_autoscaler: false
 {offered}"
     )
 }

@@ -112,7 +112,7 @@ fn a_chart_is_installed_and_a_bad_change_rolled_back(site: &Site, server: &str) 
 fn released_add_ons_are_accepted(site: &Site, server: &str) {
     let metallb = format!(
         "metallb_enabled: true
-metallb_manifest_url: {server}/metallb/metallb/raw/v0.15.3/config/manifests/metallb-native.yaml
+metallb_manifest_url: {server}/metallb-native-v0.15.3.yaml
 metallb_controller_image_repo: 192.0.2.1:5000/library/busybox
 metallb_speaker_image_repo: 192.0.2.1:5000/library/busybox
 metallb_image_tag: '1.37'
@@ -142,9 +142,9 @@ metallb_config:
     let made = site.kubectl(1, "-n metallb-system get ipaddresspools,l2advertisements,bgpadvertisements,bgppeers -o jsonpath={.items[*].metadata.name}");
     assert_eq!(made, "far near near router-external router-local router");
 
-    let url = format!("{server}/rancher/local-path-provisioner/raw/v0.0.32/deploy/local-path-storage.yaml");
+    let url = format!("{server}/local-path-storage-v0.0.32.yaml");
     let images = stand_ins(&["local_path_provisioner", "local_path_provisioner_helper"]);
-    site.set(&format!("{images}local_path_provisioner_enabled: true\nlocal_path_provisioner_namespace: storage\nlocal_path_provisioner_manifest_url: {url}"));
+    site.set(&format!("{images}metallb_enabled: false\nlocal_path_provisioner_enabled: true\nlocal_path_provisioner_namespace: storage\nlocal_path_provisioner_manifest_url: {url}"));
     assert!(
         site.expect("apply --yes", 1)
             .finding("addon.not-starting")
@@ -155,6 +155,49 @@ metallb_config:
     site.set("{metallb_enabled: false, local_path_provisioner_enabled: false}");
     site.apply();
     assert_eq!(site.kubectl(1, "get storageclasses,ipaddresspools -A -o name"), "");
+}
+
+/// Without a pod network no pod is waited for.
+#[test]
+#[ignore = "slow"]
+fn slow_the_larger_add_ons_are_accepted_and_removed() {
+    let Some(mut files) = servers::released() else { return };
+    let chart = files.iter().find(|(name, _)| name.contains("metrics-server")).unwrap();
+    let digest = kubeplant_core::sha256(&chart.1);
+    let index = "apiVersion: v1\nentries: {cert-manager: [{apiVersion: v1, name: cert-manager, version: v1.15.3, urls: [cert-manager-v1.15.3.tgz]}]}\n";
+    files.push(("/index.yaml".into(), index.into()));
+    let site = Site::start(1, &roles(&[1], &[1], &[1]));
+    let server = servers::files(&site, files);
+    site.set(&format!(
+        "{}kube_network_plugin: cni
+kube_network_plugin_multus: true
+multus_manifest_url: {server}/multus-v4.2.2.yml
+metrics_server_enabled: true
+metrics_server_chart_url: {server}/metrics-server-3.13.1.tgz
+metrics_server_chart_checksum: sha256:{digest}
+metrics_server_metric_resolution: 30s
+cert_manager_enabled: true
+cert_manager_repository_url: {server}
+cert_manager_namespace: certificates
+argocd_enabled: true
+argocd_install_url: {server}/argocd-v2.14.21.yaml
+argocd_namespace: delivery
+",
+        stand_ins(&["multus", "metrics_server"])
+    ));
+    site.apply();
+    let get = |what: &str| site.kubectl(1, &format!("get {what} -o yaml 2>/dev/null"));
+    assert!(get("-n kube-system deployment metrics-server").contains("--metric-resolution=30s"));
+    assert!(get("-n certificates deployment cert-manager-webhook").contains("cert-manager-webhook:v1.15.3"));
+    assert!(get("clusterrolebinding argocd-server").contains("namespace: delivery"));
+    assert!(get("-n kube-system daemonset kube-multus-ds").contains("--namespace-isolation=false"));
+
+    site.kubectl(1, r#"-n delivery patch configmap argocd-cm -p '{"data": {"url": "mine"}}'"#);
+    site.set("{kube_network_plugin: cni, kube_network_plugin_multus: false, metrics_server_enabled: false, cert_manager_enabled: false, argocd_enabled: false}");
+    site.apply();
+    assert_eq!(site.kubectl(1, "get deployments,statefulsets -A -o name"), "deployment.apps/coredns");
+    get("-n delivery configmap/argocd-cm crd/applications.argoproj.io crd/certificates.cert-manager.io");
+    get("-n kube-system daemonset kube-multus-ds");
 }
 
 fn dns_takes_its_options(site: &Site) {

@@ -94,6 +94,24 @@ fn slow_the_hardening_guide_takes_effect() {
     eventually("the API server trusts the kubelets", reads_logs);
 }
 
+#[test]
+#[ignore = "slow"]
+fn slow_keys_are_of_the_kind_that_is_asked_for_and_selinux_gets_its_mode() {
+    let site = Site::equipped(1, &roles(&[1], &[1], &[1]));
+    site.sh(
+        1,
+        "mkdir -p /etc/selinux; printf 'SELINUX=enforcing\\nSELINUXTYPE=targeted\\n' > /etc/selinux/config",
+    );
+    site.set("{kube_asymmetric_encryption_algorithm: ECDSA-P256, preinstall_selinux_state: permissive}");
+    assert!(site.apply().has_proved());
+    assert_eq!(site.sh(1, "cat /etc/selinux/config"), "SELINUXTYPE=targeted\nSELINUX=permissive");
+    let kinds = "for file in /etc/kubernetes/ssl/*.key /etc/ssl/etcd/ssl/*-key.pem; do openssl pkey -in $file -text_pub -noout | head -n 1; done | sort -u";
+    assert_eq!(site.sh(1, kinds), "Public-Key: (256 bit)");
+    site.expect("certs renew --yes", 0);
+    assert_eq!(site.sh(1, kinds), "Public-Key: (256 bit)");
+    site.expect("plan -e kube_asymmetric_encryption_algorithm=RSA-4096", 3).finding("setting.fixed");
+}
+
 fn more_settings_reach_the_live_cluster(site: &Site, log: &str) {
     let review = r#"{"apiVersion": "authentication.k8s.io/v1beta1", "kind": "TokenReview", "status": {"authenticated": true, "user": {"username": "guest"}}}"#;
     crate::servers::files(site, vec![("/review?timeout=30s".into(), review.into())]);

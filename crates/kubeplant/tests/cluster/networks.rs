@@ -39,9 +39,7 @@ fn slow_the_api_server_accepts_each_pod_network_and_one_that_never_starts_is_nam
     let Some(manifests) = servers::released() else { return };
     let site = Site::start(1, &roles(&[1], &[1], &[1]));
     let server = servers::files(&site, manifests);
-    let calico = |file: &str| {
-        format!("calico_manifest_url: {server}/projectcalico/calico/raw/v3.31.7/manifests/{file}.yaml\n")
-    };
+    let calico = |file: &str| format!("calico_manifest_url: {server}/{file}-v3.31.7.yaml\n");
 
     site.set(&format!("kube_network_plugin: calico\n{}", calico("canal")));
     let run = site.expect("apply --yes", 3);
@@ -91,7 +89,7 @@ local_as: 64600\npeers: [{router_id: 203.0.113.1, as: 65000}, {router_id: 203.0.
     );
 
     site.expect("reset --yes", 0);
-    let url = format!("{server}/flannel-io/flannel/raw/v0.28.4/Documentation/kube-flannel.yml");
+    let url = format!("{server}/kube-flannel-v0.28.4.yml");
     never_starts(
         &site,
         &format!("kube_network_plugin: flannel\nflannel_vxlan_port: 8473\nflannel_manifest_url: {url}"),
@@ -102,6 +100,54 @@ local_as: 64600\npeers: [{router_id: 203.0.113.1, as: 65000}, {router_id: 203.0.
             .contains("8473")
     );
     assert_eq!(live(&site, "node node1")["spec"]["podCIDR"], "10.233.64.0/24");
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_cilium_and_kube_router_are_accepted_and_named_when_they_never_start() {
+    let Some(manifests) = servers::released() else { return };
+    let site = Site::start(1, &roles(&[1], &[1], &[1]));
+    let server = servers::files(&site, manifests);
+    let images = stand_ins(&[
+        "cilium",
+        "cilium_operator",
+        "cilium_hubble_envoy",
+        "cilium_hubble_relay",
+        "cilium_hubble_ui",
+        "cilium_hubble_ui_backend",
+    ]);
+    let cilium = "kube_network_plugin: cilium\ncilium_kube_proxy_replacement: true\ncilium_enable_hubble: true\ncilium_mtu: 1400
+cilium_encryption_enabled: true\ncilium_encryption_type: wireguard\ncilium_config_extra_vars: {own: value}
+cilium_extra_values: {operator: {image: {override: '192.0.2.1:5000/library/busybox:1.37'}}, cluster: {name: own}}";
+    site.set(&format!("{images}{cilium}\ncilium_chart_url: {server}/cilium-1.19.3.tgz"));
+    site.expect("apply --yes", 1).finding("cni.not-starting");
+    let config = &live(&site, "-n kube-system configmap cilium-config")["data"];
+    let keys = [
+        "mtu",
+        "kube-proxy-replacement",
+        "enable-wireguard",
+        "cluster-pool-ipv4-cidr",
+        "tunnel-protocol",
+        "own",
+        "cluster-name",
+    ];
+    assert_eq!(
+        keys.map(|key| &config[key]),
+        ["1400", "true", "true", "10.233.64.0/18", "vxlan", "value", "own"]
+    );
+    assert!(site.fails(1, "kubectl -n kube-system get daemonset kube-proxy"));
+
+    site.expect("reset --yes", 0);
+    let router = "kube_network_plugin: kube-router\nkube_router_cluster_asn: 64600";
+    site.set(&format!(
+        "{}{router}\nkube_router_manifest_url: {server}/kube-router-v2.1.1.yaml",
+        stand_ins(&["kube_router"])
+    ));
+    site.expect("apply --yes", 1).finding("cni.not-starting");
+    assert!(live(&site, "-n kube-system daemonset kube-router").to_string().contains("--cluster-asn=64600"));
+    assert!(site.sh(1, "cat /etc/cni/net.d/10-kuberouter.conflist").contains("portmap"));
+    site.expect("reset --yes", 0);
+    assert!(site.fails(1, "ls /etc/cni/net.d/10-kuberouter.conflist"));
 }
 
 /// A pod network in one DaemonSet: nodeN takes the Nth /24, and routes the others' to their hosts.

@@ -2,8 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::path::Path;
-use std::process::Command;
 
 use crate::site::Site;
 
@@ -59,37 +57,14 @@ pub fn balancer(site: &Site, port: u16, servers: Vec<SocketAddr>) {
     });
 }
 
-/// Each released manifest's file name in a folder of copies, and its path on GitHub.
-const RELEASED: [(&str, &str); 6] = [
-    ("calico-v3.31.7.yaml", "projectcalico/calico/raw/v3.31.7/manifests/calico.yaml"),
-    ("calico-typha-v3.31.7.yaml", "projectcalico/calico/raw/v3.31.7/manifests/calico-typha.yaml"),
-    ("canal-v3.31.7.yaml", "projectcalico/calico/raw/v3.31.7/manifests/canal.yaml"),
-    ("kube-flannel-v0.28.4.yml", "flannel-io/flannel/raw/v0.28.4/Documentation/kube-flannel.yml"),
-    ("metallb-native-v0.15.3.yaml", "metallb/metallb/raw/v0.15.3/config/manifests/metallb-native.yaml"),
-    (
-        "local-path-storage-v0.0.32.yaml",
-        "rancher/local-path-provisioner/raw/v0.0.32/deploy/local-path-storage.yaml",
-    ),
-];
-
-/// The released manifests by their paths, from the folder beside the checkout or else from GitHub.
+/// Other projects' manifests and charts, from the folder in KUBEPLANT_TEST_MANIFESTS. docs/lab.md lists them.
 pub fn released() -> Option<Vec<(String, Vec<u8>)>> {
-    let copies = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/upstream");
-    let read = |(name, path): (&str, &str)| {
-        let download = || {
-            Command::new("curl")
-                .args(["-fsSL", "-m", "60", &format!("https://github.com/{path}")])
-                .output()
-                .ok()
-        };
-        let body = std::fs::read(copies.join(name))
-            .ok()
-            .or_else(|| download().filter(|output| output.status.success()).map(|output| output.stdout));
-        Some((path.to_owned(), body?))
+    let Some(folder) = std::env::var_os("KUBEPLANT_TEST_MANIFESTS") else {
+        eprintln!("SKIPPED: KUBEPLANT_TEST_MANIFESTS is not set");
+        return None;
     };
-    let all: Option<Vec<_>> = RELEASED.into_iter().map(read).collect();
-    if all.is_none() {
-        eprintln!("SKIPPED: the released manifests can be neither read nor downloaded");
-    }
-    all
+    let read = |file: std::fs::DirEntry| {
+        (format!("/{}", file.file_name().display()), std::fs::read(file.path()).unwrap())
+    };
+    Some(std::fs::read_dir(folder).unwrap().flatten().map(read).collect())
 }

@@ -9,7 +9,7 @@ fn each_mistake_has_its_line_a_snippet_and_a_fix() {
         ("kube_version: 1.37.0", "error setting.version-unsupported", "1.37.0"),
         ("containerd_version: 1.7.27", "error setting.version-unsupported", "2.0 and later"),
         ("runc_version: 1.99.0", "error setting.digest-missing", "runc_binary_checksum"),
-        ("kube_network_plugin: cilium", "error setting.unsupported", "calico"),
+        ("kube_network_plugin: kube-ovn", "error setting.unsupported", "calico"),
         ("kube_pods_subnet: 10.233.0.0/16", "error inventory.cidr-overlap", "kube_service_addresses"),
         ("kube_service_addresses: 198.51.100.0/24", "error inventory.cidr-overlap", "198.51.100.11"),
         ("kube_pods_subnet: 10.1.0.0/24", "error inventory.pod-range-small", "/23"),
@@ -26,7 +26,7 @@ fn each_mistake_has_its_line_a_snippet_and_a_fix() {
         ("ip: 198.51.100.11", "error inventory.address-duplicate", "node1 and node2"),
         ("ansible_connection: winrm", "error access.unsupported", "winrm"),
         ("ansible_usr: ops", "error setting.unsupported", "did you mean ansible_user?"),
-        ("kubeadm_patches: {enabled: true}", "error setting.unsupported", "patches"),
+        ("kubeadm_patches: {enabled: true}", "error setting.invalid", "target, type, patch"),
         ("kubelet_max_pod: 50", "warning setting.unknown", "did you mean kubelet_max_pods?"),
     ] {
         let run = Site::with(&format!("---\n{line}\n")).check("");
@@ -46,7 +46,8 @@ fn each_mistake_has_its_line_a_snippet_and_a_fix() {
 fn all_mistakes_come_in_one_pass() {
     let hosts = HOSTS.replace(".12", ".12 ip=127.0.0.1").replace("[etcd]\n", "[etcd]\nnode2\n");
     let run =
-        Site::new(&[("hosts.ini", &hosts), (VARS, "argocd_enabled: true\nkube_log_level: loud\n")]).check("");
+        Site::new(&[("hosts.ini", &hosts), (VARS, "ingress_alb_enabled: true\nkube_log_level: loud\n")])
+            .check("");
     let places = [("hosts.ini", 2), ("hosts.ini", 5), (VARS, 1), (VARS, 2)];
     assert_eq!(
         places.map(|(file, line)| run.at(file, line)["id"].take()),
@@ -84,10 +85,10 @@ kube_config_dir: /etc/kubernetes/
 #[test]
 fn the_list_has_what_ansible_reads_and_the_spec_what_the_user_wrote() {
     let site = Site::with("kube_version: 1.30\n");
-    let listed = site.run("inventory --list -i hosts.ini -e argocd_enabled=false").json();
+    let listed = site.run("inventory --list -i hosts.ini -e ingress_alb_enabled=false").json();
     let node = &listed["_meta"]["hostvars"]["node1"];
-    assert_eq!((&node["kube_version"], &node["argocd_enabled"]), (&1.3.into(), &"false".into()));
-    let run = site.check("-e argocd_enabled=false");
+    assert_eq!((&node["kube_version"], &node["ingress_alb_enabled"]), (&1.3.into(), &"false".into()));
+    let run = site.check("-e ingress_alb_enabled=false");
     assert_eq!(run.findings(), ["error setting.invalid"]);
     assert!(text(&run.at(VARS, 1)["message"]).contains("1.30"));
 }

@@ -23,7 +23,7 @@ fn a_command_line_that_would_not_do_what_it_says_is_refused() {
         ("reset.yml -e 'reset_confirmation={{inventory_hostname==\"node1\"}}'", "playbook.input"),
         ("site.yml", "playbook.unknown"),
         ("own/cluster.yml", "playbook.unknown"),
-        ("cluster.yml --tags node,argocd", "playbook.tag-unsupported"),
+        ("cluster.yml --tags node,kube-ovn", "playbook.tag-unsupported"),
         ("cluster.yml --skip-tags facts", "playbook.tag-unsupported"),
         ("reset.yml --tags iptables -e reset_confirmation=yes", "playbook.tag-unsupported"),
         ("reset.yml -e node=node2 -e reset_confirmation=yes", "playbook.input"),

@@ -2,7 +2,7 @@
 
 use crate::site::{Site, VARS};
 
-const TWO_ADDONS: &str = "argocd_enabled: true\nregistry_enabled: true\n";
+const TWO_ADDONS: &str = "ingress_alb_enabled: true\nregistry_enabled: true\n";
 
 #[test]
 fn an_id_waives_all_its_findings_and_they_stay_in_sight() {
@@ -15,10 +15,10 @@ fn an_id_waives_all_its_findings_and_they_stay_in_sight() {
 #[test]
 fn a_variable_waives_only_itself() {
     let site = Site::with(TWO_ADDONS);
-    let run = site.check("--ignore setting.unsupported:argocd_enabled");
+    let run = site.check("--ignore setting.unsupported:ingress_alb_enabled");
     assert_eq!(run.status, 2);
     assert_eq!([&run.at(VARS, 1)["severity"], &run.at(VARS, 2)["severity"]], ["note", "error"]);
-    let both = "--ignore setting.unsupported:argocd_enabled,setting.unsupported:registry_enabled";
+    let both = "--ignore setting.unsupported:ingress_alb_enabled,setting.unsupported:registry_enabled";
     assert_eq!(site.check(both).status, 0);
 }
 
@@ -38,6 +38,6 @@ fn what_was_not_understood_cannot_be_waived() {
 
 #[test]
 fn a_waiver_that_matches_nothing_is_pointed_out() {
-    let run = Site::with("").check("--ignore setting.unsupported:argocd_enabled");
+    let run = Site::with("").check("--ignore setting.unsupported:ingress_alb_enabled");
     assert_eq!((run.status, run.findings()), (0, vec!["warning usage.ignore-unused".to_owned()]));
 }

@@ -3,7 +3,8 @@
 set -eu
 
 if command -v ip >/dev/null; then
-  for link in cni0 kubeplant0 kube-ipvs0 nodelocaldns flannel.1 flannel-wg vxlan.calico wireguard.cali; do
+  for link in cni0 kubeplant0 kube-ipvs0 nodelocaldns flannel.1 flannel-wg vxlan.calico wireguard.cali \
+    cilium_host cilium_vxlan cilium_geneve cilium_wg0 kube-bridge kube-dummy-if; do
     [ ! -e "/sys/class/net/$link" ] || ip link del "$link"
   done
   ip -4 route flush proto 107
@@ -13,11 +14,11 @@ for tool in iptables ip6tables; do
   command -v "$tool-save" >/dev/null || continue
   for table in filter nat mangle raw; do
     rules=$("$tool-save" -t "$table" 2>/dev/null) || continue
-    chains=$(printf '%s\n' "$rules" | sed -En 's/^:((KUBE|KUBEPLANT|FLANNEL|cali)-[^ ]+) .*/\1/p')
+    chains=$(printf '%s\n' "$rules" | sed -En 's/^:((KUBE|KUBEPLANT|FLANNEL|cali|CILIUM)[-_][^ ]+) .*/\1/p')
     [ -n "$chains" ] || continue
     {
       echo "*$table"
-      printf '%s\n' "$rules" | sed -En '/^-A (KUBE|KUBEPLANT|FLANNEL|cali)-/d; s/^-A (.* -[jg] (KUBE|KUBEPLANT|FLANNEL|cali)-[^ ]+)$/-D \1/p'
+      printf '%s\n' "$rules" | sed -En '/^-A (KUBE|KUBEPLANT|FLANNEL|cali|CILIUM)[-_]/d; s/^-A (.* -[jg] (KUBE|KUBEPLANT|FLANNEL|cali|CILIUM)[-_][^ ]+)$/-D \1/p'
       printf '%s\n' "$chains" | sed 's/^/-F /'
       printf '%s\n' "$chains" | sed 's/^/-X /'
       echo COMMIT

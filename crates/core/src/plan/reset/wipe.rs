@@ -112,8 +112,16 @@ const KUBELET_FILES: [&str; 8] = [
 ];
 
 /// What the pod networks that kubeplant installs put among the CNI configurations.
-const PLUGIN_FILES: [&str; 4] =
-    ["10-calico.conflist", "10-canal.conflist", "10-flannel.conflist", "calico-kubeconfig"];
+const PLUGIN_FILES: [&str; 8] = [
+    "00-multus.conf",
+    "00-multus.conflist",
+    "05-cilium.conflist",
+    "10-calico.conflist",
+    "10-canal.conflist",
+    "10-flannel.conflist",
+    "10-kuberouter.conflist",
+    "calico-kubeconfig",
+];
 
 fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     let is_shared = state.entry(KUBELET_DIR).is_some_and(|entry| is_own_place(state, entry));
@@ -149,6 +157,7 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         "/run/flannel",
         "/var/lib/calico",
         "/var/lib/cni/networks/cbr0",
+        "/var/lib/cni/networks/kubernetes",
         "/var/lib/cni/networks/k8s-pod-network",
     ]) {
         draft.actions.extend([Action::UnmountBelow(path.into()), Action::RemoveTree(path.into())]);

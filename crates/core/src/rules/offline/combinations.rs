@@ -2,9 +2,10 @@
 
 use super::Scope;
 use crate::finding::{Finding, Severity};
+use crate::settings::cilium::Tunnel;
 use crate::settings::control::PodStandard;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
-use crate::settings::{NetworkPlugin, Word};
+use crate::settings::{NetworkPlugin, Version, Word};
 use crate::spec::Spec;
 use crate::world::credentials::{KUBEADM_LEAVES, ROOTS, kubeadm_leaf_paths};
 
@@ -51,11 +52,11 @@ fn endpoint(spec: &Spec) -> Vec<Fault> {
 }
 
 fn networks(spec: &Spec) -> Vec<Fault> {
-    use NetworkPlugin::{Calico, Canal, Flannel, Routed};
-    let needs_proxy = [Calico, Canal, Flannel, Routed].contains(&spec.cluster.kube_network_plugin);
-    let by_calico = spec.features.calico.as_ref().is_some_and(|calico| calico.calico_bpf_enabled);
+    use NetworkPlugin::{Calico, Canal, Cilium, Flannel, KubeRouter, Routed};
+    let needs_proxy =
+        [Calico, Canal, Cilium, Flannel, KubeRouter, Routed].contains(&spec.cluster.kube_network_plugin);
     let mut faults = vec![(
-        spec.proxy.kube_proxy_remove && needs_proxy && !by_calico,
+        spec.proxy.kube_proxy_remove && needs_proxy && !spec.network_has_services(),
         "kube_proxy_remove",
         "is true, but the pod network does not implement Services",
         "take it out",
@@ -111,6 +112,30 @@ fn networks(spec: &Spec) -> Vec<Fault> {
                 "calico_pool_cidr",
                 "lies outside kube_pods_subnet",
                 "take it out, or widen kube_pods_subnet",
+            ),
+        ]);
+    }
+    if let Some(c) = &spec.features.cilium {
+        faults.extend([
+            (
+                c.cilium_cni_exclusive && spec.addons.kube_network_plugin_multus,
+                "kube_network_plugin_multus",
+                "is true, and Cilium would move its configuration aside",
+                "set cilium_cni_exclusive: false",
+            ),
+            (
+                c.cilium_tunnel_mode == Tunnel::Disabled
+                    && c.cilium_enable_ipv4_masquerade
+                    && c.cilium_native_routing_cidr.is_none(),
+                "cilium_tunnel_mode",
+                "is disabled, and Cilium does not know what not to masquerade",
+                "set cilium_native_routing_cidr",
+            ),
+            (
+                c.cilium_enable_hubble_ui && !c.cilium_enable_hubble,
+                "cilium_enable_hubble_ui",
+                "needs Hubble",
+                "set cilium_enable_hubble: true",
             ),
         ]);
     }
@@ -260,6 +285,7 @@ fn addons(spec: &Spec) -> Vec<Fault> {
             .all(|pool| config.address_pools.contains_key(&**pool))
     };
     let (network, approver) = (spec.features.custom_cni.as_ref(), spec.features.csr_approver.as_ref());
+    let certificates = spec.features.cert_manager.as_ref();
     let login = |name: &'static str, urls: Vec<Option<&str>>| {
         let has_login = |url: &str| {
             url.split("://")
@@ -274,6 +300,22 @@ fn addons(spec: &Spec) -> Vec<Fault> {
         )
     };
     vec![
+        (
+            spec.features.metrics_server.as_ref().is_some_and(|own| {
+                own.metrics_server_host_network
+                    && own.metrics_server_container_port == crate::layout::KUBELET_PORT
+            }),
+            "metrics_server_host_network",
+            "is true, and its port is the kubelet's",
+            "set metrics_server_container_port: 4443",
+        ),
+        (
+            certificates.is_some_and(|own| own.cert_manager_version < Version(1, 15, 0)),
+            "cert_manager_version",
+            "is before 1.15, whose chart has other values",
+            "take it out",
+        ),
+        login("cert_manager_repository_url", vec![certificates.map(|own| &*own.cert_manager_repository_url)]),
         login(
             "addon_charts",
             charts.iter().flat_map(|own| [Some(&*own.chart), own.repository.as_deref()]).collect(),

@@ -1,7 +1,7 @@
 //! Choices and versions that Kubespray offers and kubeplant does not.
 
 use super::Scope;
-use crate::addons::{self, Source};
+use crate::addons;
 use crate::finding::Finding;
 use crate::rules::takeover::way_forward;
 use crate::settings::dns::ResolverMode;
@@ -9,14 +9,17 @@ use crate::settings::{NetworkPlugin, VERSION_UNSUPPORTED, Version};
 use crate::world::World;
 
 pub(super) fn check(scope: &mut Scope) {
-    use NetworkPlugin::{Cilium, Cloud, KubeOvn, KubeRouter, Macvlan};
+    use NetworkPlugin::{Cloud, KubeOvn, Macvlan};
     let (plugin, resolver) = (scope.spec.cluster.kube_network_plugin, scope.spec.dns.resolvconf_mode);
+    let cilium = scope.spec.features.cilium.as_ref().filter(|cilium| cilium.cilium_encryption_enabled);
+    let cipher = cilium.map_or("wireguard", |cilium| &cilium.cilium_encryption_type);
     let choices = [
+        ("cilium_encryption_type", cipher != "wireguard", cipher, "wireguard"),
         (
             "kube_network_plugin",
-            [Cilium, Cloud, KubeOvn, KubeRouter, Macvlan].contains(&plugin),
+            [Cloud, KubeOvn, Macvlan].contains(&plugin),
             plugin.word(),
-            "calico, flannel or routed; or custom_cni, with that network's own manifests or chart",
+            "calico, cilium, flannel, kube-router or routed; or custom_cni, with that network's own manifests or chart",
         ),
         ("resolvconf_mode", resolver == ResolverMode::Docker, resolver.word(), "host_resolvconf or none"),
     ];
@@ -32,11 +35,10 @@ pub(super) fn check(scope: &mut Scope) {
 
 fn manifests(scope: &mut Scope) {
     for addon in addons::wanted(scope.spec, &World::default()) {
-        let Some(Source::Manifest(manifest)) = addon.source else { continue };
+        let Some(manifest) = addon.download() else { continue };
         let [version, digest] = manifest.variables;
         if manifest.digest.is_none() && scope.sound(&manifest.variables) {
-            let message =
-                format!("{version} asks for {}, for whose manifest no digest is known", addon.title);
+            let message = format!("{version} asks for {}, for which no digest is known", addon.title);
             let fix = format!(
                 "set {digest} to the sha256 of {}, or take {version} out",
                 crate::plan::public_url(&manifest.url)

@@ -23,7 +23,7 @@ settings! {
         /// Whether it takes the kubelets' certificates unverified.
         metrics_server_kubelet_insecure_tls: bool = "true";
         /// The addresses at which it tries a kubelet.
-        metrics_server_kubelet_preferred_address_types: Word = "InternalIP,ExternalIP,Hostname";
+        metrics_server_kubelet_preferred_address_types: String = "InternalIP,ExternalIP,Hostname";
         /// How often it asks them.
         metrics_server_metric_resolution: Duration = "15s";
         /// Its replicas.

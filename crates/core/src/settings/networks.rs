@@ -248,11 +248,11 @@ settings! {
         /// The cluster's AS number.
         kube_router_cluster_asn: Option<u32> = "";
         /// The routers' addresses, separated by commas.
-        kube_router_peer_router_ips: Option<Word> = "";
+        kube_router_peer_router_ips: Option<String> = "";
         /// Their AS numbers.
-        kube_router_peer_router_asns: Option<Word> = "";
+        kube_router_peer_router_asns: Option<String> = "";
         /// Their ports.
-        kube_router_peer_router_ports: Option<Word> = "";
+        kube_router_peer_router_ports: Option<String> = "";
         /// Whether a pod reaches itself through a Service. A node takes this up only as it joins.
         kube_router_support_hairpin_mode: bool = "false";
         /// Its pods' DNS policy.

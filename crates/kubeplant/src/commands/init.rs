@@ -14,8 +14,7 @@ use crate::Outcome;
 use crate::output::{Output, count};
 
 /// What most clusters decide before they are built. Each is offered as a comment, with its default.
-const OFFERED: [&str; 5] =
-    ["kube_version", "kube_network_plugin", "cluster_name", "kube_pods_subnet", "kube_service_addresses"];
+const OFFERED: [&str; 4] = ["kube_version", "cluster_name", "kube_pods_subnet", "kube_service_addresses"];
 
 struct Machine<'a> {
     name: String,

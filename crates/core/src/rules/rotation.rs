@@ -93,8 +93,8 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
 /// What another installer has set up with these authorities, and kubeplant does not know how to move to new ones.
 fn beyond_reach(host: &Host, state: &HostState) -> Option<&'static str> {
     let has_flag = |name: &str| state.flag(CONTROL_PLANE[0], name).is_some();
-    if has_flag("kubelet-certificate-authority") {
-        Some("the kubelets serve with signed certificates")
+    if has_flag("kubelet-certificate-authority") && !state.has(crate::layout::KUBELET_SERVER_CERT) {
+        Some("the kubelets serve with certificates that were made for them by hand")
     } else if has_flag("etcd-servers-overrides") {
         Some("the API server has a second etcd")
     } else {

@@ -11,6 +11,8 @@ use super::{Entry, NetworkPlugin, ProxyMode, Reader};
 use crate::addons::{MULTUS, NETWORK, NODE_CACHE};
 use crate::spec::Spec;
 
+type Read = for<'h> fn(&mut Spec, &mut Reader, &dyn Fn(&str) -> &'h str);
+
 pub struct Feature {
     /// Its name in `data/variables.toml`.
     pub key: &'static str,
@@ -20,7 +22,7 @@ pub struct Feature {
     pub entries: &'static [Entry],
     pub is_on: fn(&Spec) -> bool,
     /// Reads its settings into the spec, each as the host that the function names for it sees it.
-    pub(crate) read: for<'h> fn(&mut Spec, &mut Reader, &dyn Fn(&str) -> &'h str),
+    pub(crate) read: Read,
 }
 
 /// A feature may depend on the settings of one before it.

@@ -18,8 +18,8 @@ use crate::gates::{Seen, Watch};
 /// Enough for several full-size packets, so that a wrong MTU shows.
 const ECHO_BYTES: u32 = 16 << 10;
 const PROBE_MS: u32 = 1000;
-/// After their API server was away, the kubelet and CoreDNS wait up to 60 s before they watch again.
-const CATCH_UP_SECONDS: u64 = 60;
+/// After their API server was away, the kubelet and CoreDNS wait up to 60 s before they list and watch again.
+const CATCH_UP_SECONDS: u64 = 90;
 
 struct Pod<'a> {
     job: Job<'a>,
@@ -140,7 +140,7 @@ impl Pod<'_> {
         let (here, there) = (&self.job.host.name, &to.job.host.name);
         let finding = Finding::error("cni.pods-unreachable", format!("a pod on {here} cannot reach a pod on {there}"))
             .with("tried", format!("{} -> {} tcp {PORT}, {ECHO_BYTES} bytes", self.ip, to.ip))
-            .fix("let the network between the nodes carry pod addresses, or udp 4789 between nodes on different subnets, at the links' full MTU");
+            .fix("let the network between the nodes carry pod addresses, or the pod network's tunnel, at the links' full MTU");
         let judge = |response| match response {
             Response::Echoed { seen_as } => {
                 Seen::when(seen_as == self.ip, format!("it arrived from {seen_as}"))

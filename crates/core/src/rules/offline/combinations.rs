@@ -178,7 +178,7 @@ fn authentication(spec: &Spec) -> Vec<Fault> {
         });
     vec![
         (
-            !structured && !(has(modes, "Node") && has(modes, "RBAC")),
+            !(structured || (has(modes, "Node") && has(modes, "RBAC"))),
             "authorization_modes",
             "lacks Node or RBAC, by which nodes join",
             "list both",

@@ -86,9 +86,12 @@ pub(super) fn approver(spec: &Spec) -> Option<Addon> {
 
 pub(super) fn gateway_api(spec: &Spec) -> Option<Addon> {
     let g = spec.features.gateway_api.as_ref()?;
+    // Its operator looks for the definitions only as it starts.
+    let for_cilium = spec.features.cilium.as_ref().is_some_and(|cilium| cilium.cilium_gateway_api_enabled);
     let variables = ["gateway_api_version", "gateway_api_crds_checksum"];
     Some(Addon {
         name: "gateway-api".into(),
+        stage: if for_cilium { Stage::Network } else { Stage::Apps },
         title: format!("the Gateway API {}", g.gateway_api_version),
         source: manifest(&g.gateway_api_crds_download_url, &g.gateway_api_crds_checksum, variables),
         sign: Some((

@@ -37,6 +37,9 @@ pub(super) fn kube_router(spec: &Spec) -> Option<Addon> {
         {"type": "bridge", "hairpinMode": k.kube_router_support_hairpin_mode},
         {"type": "portmap", "capabilities": {"portMappings": true}},
     ]});
+    // Cluster DNS could not tell it a balancer's address before it runs itself.
+    let is_named = server.parse::<std::net::IpAddr>().is_err();
+    let resolvers = if is_named { "Default" } else { &*k.kube_router_dns_policy };
     let own = image(&k.kube_router_image_repo, &k.kube_router_image_tag);
     let variables = ["kube_router_version", "kube_router_manifest_checksum"];
     Some(Addon {
@@ -47,7 +50,7 @@ pub(super) fn kube_router(spec: &Spec) -> Option<Addon> {
         edits: vec![
             Edit::new_image(NAME, own, spec.cluster.k8s_image_pull_policy),
             Edit::container("DaemonSet", NAME, NAME, container),
-            Edit::pod("DaemonSet", NAME, json!({"dnsPolicy": k.kube_router_dns_policy})),
+            Edit::pod("DaemonSet", NAME, json!({"dnsPolicy": resolvers})),
             // It has no probe of readiness.
             Edit::Merge("DaemonSet", NAME, json!({"spec": {"minReadySeconds": 5}})),
             Edit::Embedded { name: "kube-router-cfg", key: "cni-conf.json", patch: plugins },

@@ -119,6 +119,7 @@ fn in_system(name: &str) -> Value {
 /// All that the inventory asks for, in the order of installation.
 pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
     let networks = [
+        apps::gateway_api(spec),
         calico::calico(spec),
         calico::canal(spec),
         cilium::cilium(spec),
@@ -128,7 +129,6 @@ pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
     ];
     let dns = [dns::second(spec, world), dns::cache(spec, world), dns::autoscaler(spec)];
     let apps = [
-        apps::gateway_api,
         apps::approver,
         metallb::metallb,
         apps::local_path,

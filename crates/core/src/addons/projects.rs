@@ -14,6 +14,8 @@ pub(super) fn multus(spec: &Spec) -> Option<Addon> {
         "--multus-conf-file=auto",
         "--multus-autoconfig-dir=/host/etc/cni/net.d",
         "--cni-conf-dir=/host/etc/cni/net.d",
+        // Only so does it follow changes of the pod network, and of its own token.
+        "--cleanup-config-on-exit=true",
         format!("--namespace-isolation={}", m.multus_namespace_isolation),
     ]);
     let memory = json!({"memory": "90Mi"});

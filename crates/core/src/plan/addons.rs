@@ -6,7 +6,7 @@ use crate::addons::{NODE_CACHE, Source, Stage, outlives_its_switch};
 use crate::spec::Host;
 use crate::world::Api;
 
-/// Returns the point after the steps for this stage. The user's own go in the order of the inventory.
+/// Returns the point after the steps for this stage. Those of the first and the last go one by one.
 pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after: &After) -> After {
     let spec = planner.spec;
     let mut done = After::default();
@@ -20,7 +20,11 @@ pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after:
         .any(|(host, state)| !state.has_joined() && host.bgp.iter().any(|bgp| !bgp.peers.is_empty()));
     let acts = planner.limit.has(anchor) || (stage == Stage::Network && brings_peers);
     for (addon, _) in due.filter(|_| acts).collect::<Vec<_>>() {
-        let mut needs = if stage == Stage::Own { After::all([after, &done]) } else { after.clone() };
+        let mut needs = if matches!(stage, Stage::Network | Stage::Own) {
+            After::all([after, &done])
+        } else {
+            after.clone()
+        };
         if matches!(addon.source, Some(Source::Chart(_))) {
             needs = After::all([&needs, &planner.installed(anchor, "helm")]);
         }

@@ -10,9 +10,9 @@ use crate::layout::*;
 use crate::render::{HEADER, system};
 use crate::settings::SelinuxState;
 use crate::spec::{Host, Spec};
-use crate::world::HostState;
 use crate::world::proxy::{Proxy, Route};
 use crate::world::records::{Mark, encode};
+use crate::world::{HostState, readings};
 
 pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'a> {
     let spec = planner.spec;
@@ -116,10 +116,11 @@ fn selinux(draft: &mut Draft, host: &Host, state: &HostState) {
         return;
     };
     let line = format!("SELINUX={}", wanted.word());
+    let mode = if wanted == SelinuxState::Enforcing { "1" } else { "0" };
+    if state.reading(readings::SELINUX).is_some_and(|now| ["0", "1"].contains(&now) && now != mode) {
+        draft.push(Action::run("set the mode of SELinux", &["setenforce", mode]));
+    }
     if live.lines().rfind(|own| own.starts_with("SELINUX=")) != Some(&line) {
-        let script = r#"[ ! -e /sys/fs/selinux/enforce ] || setenforce "$1""#;
-        let mode = if wanted == SelinuxState::Enforcing { "1" } else { "0" };
-        draft.push(Action::script("set the mode of SELinux", script, &[mode]));
         let others: String =
             live.lines().filter(|own| !own.starts_with("SELINUX=")).flat_map(|own| [own, "\n"]).collect();
         draft.edit(SELINUX_CONFIG, |_| format!("{others}{line}\n"));

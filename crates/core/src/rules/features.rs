@@ -1,6 +1,7 @@
 //! An inventory may ask for what kubeplant cannot install, as long as the cluster runs it already.
 
 use super::subjects;
+use crate::layout::CNI_CONFIG_DIR;
 use crate::settings::features::addon_of;
 use crate::spec::Spec;
 use crate::world::{World, features};
@@ -9,8 +10,12 @@ use crate::{Finding, Findings};
 /// Whether the finding refuses only what a running cluster may have.
 pub fn may_be_running(finding: &Finding) -> bool {
     let may_run = |name: &&str| features::named(name).is_some() || addon_of(name).is_some();
-    ["setting.unsupported", "setting.removed", "setting.digest-missing"].contains(&finding.id)
-        && subjects(finding).iter().all(may_run)
+    let names = subjects(finding);
+    match finding.id {
+        "setting.unsupported" | "setting.removed" | "setting.digest-missing" => names.iter().all(may_run),
+        "setting.incompatible" => !names.is_empty() && names.iter().all(|name| addon_of(name).is_some()),
+        _ => false,
+    }
 }
 
 /// The refusals that stand now that the hosts are known, and a note on what is left as it runs.
@@ -31,6 +36,7 @@ pub fn unless_running(spec: &Spec, world: &World) -> Findings {
             findings.push(refusal.clone());
         }
     }
+    findings.extend(unprepared(spec, world));
     let dns = spec.inherited.dns.then_some("CoreDNS");
     let left = spec
         .inherited
@@ -44,4 +50,20 @@ pub fn unless_running(spec: &Spec, world: &World) -> Findings {
         findings.push(Finding::note("takeover.left-running", message).with("kept", names.join(", ")));
     }
     findings
+}
+
+/// Kubespray's kube-router reads two files that its playbook writes, and no pod does.
+fn unprepared(spec: &Spec, world: &World) -> Option<Finding> {
+    const CONFIG: &str = "10-kuberouter.conflist";
+    spec.features.kube_router.as_ref().filter(|_| spec.inherited.network)?;
+    let bare = world
+        .reached(spec.nodes())
+        .filter(|(_, state)| !state.children(CNI_CONFIG_DIR).iter().any(|name| name == CONFIG));
+    let finding =
+        Finding::error("takeover.unsupported", "Kubespray's kube-router would not start on the host");
+    let fix = format!(
+        "copy /var/lib/kube-router/kubeconfig and {CNI_CONFIG_DIR}/{CONFIG} from another node, and take the subnet out of the second"
+    );
+    Some(finding.on_all(bare.map(|(host, _)| &host.name)).fix(fix))
+        .filter(|finding| !finding.hosts.is_empty())
 }

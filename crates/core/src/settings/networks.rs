@@ -255,7 +255,7 @@ settings! {
         kube_router_peer_router_ports: Option<String> = "";
         /// Whether a pod reaches itself through a Service. A node takes this up only as it joins.
         kube_router_support_hairpin_mode: bool = "false";
-        /// Its pods' DNS policy.
+        /// Its pods' DNS policy. Behind a balancer with a name, it is always Default.
         kube_router_dns_policy: Word = "ClusterFirstWithHostNet";
         /// Whether it serves metrics.
         kube_router_enable_metrics: bool = "false";

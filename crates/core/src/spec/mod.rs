@@ -106,7 +106,10 @@ impl Spec {
     pub fn network_has_services(&self) -> bool {
         let features = &self.features;
         features.calico.as_ref().is_some_and(|calico| calico.calico_bpf_enabled)
-            || features.cilium.as_ref().is_some_and(|cilium| cilium.cilium_kube_proxy_replacement)
+            || features.cilium.as_ref().is_some_and(|cilium| {
+                let extra = cilium.cilium_extra_values.get("kubeProxyReplacement");
+                extra.map_or(cilium.cilium_kube_proxy_replacement, |own| own == true || own == "true")
+            })
             || features.kube_router.as_ref().is_some_and(|router| router.kube_router_run_service_proxy)
     }
 

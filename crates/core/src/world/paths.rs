@@ -20,7 +20,9 @@ pub const DISCARD_PORT: u16 = 9;
 const LINUX_VXLAN_PORT: u16 = 8472;
 const BGP_PORT: u16 = 179;
 const CILIUM_WIREGUARD_PORT: u16 = 51871;
+const CILIUM_HEALTH_PORT: u16 = 4240;
 const GENEVE_PORT: u16 = 6081;
+const HUBBLE_PORT: u16 = 4244;
 const SPEAKER_PORT: u16 = 7946;
 const TYPHA_PORT: u16 = 5473;
 const WIREGUARD_PORT: u16 = 51820;
@@ -242,6 +244,23 @@ fn between(spec: &Spec, world: &World, from: &Host, to: &Host) -> impl Iterator<
     wanted.into_iter().filter_map(|(purpose, port, wanted)| wanted.then_some((purpose, port))).chain(pods)
 }
 
+/// What add-ons listen on in the nodes' own networks, for their peers and for pods. None is probed.
+fn of_addons(spec: &Spec) -> impl Iterator<Item = (Purpose, u16)> {
+    let features = &spec.features;
+    let gossip = features.metallb.as_ref().filter(|own| own.metallb_speaker_enabled).map(|_| SPEAKER_PORT);
+    let metrics = features.metrics_server.as_ref().filter(|own| own.metrics_server_host_network);
+    let tcp = [
+        gossip,
+        features.cilium.as_ref().map(|_| CILIUM_HEALTH_PORT),
+        features.cilium.as_ref().filter(|own| own.cilium_enable_hubble).map(|_| HUBBLE_PORT),
+        metrics.map(|own| own.metrics_server_container_port),
+    ];
+    tcp.into_iter()
+        .flatten()
+        .map(|port| (Purpose::Routing, port))
+        .chain(gossip.map(|port| (Purpose::Tunnel, port)))
+}
+
 /// Every port that the host's firewall has to pass in one direction.
 pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -> Vec<Opening> {
     let mut ports: BTreeMap<(Purpose, u16), Vec<Ipv4Net>> = BTreeMap::new();
@@ -250,9 +269,7 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
         // A pod that reads the kubelets' metrics arrives with its node's address.
         let metrics = (from.is_node() && to.is_node() && from.name != to.name)
             .then_some((Purpose::Kubelet, KUBELET_PORT));
-        let speaks = spec.features.metallb.as_ref().is_some_and(|own| own.metallb_speaker_enabled);
-        let gossip = [Purpose::Routing, Purpose::Tunnel].map(|purpose| (purpose, SPEAKER_PORT));
-        let others = metrics.into_iter().chain(gossip.into_iter().filter(|_| speaks && metrics.is_some()));
+        let others = metrics.into_iter().chain(of_addons(spec).filter(|_| metrics.is_some()));
         for key in between(spec, world, from, to).chain(others).filter(|(_, port)| *port != DISCARD_PORT) {
             ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(Ipv4Net::from));
         }
@@ -261,7 +278,10 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
         (Purpose::Api, spec.cluster.kube_apiserver_port, host.control_plane),
         (Purpose::Kubelet, KUBELET_PORT, host.is_node()),
     ];
-    for (purpose, port, _) in for_pods.into_iter().filter(|(.., runs)| *runs && direction == Direction::In) {
+    let of_addons = of_addons(spec).map(|(purpose, port)| (purpose, port, host.is_node()));
+    for (purpose, port, _) in
+        for_pods.into_iter().chain(of_addons).filter(|(.., runs)| *runs && direction == Direction::In)
+    {
         ports.entry((purpose, port)).or_default().push(spec.cluster.kube_pods_subnet);
     }
     let opening = |((purpose, port), peers): ((Purpose, u16), Vec<Ipv4Net>)| Opening {

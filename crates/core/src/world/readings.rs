@@ -1,7 +1,9 @@
 //! What is learnt from a host's own programs. Each reading is a script that changes nothing.
 
 use super::HostState;
-use crate::layout::{FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT};
+use crate::layout::{
+    FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT, SELINUX_CONFIG,
+};
 use crate::render::{quote, routed, system};
 use crate::spec::{Host, Spec};
 
@@ -91,6 +93,7 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     if !holders.is_empty() {
         scripts.push((CLIENT_CERTIFICATES, format!("set -- {}\n{CERTIFICATE_SCRIPT}", holders.join(" "))));
     }
+    scripts.extend(state.has(SELINUX_CONFIG).then(|| (SELINUX, "cat /sys/fs/selinux/enforce".to_owned())));
     scripts.extend(super::kubespray::version_scripts(host, state));
     scripts.extend(rulesets().filter(|_| host.settings.manage_firewall));
     scripts
@@ -122,7 +125,6 @@ pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
         scripts.extend([
             (KERNEL, format!("set -- {}\n{KERNEL_SCRIPT}", modules.join(" "))),
             (SERVICE_ROUTE, format!("ip route get {} 2>&1", spec.cluster.skydns_server)),
-            (SELINUX, "cat /sys/fs/selinux/enforce".to_owned()),
         ]);
         let installs = !system::missing_packages(spec, state).is_empty();
         scripts.extend(installs.then(|| (PACKAGE_LOCK, LOCK_SCRIPT.to_owned())));

@@ -1,5 +1,6 @@
 //! Has a control plane's Helm make a chart's objects.
 
+use futures_util::future::join_all;
 use kubeplant_core::Finding;
 use kubeplant_core::addons::{Addon, Chart, read_objects};
 use kubeplant_core::layout::{ADMIN_CONF, STAGING_DIR};
@@ -15,6 +16,26 @@ use crate::remote::command;
 use crate::sources::manifests;
 
 impl Job<'_> {
+    /// Each `GROUP/VERSION` and `GROUP/VERSION/KIND`. Charts test for them, and `helm template` asks no server.
+    async fn served_kinds(&self) -> Result<Vec<String>> {
+        let (kube, list) =
+            (self.kube().await?, |value: &Value| value.as_array().cloned().unwrap_or_default());
+        let groups = self.request(async |kube| kube.get("/apis").await).await?.unwrap_or_default();
+        let versions: Vec<Value> =
+            list(&groups["groups"]).iter().flat_map(|group| list(&group["versions"])).collect();
+        let kinds =
+            versions.iter().filter_map(|version| version["groupVersion"].as_str()).map(async |version| {
+                // An aggregated server may be down.
+                let served = kube.get(&format!("/apis/{version}")).await.ok().flatten().unwrap_or_default();
+                let resources = list(&served["resources"]);
+                let kinds = resources
+                    .iter()
+                    .filter_map(|resource| Some(format!("{version}/{}", resource["kind"].as_str()?)));
+                kinds.chain([version.to_owned()]).collect::<Vec<_>>()
+            });
+        Ok(join_all(kinds).await.concat())
+    }
+
     /// The values may hold secrets, and so go through standard input.
     pub(super) async fn render(&self, addon: &Addon, chart: &Chart) -> Result<Vec<Value>> {
         let copy = format!("{STAGING_DIR}/{}.tgz", addon.name);
@@ -37,6 +58,8 @@ impl Job<'_> {
         ]);
         let version = self.run.spec.cluster.kube_version.to_string();
         argv.extend(["--kube-version", &version]);
+        let served = self.served_kinds().await?;
+        argv.extend(served.iter().flat_map(|kind| ["--api-versions", kind]));
         argv.extend(chart.repository.iter().flat_map(|url| ["--repo", url]));
         argv.extend(chart.version.iter().flat_map(|version| ["--version", version]));
         let mut env: Vec<(String, String)> =

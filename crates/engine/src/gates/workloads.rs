@@ -87,6 +87,8 @@ impl Job<'_> {
             let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
             volumes.any(|volume| text(&volume["hostPath"]["path"]).starts_with("/etc/cni"))
                 && !self.is_from_before(pod)
+                // It exits until the pod network has written its own.
+                && pod["metadata"]["labels"]["app"] != "multus"
         };
         match pods.iter().filter(writes_config).find_map(|pod| Some((pod, stuck(pod)?))) {
             Some((pod, status)) => {

@@ -2,6 +2,11 @@
 # Takes away the links, routes and packet filter rules of a cluster, and no others.
 set -eu
 
+# Cilium's programs stay attached for as long as they are pinned.
+if [ -e /sys/class/net/cilium_host ]; then
+  rm -rf /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
+fi
+
 if command -v ip >/dev/null; then
   for link in cni0 kubeplant0 kube-ipvs0 nodelocaldns flannel.1 flannel-wg vxlan.calico wireguard.cali \
     cilium_host cilium_vxlan cilium_geneve cilium_wg0 kube-bridge kube-dummy-if; do

@@ -116,7 +116,26 @@ fn networks(spec: &Spec) -> Vec<Fault> {
         ]);
     }
     if let Some(c) = &spec.features.cilium {
+        let pool = c.cilium_pool_cidr.unwrap_or(spec.cluster.kube_pods_subnet);
         faults.extend([
+            (
+                !spec.cluster.kube_pods_subnet.contains(&pool),
+                "cilium_pool_cidr",
+                "lies outside kube_pods_subnet",
+                "take it out, or widen kube_pods_subnet",
+            ),
+            (
+                c.cilium_pool_mask_size.is_some_and(|prefix| !(pool.prefix_len()..=30).contains(&prefix)),
+                "cilium_pool_mask_size",
+                "must be at most 30, and no wider than the pool",
+                "take it out",
+            ),
+            (
+                c.cilium_gateway_api_enabled && !spec.network_has_services(),
+                "cilium_gateway_api_enabled",
+                "needs Cilium to implement Services",
+                "set cilium_kube_proxy_replacement: true",
+            ),
             (
                 c.cilium_cni_exclusive && spec.addons.kube_network_plugin_multus,
                 "kube_network_plugin_multus",

@@ -61,13 +61,11 @@ impl Site {
         Site::on(Lab::start_equipped("cluster", hosts).unwrap(), roles, Some(turn))
     }
 
-    /// Its hosts are virtual machines.
-    pub fn of_machines(hosts: u32, roles: &Roles) -> Site {
+    /// node1 is a container, and node2 a virtual machine.
+    pub fn with_machine(roles: &Roles) -> Site {
         let turn = Lab::exclusive().unwrap();
-        let lab = Lab::start("cluster", 0).unwrap();
-        for _ in 0..hosts {
-            lab.add_machine().unwrap();
-        }
+        let lab = Lab::start("cluster", 1).unwrap();
+        lab.add_machine().unwrap();
         Site::on(lab, roles, Some(turn))
     }
 

@@ -3,7 +3,7 @@
 bootstrap --variant=minbase \
   --include=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,iptables,nftables,conntrack,kmod,procps,curl,ca-certificates,netbase,libseccomp2,hostname"${more:-}" \
   trixie fs
-rm -f fs/etc/systemd/system/*.wants/{firewalld,ufw,netfilter-persistent,tinyproxy}.service
+rm -f fs/etc/systemd/system/*.wants/{firewalld,ufw,netfilter-persistent,tinyproxy,chrony}.service
 rm -f fs/etc/apt/sources.list fs/etc/apt/sources.list.d/* fs/etc/ssh/ssh_host_*
 
 # These units would act on the machine, or on devices that a host does not have.

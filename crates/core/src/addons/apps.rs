@@ -8,6 +8,8 @@ use super::{
 use crate::settings::addons::OwnChart;
 use crate::spec::Spec;
 
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
 fn text(word: &Option<impl ToString>) -> Option<String> {
     word.as_ref().map(ToString::to_string)
 }
@@ -94,10 +96,23 @@ pub(super) fn gateway_api(spec: &Spec) -> Option<Addon> {
         stage: if for_cilium { Stage::Network } else { Stage::Apps },
         title: format!("the Gateway API {}", g.gateway_api_version),
         source: manifest(&g.gateway_api_crds_download_url, &g.gateway_api_crds_checksum, variables),
-        sign: Some((
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            "gateways.gateway.networking.k8s.io",
-        )),
+        sign: Some((DEFINITIONS, "gateways.gateway.networking.k8s.io")),
+        ..Addon::default()
+    })
+}
+
+pub(super) fn prometheus(spec: &Spec) -> Option<Addon> {
+    let p = spec.features.prometheus.as_ref()?;
+    let variables = ["prometheus_operator_crds_version", "prometheus_operator_crds_checksum"];
+    Some(Addon {
+        name: "prometheus-crds".into(),
+        title: format!("the definitions of the Prometheus operator {}", p.prometheus_operator_crds_version),
+        source: manifest(
+            &p.prometheus_operator_crds_download_url,
+            &p.prometheus_operator_crds_checksum,
+            variables,
+        ),
+        sign: Some((DEFINITIONS, "prometheuses.monitoring.coreos.com")),
         ..Addon::default()
     })
 }

@@ -70,7 +70,7 @@ pub(super) fn calico(spec: &Spec) -> Option<Addon> {
     let data = json!({"calico_backend": c.calico_network_backend.word(), "veth_mtu": mtu});
     addon.edits.extend([
         Edit::Merge("ConfigMap", "calico-config", json!({"data": data})),
-        Edit::Embedded { name: "calico-config", key: "cni_network_config", patch: cni_config(c) },
+        Edit::Embedded { name: "calico-config", key: "cni_network_config", patch: cni_config(spec, c) },
         Edit::container("DaemonSet", NODE, NODE, node(spec, c)),
         // It would move a node off host-local at its next start, whatever the inventory says.
         Edit::DropInit(NODE, "upgrade-ipam"),
@@ -89,7 +89,12 @@ pub(super) fn calico(spec: &Spec) -> Option<Addon> {
             Edit::container("Deployment", "calico-typha", "calico-typha", json!({"env": env})),
         ]);
     }
-    addon.objects = [pool(spec, c), felix(c), bgp(spec, c)].into_iter().chain(peers(spec)).collect();
+    addon.objects = [pool(spec, c), felix(spec, c), bgp(spec, c)]
+        .into_iter()
+        .chain(pool_ipv6(spec, c))
+        .chain(peers(spec))
+        .chain(super::reflectors::peerings(spec))
+        .collect();
     if !spec.has_proxy() {
         // Without kube-proxy nothing leads to the Service `kubernetes` until Calico itself runs.
         let (server, port) = spec.common_server();
@@ -112,13 +117,21 @@ pub(super) fn calico(spec: &Spec) -> Option<Addon> {
     Some(addon)
 }
 
-fn cni_config(c: &CalicoSettings) -> Value {
+fn cni_config(spec: &Spec, c: &CalicoSettings) -> Value {
     let mut plugin = json!({"type": "calico"});
     if let Some(mtu) = c.calico_mtu {
         plugin["mtu"] = mtu.into();
     }
-    if c.calico_ipam_host_local {
-        plugin["ipam"] = json!({"type": "host-local", "subnet": "usePodCidr"});
+    match (c.calico_ipam_host_local, spec.cluster.ipv6_stack) {
+        (false, false) => {}
+        (false, true) => {
+            plugin["ipam"] = json!({"type": "calico-ipam", "assign_ipv4": "true", "assign_ipv6": "true"})
+        }
+        (true, false) => plugin["ipam"] = json!({"type": "host-local", "subnet": "usePodCidr"}),
+        (true, true) => {
+            let ranges = json!([[{"subnet": "usePodCidr"}], [{"subnet": "usePodCidrIPv6"}]]);
+            plugin["ipam"] = json!({"type": "host-local", "ranges": ranges});
+        }
     }
     if c.calico_allow_ip_forwarding {
         plugin["container_settings"] = json!({"allow_ip_forwarding": true});
@@ -129,6 +142,7 @@ fn cni_config(c: &CalicoSettings) -> Value {
 fn node(spec: &Spec, c: &CalicoSettings) -> Value {
     let ports = spec.cluster.kube_apiserver_node_port_range;
     let is_ipvs = spec.proxy.kube_proxy_mode == ProxyMode::Ipvs;
+    let ipv6 = spec.features.calico_ipv6.as_ref();
     let variables = [
         // The pool is an object of its own, so that it has the inventory's name and can change.
         ("NO_DEFAULT_POOLS", Some("true".into())),
@@ -136,6 +150,12 @@ fn node(spec: &Spec, c: &CalicoSettings) -> Value {
             "IP_AUTODETECTION_METHOD",
             Some(c.calico_ip_auto_method.clone().unwrap_or("can-reach=$(NODEIP)".into())),
         ),
+        ("IP6", ipv6.map(|_| "autodetect".into())),
+        (
+            "IP6_AUTODETECTION_METHOD",
+            ipv6.map(|own| own.calico_ip6_auto_method.clone().unwrap_or("kubernetes-internal-ip".into())),
+        ),
+        ("FELIX_IPV6SUPPORT", ipv6.map(|_| "true".into())),
         ("USE_POD_CIDR", c.calico_ipam_host_local.then(|| "true".into())),
         ("FELIX_VXLANVNI", Some(c.calico_vxlan_vni.to_string())),
         ("FELIX_VXLANPORT", Some(c.calico_vxlan_port.to_string())),
@@ -172,7 +192,7 @@ fn node(spec: &Spec, c: &CalicoSettings) -> Value {
 }
 
 /// As Calico stores it, which is what calicoctl would write.
-fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
+pub(super) fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
     spec.as_object_mut()
         .into_iter()
         .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
@@ -192,11 +212,26 @@ fn pool(spec: &Spec, c: &CalicoSettings) -> Value {
     resource("IPPool", &c.calico_pool_name, fields)
 }
 
-fn felix(c: &CalicoSettings) -> Value {
+fn pool_ipv6(spec: &Spec, c: &CalicoSettings) -> Option<Value> {
+    let (ranges, own) = (spec.features.ipv6.as_ref()?, spec.features.calico_ipv6.as_ref()?);
+    let fields = json!({
+        "cidr": own.calico_pool_cidr_ipv6.unwrap_or(ranges.kube_pods_subnet_ipv6),
+        "blockSize": own.calico_pool_blocksize_ipv6,
+        "ipipMode": "Never",
+        "vxlanMode": own.calico_vxlan_mode_ipv6.word(),
+        "natOutgoing": own.nat_outgoing_ipv6,
+        "nodeSelector": "all()",
+        "allowedUses": ["Workload", "Tunnel"],
+    });
+    Some(resource("IPPool", &format!("{}-ipv6", c.calico_pool_name), fields))
+}
+
+fn felix(spec: &Spec, c: &CalicoSettings) -> Value {
     let fields = json!({
         "ipipEnabled": c.calico_ipip_mode != Encapsulation::Never,
         "vxlanEnabled": c.calico_vxlan_mode != Encapsulation::Never,
         "wireguardEnabled": c.calico_wireguard_enabled,
+        "wireguardEnabledV6": spec.cluster.ipv6_stack.then_some(c.calico_wireguard_enabled),
         "bpfEnabled": c.calico_bpf_enabled,
         "bpfExternalServiceMode": c.calico_bpf_service_mode,
         "reportingInterval": "0s",
@@ -207,11 +242,12 @@ fn felix(c: &CalicoSettings) -> Value {
 fn bgp(spec: &Spec, c: &CalicoSettings) -> Value {
     let ranges =
         |ranges: &[crate::settings::Word]| Value::from_iter(ranges.iter().map(|cidr| json!({"cidr": cidr})));
+    let services = spec.service_ranges().into_iter().map(|cidr| json!({"cidr": cidr}));
     let fields = json!({
         "asNumber": c.global_as_num,
         "listenPort": c.calico_bgp_listen_port,
-        "nodeToNodeMeshEnabled": !c.peer_with_router,
-        "serviceClusterIPs": c.calico_advertise_cluster_ips.then(|| json!([{"cidr": spec.cluster.kube_service_addresses}])),
+        "nodeToNodeMeshEnabled": !c.peer_with_router && !c.peer_with_calico_rr,
+        "serviceClusterIPs": c.calico_advertise_cluster_ips.then(|| Value::from_iter(services)),
         "serviceExternalIPs": ranges(&c.calico_advertise_service_external_ips),
         "serviceLoadBalancerIPs": ranges(&c.calico_advertise_service_loadbalancer_ips),
     });

@@ -119,8 +119,16 @@ fn values(spec: &Spec, c: &CiliumSettings) -> Value {
         ("operator/tolerations", json!(c.cilium_operator_tolerations)),
         ("extraConfig", json!(c.cilium_config_extra_vars)),
     ];
+    #[rustfmt::skip]
+    let ipv6 = spec.features.ipv6.iter().zip(&spec.features.cilium_ipv6).flat_map(|(ranges, own)| [
+        ("ipv6/enabled", json!(true)),
+        ("ipam/operator/clusterPoolIPv6PodCIDRList", json!([own.cilium_pool_cidr_ipv6.unwrap_or(ranges.kube_pods_subnet_ipv6)])),
+        ("ipam/operator/clusterPoolIPv6MaskSize", json!(own.cilium_pool_mask_size_ipv6.unwrap_or(ranges.kube_network_node_prefix_ipv6))),
+        ("ipv6NativeRoutingCIDR", json!(own.cilium_native_routing_cidr_ipv6)),
+        ("enableIPv6Masquerade", json!(own.cilium_enable_ipv6_masquerade)),
+    ]);
     let mut values = json!({});
-    for (path, value) in all.into_iter().filter(|(_, value)| !value.is_null()) {
+    for (path, value) in all.into_iter().chain(ipv6).filter(|(_, value)| !value.is_null()) {
         *path.split('/').fold(&mut values, |map, key| &mut map[key]) = value;
     }
     values

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::calico::node_address;
 use super::{Addon, DAEMONS, DEPLOYMENTS, NODE_CACHE, Stage, image, in_system};
 use crate::render::{coredns, corefile};
-use crate::settings::dns::DnsMode;
+use crate::settings::dns::{CacheSettings, DnsMode};
 use crate::spec::Spec;
 use crate::world::World;
 
@@ -27,6 +27,38 @@ fn account(name: &str) -> Value {
 
 pub(super) fn cache(spec: &Spec, world: &World) -> Option<Addon> {
     let c = spec.features.nodelocaldns.as_ref()?;
+    let second = spec.features.second_cache.as_ref().map(|own| {
+        let (nodelocaldns_health_port, nodelocaldns_prometheus_port) =
+            (own.nodelocaldns_second_health_port, own.nodelocaldns_secondary_prometheus_port);
+        let c = CacheSettings { nodelocaldns_health_port, nodelocaldns_prometheus_port, ..c.clone() };
+        cache_instance(spec, &c, world, "-second", own.nodelocaldns_secondary_skew_seconds)
+    });
+    let first = cache_instance(spec, c, world, "", 0);
+    Some(Addon {
+        name: NODE_CACHE.into(),
+        title: "the node-local DNS cache".into(),
+        stage: Stage::Dns,
+        objects: [account(NODE_CACHE)].into_iter().chain(first).chain(second.into_iter().flatten()).collect(),
+        images: vec![image(&c.nodelocaldns_image_repo, &c.nodelocaldns_image_tag)],
+        sign: Some((DAEMONS, NODE_CACHE)),
+        ..Addon::default()
+    })
+}
+
+/// One cache's ConfigMap and DaemonSet. Its pods go on answering for `lingers` seconds once they are told to end.
+fn cache_instance(spec: &Spec, c: &CacheSettings, world: &World, suffix: &str, lingers: u16) -> [Value; 2] {
+    let name = format!("{NODE_CACHE}{suffix}");
+    let args = [
+        "-localip",
+        &c.nodelocaldns_ip.to_string(),
+        "-conf",
+        "/etc/coredns/Corefile",
+        "-upstreamsvc",
+        "coredns",
+    ];
+    // The two share a link and its rules.
+    let args: Value =
+        args.into_iter().chain(c.enable_nodelocaldns_secondary.then_some("-skipteardown")).collect();
     let (data, image) =
         (corefile::of_cache(spec, c, world), image(&c.nodelocaldns_image_repo, &c.nodelocaldns_image_tag));
     let health = json!({
@@ -35,8 +67,8 @@ pub(super) fn cache(spec: &Spec, world: &World) -> Option<Addon> {
     });
     let mut readiness = health.clone();
     readiness["periodSeconds"] = 2.into();
-    let labels = json!({"k8s-app": "node-local-dns"});
-    let pod = json!({
+    let labels = json!({"k8s-app": format!("node-local-dns{suffix}")});
+    let mut pod = json!({
         "serviceAccountName": NODE_CACHE,
         "priorityClassName": "system-node-critical",
         "hostNetwork": true,
@@ -44,16 +76,16 @@ pub(super) fn cache(spec: &Spec, world: &World) -> Option<Addon> {
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"operator": "Exists"}],
         // Its successor cannot listen until it has gone.
-        "terminationGracePeriodSeconds": 0,
+        "terminationGracePeriodSeconds": lingers,
         "volumes": [
-            {"name": "config-volume", "configMap": {"name": NODE_CACHE}},
+            {"name": "config-volume", "configMap": {"name": name}},
             {"name": "xtables-lock", "hostPath": {"path": "/run/xtables.lock", "type": "FileOrCreate"}},
         ],
         "containers": [{
             "name": "node-cache",
             "image": image,
             "imagePullPolicy": spec.cluster.k8s_image_pull_policy.word(),
-            "args": ["-localip", c.nodelocaldns_ip, "-conf", "/etc/coredns/Corefile", "-upstreamsvc", "coredns"],
+            "args": args,
             "env": [node_address("MY_HOST_IP")],
             "ports": [{"name": "metrics", "containerPort": c.nodelocaldns_prometheus_port, "protocol": "TCP"}],
             "resources": {
@@ -69,26 +101,19 @@ pub(super) fn cache(spec: &Spec, world: &World) -> Option<Addon> {
             ],
         }],
     });
+    if lingers > 0 {
+        pod["containers"][0]["lifecycle"] = json!({"preStop": {"sleep": {"seconds": lingers}}});
+    }
     let annotations = json!({"checksum/config": crate::sha256(data.to_string())});
     let daemon = json!({
-        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": in_system(NODE_CACHE),
+        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": in_system(&name),
         "spec": {
             "selector": {"matchLabels": labels},
             "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "20%"}},
             "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod},
         },
     });
-    let config =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": in_system(NODE_CACHE), "data": data});
-    Some(Addon {
-        name: NODE_CACHE.into(),
-        title: "the node-local DNS cache".into(),
-        stage: Stage::Dns,
-        objects: vec![account(NODE_CACHE), config, daemon],
-        images: vec![image],
-        sign: Some((DAEMONS, NODE_CACHE)),
-        ..Addon::default()
-    })
+    [json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": in_system(&name), "data": data}), daemon]
 }
 
 pub(super) fn autoscaler(spec: &Spec) -> Option<Addon> {

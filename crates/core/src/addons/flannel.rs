@@ -29,8 +29,12 @@ pub(super) fn flannel(spec: &Spec) -> Option<Addon> {
             "limits": {"cpu": f.flannel_cpu_limit, "memory": f.flannel_memory_limit},
         },
     });
-    let (network, policy) =
+    let (mut network, policy) =
         (json!({"Network": cluster.kube_pods_subnet, "Backend": backend}), cluster.k8s_image_pull_policy);
+    if let Some(ipv6) = &spec.features.ipv6 {
+        network["EnableIPv6"] = true.into();
+        network["IPv6Network"] = json!(ipv6.kube_pods_subnet_ipv6);
+    }
     Some(Addon {
         name: NETWORK.into(),
         title: format!("Flannel {}", f.flannel_version),

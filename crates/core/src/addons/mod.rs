@@ -12,6 +12,7 @@ mod kube_router;
 mod metallb;
 mod projects;
 pub mod record;
+pub mod reflectors;
 
 pub use edit::Edit;
 use serde::Serialize;
@@ -129,6 +130,7 @@ pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
     ];
     let dns = [dns::second(spec, world), dns::cache(spec, world), dns::autoscaler(spec)];
     let apps = [
+        apps::prometheus,
         apps::approver,
         metallb::metallb,
         apps::local_path,

@@ -272,6 +272,8 @@ pub struct Proof {
     pub hosts: Vec<String>,
     pub dns: Ipv4Addr,
     pub domain: String,
+    /// Whether pods and the Service have to answer over IPv6 too.
+    pub dual_stack: bool,
 }
 
 impl Action {

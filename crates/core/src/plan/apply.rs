@@ -157,7 +157,12 @@ fn prove(planner: &mut Planner) {
     // The first node serves the others. Those that changed come next.
     nodes.get_mut(1..).unwrap_or_default().sort_by_key(|host| !changed.contains(&host.name));
     let hosts = nodes.iter().take(PROOF_NODES).map(|host| host.name.clone()).collect();
-    let proof = Proof { hosts, dns: spec.pod_resolvers()[0], domain: spec.cluster.dns_domain.to_string() };
+    let proof = Proof {
+        hosts,
+        dns: spec.pod_resolvers()[0],
+        domain: spec.cluster.dns_domain.to_string(),
+        dual_stack: spec.cluster.ipv6_stack,
+    };
     let name = "prove that pods reach each other, a Service and DNS";
     let proven = planner.add(
         first,

@@ -109,7 +109,8 @@ impl Action {
                 "approve the kubelet's request for a certificate with the host's names".into()
             }
             Action::ShapeNode(wish) => {
-                let range = wish.pod_subnet.map(|own| format!("the pod range {own}, ")).unwrap_or_default();
+                let range: String =
+                    wish.pod_ranges.iter().map(|own| format!("the pod range {own}, ")).collect();
                 format!("give the Node {} {range}its labels and its taints", wish.name)
             }
             Action::DeleteNode(name) => format!("delete the Node {name}"),

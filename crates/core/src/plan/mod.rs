@@ -34,6 +34,7 @@ mod runtime;
 mod services;
 mod system;
 mod takeover;
+mod time;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};

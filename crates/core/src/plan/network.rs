@@ -12,7 +12,7 @@ use super::draft::Draft;
 use super::graph::Planner;
 use super::{Action, Verb};
 use crate::layout::{CNI_CONFIG, CNI_CONFIG_DIR, ROUTED_SCRIPT, ROUTED_UNIT, is_cni_config, original};
-use crate::render::routed::{self, Peer, Routes};
+use crate::render::routed::{self, Peer, Routes, Share};
 use crate::spec::Host;
 use crate::world::{Api, HostState, internal_ip, readings};
 
@@ -65,7 +65,9 @@ pub(super) fn connect<'a>(
     let place = |(name, subnet): (&String, &Ipv4Net)| {
         let host = by_node_name.get(name.as_str()).copied().filter(|host| host.has_address());
         let address = host.map(|host| host.access_ip).or_else(|| internal_ip(api.nodes.get(name)?))?;
-        Some((*subnet, address, world.reached(host).next()))
+        let own = host.and_then(|host| host.ipv6).map(|own| own.access_ip);
+        let address_ipv6 = own.or_else(|| internal_ip(api.nodes.get(name)?));
+        Some((*subnet, address, address_ipv6, world.reached(host).next()))
     };
     let mut places: Vec<_> = subnets.iter().filter_map(place).collect();
     places.sort_by_key(|(subnet, ..)| *subnet);
@@ -79,18 +81,23 @@ pub(super) fn connect<'a>(
         .collect::<Vec<_>>()
     {
         let Some(&own) = subnets.get(&host.node_name) else { continue };
-        let peers = places.iter().filter(|(subnet, ..)| *subnet != own).map(|&(subnet, address, other)| {
-            let mutual = other.is_none_or(|(other, state)| state.is_neighbour(other, host.access_ip));
-            Peer {
-                subnet,
-                address,
-                direct: !spec.cluster.routed_always_vxlan && mutual && state.is_neighbour(host, address),
-            }
-        });
+        let peers = places.iter().filter(|(subnet, ..)| *subnet != own).map(
+            |&(subnet, address, address_ipv6, other)| {
+                let mutual = other.is_none_or(|(other, state)| state.is_beside(other, host));
+                let near = state.is_neighbour(host, address)
+                    && address_ipv6.is_none_or(|ip| state.is_neighbour_ipv6(host, ip));
+                Peer {
+                    share: Share::of(spec, subnet),
+                    address,
+                    address_ipv6,
+                    direct: !spec.cluster.routed_always_vxlan && mutual && near,
+                }
+            },
+        );
         let link_mtu = state.link_of(host.ip).map_or(1500, |link| link.mtu);
         let routes = Routes {
-            pods: spec.cluster.kube_pods_subnet,
-            own,
+            pods: spec.pod_ranges(),
+            own: Share::of(spec, own),
             ip: host.ip,
             link_mtu,
             peers: peers.collect(),
@@ -101,7 +108,7 @@ pub(super) fn connect<'a>(
         let stale = !are_in_place(&routes, state) || state.reading(readings::ROUTED_RULES) == Some("missing");
         draft.service(ROUTED_UNIT, routed::unit(), stale, Verb::Rerun);
         draft.settled(ROUTED_UNIT);
-        draft.actions.splice(0..0, clear_remains(state, &routes));
+        draft.actions.splice(0..0, clear_remains(state, spec.cluster.kube_pods_subnet, own));
         draft.file(CNI_CONFIG, routes.conflist(), 0o644);
         done.insert(
             &host.name,
@@ -123,21 +130,20 @@ pub fn stale_routes(state: &HostState, pods: Ipv4Net) -> impl Iterator<Item = &R
 }
 
 /// An earlier pod network's configuration would be read before ours, and its addresses and routes would win.
-fn clear_remains(state: &HostState, routes: &Routes) -> Vec<Action> {
+fn clear_remains(state: &HostState, pods: Ipv4Net, own: Ipv4Net) -> Vec<Action> {
     let mut actions = Vec::new();
     let configs = state.children(CNI_CONFIG_DIR).iter().map(|name| format!("{CNI_CONFIG_DIR}/{name}"));
     let earlier = configs.filter(|path| is_cni_config(path) && path.as_str() < CNI_CONFIG);
     actions.extend(earlier.map(|path| Action::Rename { to: original(&path), from: path }));
-    for route in stale_routes(state, routes.pods) {
+    for route in stale_routes(state, pods) {
         let (to, protocol) = (format!("{}/{}", route.to.ip, route.to.prefix), route.protocol.to_string());
         actions.push(Action::run(
             format!("delete the old route to {to}"),
             &["ip", "route", "flush", "exact", &to, "proto", &protocol],
         ));
     }
-    if state.addresses().any(|(ip, link)| link == routed::BRIDGE && !routes.own.contains(&ip)) {
-        let gateway =
-            format!("{}/{}", routes.own.hosts().next().unwrap_or(routes.own.addr()), routes.own.prefix_len());
+    if state.addresses().any(|(ip, link)| link == routed::BRIDGE && !own.contains(&ip)) {
+        let gateway = format!("{}/{}", own.hosts().next().unwrap_or(own.addr()), own.prefix_len());
         let script = "ip -4 addr flush dev \"$1\" && ip addr add \"$2\" dev \"$1\"";
         actions.push(Action::script(
             "give the pods' bridge its own address in place of an old one",
@@ -151,5 +157,10 @@ fn clear_remains(state: &HostState, routes: &Routes) -> Vec<Action> {
 fn are_in_place(routes: &Routes, state: &HostState) -> bool {
     let ours = state.system.routes.iter().filter(|route| route.protocol == routed::PROTOCOL);
     let live: BTreeSet<(IpAddr, IpAddr)> = ours.filter_map(|route| Some((route.to.ip, route.via?))).collect();
-    live == routes.peers.iter().map(|peer| (peer.subnet.network().into(), peer.gateway().into())).collect()
+    live == routes
+        .peers
+        .iter()
+        .flat_map(Peer::hops)
+        .map(|(range, gateway)| (range.network(), gateway))
+        .collect()
 }

@@ -28,8 +28,9 @@ impl<'a> Leaver<'a> {
             return Some(Leaver { name, host: Some(host), settings: &host.settings, node, member });
         }
         let node = node(name).filter(|_| spec.hosts.iter().all(|host| host.node_name != name));
-        let address =
-            node.and_then(|(_, node)| internal_ip(node)).map_or(name.to_owned(), |ip| ip.to_string());
+        let address = node
+            .and_then(|(_, node)| internal_ip::<std::net::Ipv4Addr>(node))
+            .map_or(name.to_owned(), |ip| ip.to_string());
         let member = members.find(|member| {
             let is_listed = spec.hosts.iter().any(|host| world.peer_url(host) == member.peer_url);
             !is_listed && (member.name == name || member.peer_url.contains(&format!("//{address}:")))

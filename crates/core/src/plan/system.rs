@@ -25,9 +25,10 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'
         hostname(&mut draft, host, state);
         selinux(&mut draft, host, state);
         accounts(&mut draft, host, state);
+        packages(&mut draft, spec, host, state);
+        super::time::keep(&mut draft, host, state);
         if host.is_node() {
             directories(&mut draft, host);
-            packages(&mut draft, spec, host, state);
             swap(&mut draft, host, state);
             draft.file(MODULES_FILE, format!("{HEADER}br_netfilter\n"), 0o644);
             if state.sysctl(system::BRIDGE_NETFILTER).is_none() {
@@ -164,7 +165,7 @@ pub(super) fn package_environment(spec: &Spec, host: &Host, state: &HostState) -
 fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
     let env = package_environment(spec, host, state);
     let run = |purpose: &str, argv: &[&str]| Action::Run(Run { env: env.clone(), ..Run::new(purpose, argv) });
-    let missing = system::missing_packages(spec, state);
+    let missing = system::missing_packages(spec, host, state);
     let Some(manager) = system::package_manager(state).filter(|_| !missing.is_empty()) else { return };
     let install: &[&str] = match manager {
         "apt-get" => {

@@ -58,7 +58,7 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
 pub fn api_names(spec: &Spec) -> Vec<String> {
     let hosts = spec.control_planes().flat_map(|host| {
         let names = [&host.name, &host.node_name, &host.ssh_address].map(|name| name.to_lowercase());
-        names.into_iter().chain([host.ip.to_string(), host.access_ip.to_string()])
+        names.into_iter().chain(host.all_addresses().map(|ip| ip.to_string()))
     });
     let hosts = hosts.filter(|name| is_dns_name(name) || name.parse::<IpAddr>().is_ok());
     let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
@@ -96,7 +96,7 @@ fn component<const N: usize>(
     section
 }
 
-fn joined(items: &[impl ToString]) -> String {
+pub(super) fn joined(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
 
@@ -128,12 +128,16 @@ pub fn cluster(spec: &Spec) -> Value {
         ("shutdown-watch-termination-grace-period", "3s".to_owned()),
     ];
     let node_prefix = spec.inherited.allocates_ranges.then(|| c.kube_network_node_prefix.to_string());
+    // kubeadm checks the range against it, whoever shares that out.
+    let node_prefix_ipv6 =
+        spec.features.ipv6.as_ref().map(|own| own.kube_network_node_prefix_ipv6.to_string());
     let controller_manager = [
         // With `routed`, kubeplant gives each node its share, so that its network is ready before its kubelet starts.
         ("allocate-node-cidrs", spec.inherited.allocates_ranges.to_string()),
         ("bind-address", spec.control.kube_controller_manager_bind_address.word().to_owned()),
         ("configure-cloud-routes", "false".to_owned()),
         ("node-cidr-mask-size-ipv4", node_prefix.unwrap_or_default()),
+        ("node-cidr-mask-size-ipv6", node_prefix_ipv6.unwrap_or_default()),
         ("node-monitor-grace-period", c.kube_controller_node_monitor_grace_period.to_string()),
         ("node-monitor-period", c.kube_controller_node_monitor_period.to_string()),
         ("profiling", c.kube_profiling.to_string()),
@@ -162,7 +166,9 @@ pub fn cluster(spec: &Spec) -> Value {
         "encryptionAlgorithm": c.kube_asymmetric_encryption_algorithm.word(),
         "certificateValidityPeriod": &*c.kube_cert_validity_period,
         "caCertificateValidityPeriod": &*c.kube_ca_cert_validity_period,
-        "networking": {"dnsDomain": &*c.dns_domain, "serviceSubnet": c.kube_service_addresses, "podSubnet": c.kube_pods_subnet},
+        "networking": {
+            "dnsDomain": &*c.dns_domain, "serviceSubnet": joined(&spec.service_ranges()), "podSubnet": joined(&spec.pod_ranges()),
+        },
         "dns": {"disabled": true},
         "etcd": {"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}},
         "proxy": {"disabled": !spec.has_proxy()},
@@ -193,7 +199,7 @@ pub fn proxy(spec: &Spec) -> Value {
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",
         "mode": p.kube_proxy_mode.word(),
-        "clusterCIDR": c.kube_pods_subnet,
+        "clusterCIDR": joined(&spec.pod_ranges()),
         "clientConnection": {"qps": p.kube_proxy_client_qps, "burst": p.kube_proxy_client_burst},
         "configSyncPeriod": p.kube_proxy_config_sync_period,
         "conntrack": {

@@ -120,7 +120,7 @@ pub fn environment(host: &Host) -> String {
         [own].into_iter().chain(host.settings.kubelet_custom_flags.clone()).collect::<Vec<_>>().join(" ");
     quote::environment([
         ("KUBE_LOG_LEVEL", &*format!("--v={}", host.settings.kube_log_level)),
-        ("KUBELET_ADDRESS", &format!("--node-ip={}", host.ip)),
+        ("KUBELET_ADDRESS", &format!("--node-ip={}", kubeadm::joined(&host.node_addresses()))),
         ("KUBELET_HOSTNAME", &format!("--hostname-override={}", host.node_name)),
         ("KUBELET_ARGS", &arguments),
         ("PATH", &search_path(host)),
@@ -144,8 +144,7 @@ fn confinement(spec: &Spec, host: &Host, state: &HostState) -> String {
         .nodes()
         .filter(|node| node.control_plane || !is_listed)
         .chain([host])
-        .flat_map(|host| [host.ip, host.access_ip])
-        .map(IpAddr::from);
+        .flat_map(Host::all_addresses);
     let balancer =
         spec.cluster.loadbalancer_apiserver.iter().filter_map(|balancer| balancer.address.parse().ok());
     // It looks up the balancer's name.
@@ -154,9 +153,9 @@ fn confinement(spec: &Spec, host: &Host, state: &HostState) -> String {
         .into_iter()
         .filter(|server| spec.external_balancer().is_some() && !is_cluster_dns(spec, server));
     let addresses: BTreeSet<IpAddr> = hosts.chain(balancer).chain(resolvers).collect();
-    let own = ["localhost link-local".to_owned(), spec.cluster.kube_pods_subnet.to_string()];
-    let all = own
+    let all = ["localhost link-local".to_owned()]
         .into_iter()
+        .chain(spec.pod_ranges().into_iter().map(|range| range.to_string()))
         .chain(addresses.iter().map(ToString::to_string))
         .chain(host.settings.kubelet_secure_addresses.clone());
     format!("IPAddressDeny=any\nIPAddressAllow={}\n", all.collect::<Vec<_>>().join(" "))

@@ -19,6 +19,7 @@ pub mod renewal;
 pub mod resolver;
 pub mod routed;
 pub mod system;
+pub mod time;
 pub mod yaml;
 
 /// The line by which kubeplant knows its own files.

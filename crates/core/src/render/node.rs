@@ -1,8 +1,12 @@
 //! What a Node object is to hold beyond what its kubelet registers.
 
-use ipnet::Ipv4Net;
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Map, Value, json};
 
+use super::routed::Share;
+use crate::addons::reflectors;
 use crate::layout::CRI_ENDPOINT;
 use crate::settings::{Labels, Taint, Version};
 use crate::spec::{Host, Spec};
@@ -11,18 +15,19 @@ pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 /// The annotation that lists the labels and taints that came from the inventory, so that they can leave again.
 const GIVEN: &str = "kubeplant.io/given";
+const CLUSTER_ID_GIVEN: &str = "cluster-id";
 
-/// A control plane takes ordinary pods only when it is in `kube_node` too.
+/// A control plane or a route reflector takes ordinary pods only when it is in `kube_node` too.
 pub fn role_taints(host: &Host) -> Vec<Value> {
-    let reserved = host.control_plane && !host.worker;
-    reserved.then(|| json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})).into_iter().collect()
+    let role = if host.control_plane { CONTROL_PLANE_ROLE } else { "node-role.kubernetes.io/calico-rr" };
+    (!host.worker).then(|| json!({"key": role, "effect": "NoSchedule"})).into_iter().collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeWish {
     pub name: String,
-    /// `None` where the controller manager or the pod network shares out the range.
-    pub pod_subnet: Option<Ipv4Net>,
+    /// Empty where the controller manager or the pod network shares out the ranges.
+    pub pod_ranges: Vec<IpNet>,
     pub control_plane: bool,
     pub labels: Labels,
     pub taints: Vec<Value>,
@@ -30,6 +35,8 @@ pub struct NodeWish {
     pub annotate_runtime: bool,
     /// Calico reads a node's own AS number from an annotation.
     pub as_number: Option<u32>,
+    /// And from another that it is a route reflector.
+    pub cluster_id: Option<Ipv4Addr>,
 }
 
 fn taint_word(taint: &Value) -> String {
@@ -48,12 +55,15 @@ impl NodeWish {
         };
         NodeWish {
             name: host.node_name.clone(),
-            pod_subnet,
+            pod_ranges: pod_subnet.map_or(Vec::new(), |own| Share::of(spec, own).ranges()),
             control_plane: host.control_plane,
-            labels: host.own.node_labels.clone(),
+            labels: Labels(
+                host.own.node_labels.0.clone().into_iter().chain(reflectors::labels(host)).collect(),
+            ),
             taints: role_taints(host).into_iter().chain(host.own.node_taints.iter().map(taint)).collect(),
             annotate_runtime: spec.cluster.kube_version < Version(1, 34, 0),
             as_number: host.bgp.as_ref().and_then(|bgp| bgp.local_as),
+            cluster_id: host.reflection.as_ref().filter(|_| host.reflector).and_then(|own| own.cluster_id),
         }
     }
 
@@ -92,8 +102,14 @@ impl NodeWish {
         if number.is_some() && node["metadata"]["annotations"][key].as_str() != number.as_deref() {
             patch["metadata"]["annotations"][key] = number.into();
         }
-        if self.pod_subnet.is_some() && node["spec"]["podCIDR"].is_null() {
-            patch["spec"] = json!({"podCIDR": self.pod_subnet, "podCIDRs": [self.pod_subnet]});
+        let (key, id) =
+            ("projectcalico.org/RouteReflectorClusterID", self.cluster_id.map(|id| id.to_string()));
+        let was_given = before.split_whitespace().any(|word| word == CLUSTER_ID_GIVEN);
+        if (id.is_some() || was_given) && node["metadata"]["annotations"][key].as_str() != id.as_deref() {
+            patch["metadata"]["annotations"][key] = id.into();
+        }
+        if !self.pod_ranges.is_empty() && node["spec"]["podCIDR"].is_null() {
+            patch["spec"] = json!({"podCIDR": self.pod_ranges[0], "podCIDRs": self.pod_ranges});
         }
         if let Some(taints) = self.taints_for(node, before) {
             patch["spec"]["taints"] = taints.into();
@@ -104,6 +120,7 @@ impl NodeWish {
     fn given(&self) -> String {
         let labels = self.labels.0.keys().map(|key| format!("label:{key}"));
         let mut words: Vec<String> = labels.chain(self.taints.iter().map(taint_word)).collect();
+        words.extend(self.cluster_id.map(|_| CLUSTER_ID_GIVEN.to_owned()));
         words.sort();
         words.join(" ")
     }

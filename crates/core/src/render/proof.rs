@@ -29,13 +29,14 @@ pub fn pod(run: &str, index: usize, node: &str, pause_image: &str) -> Value {
 }
 
 /// A Service in front of the first pod.
-pub fn service(run: &str) -> Value {
+pub fn service(run: &str, dual_stack: bool) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {"name": format!("kubeplant-proof-{run}"), "namespace": NAMESPACE, "labels": {LABEL: run}},
         "spec": {
             "selector": {LABEL: run, "kubeplant.io/serves": "true"},
+            "ipFamilyPolicy": if dual_stack { "RequireDualStack" } else { "SingleStack" },
             "publishNotReadyAddresses": true,
             "ports": [{"port": 80, "targetPort": PORT}],
         },

@@ -1,12 +1,13 @@
 //! The `routed` pod network: a bridge on each node, and a route to every other node's share of the pod range.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
 use super::HEADER;
 use crate::layout::{KUBELET_UNIT, ROUTED_SCRIPT};
+use crate::spec::Spec;
 
 /// Marks the routes as ours, and is the tunnel's VXLAN id.
 pub const PROTOCOL: u8 = 107;
@@ -17,24 +18,57 @@ const TUNNEL_OVERHEAD: u32 = 50;
 
 /// One node's view of the network.
 pub struct Routes {
-    pub pods: Ipv4Net,
-    pub own: Ipv4Net,
+    pub pods: Vec<IpNet>,
+    pub own: Share,
     pub ip: Ipv4Addr,
     /// The MTU of the link that holds `ip`.
     pub link_mtu: u32,
     pub peers: Vec<Peer>,
 }
 
+/// A node's part of the pod ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub ipv4: Ipv4Net,
+    pub ipv6: Option<Ipv6Net>,
+}
+
+impl Share {
+    /// The IPv6 part has the same place in its range as the IPv4 part, so it needs no record.
+    pub fn of(spec: &Spec, ipv4: Ipv4Net) -> Share {
+        let ipv6 = spec.features.ipv6.as_ref().and_then(|own| {
+            let offset =
+                ipv4.network().to_bits().checked_sub(spec.cluster.kube_pods_subnet.network().to_bits())?;
+            let place = offset.unbounded_shr(32 - u32::from(ipv4.prefix_len()));
+            let prefix = own.kube_network_node_prefix_ipv6;
+            let offset = u128::from(place).unbounded_shl(128u32.checked_sub(prefix.into())?);
+            Ipv6Net::new(Ipv6Addr::from_bits(own.kube_pods_subnet_ipv6.network().to_bits() | offset), prefix)
+                .ok()
+        });
+        Share { ipv4, ipv6 }
+    }
+
+    pub fn ranges(self) -> Vec<IpNet> {
+        [self.ipv4.into()].into_iter().chain(self.ipv6.map(IpNet::from)).collect()
+    }
+}
+
 pub struct Peer {
-    pub subnet: Ipv4Net,
+    pub share: Share,
     pub address: Ipv4Addr,
+    pub address_ipv6: Option<Ipv6Addr>,
     /// Whether the two nodes share a subnet. Otherwise the tunnel carries their pods' traffic.
     pub direct: bool,
 }
 
 impl Peer {
-    pub fn gateway(&self) -> Ipv4Addr {
-        if self.direct { self.address } else { self.subnet.network() }
+    /// Each of its ranges, with the gateway to it.
+    pub fn hops(&self) -> impl Iterator<Item = (IpNet, IpAddr)> {
+        let network = self.share.ipv4.network();
+        let in_tunnel = Ipv6Addr::from_bits(0xfe80 << 112 | u128::from(network.to_bits()));
+        let (ipv4, ipv6) =
+            if self.direct { (self.address, self.address_ipv6) } else { (network, Some(in_tunnel)) };
+        self.share.ranges().into_iter().zip([IpAddr::from(ipv4)].into_iter().chain(ipv6.map(IpAddr::from)))
     }
 }
 
@@ -50,21 +84,62 @@ pub fn subnet_in(conflist: &str) -> Option<Ipv4Net> {
 }
 
 /// A shell command that succeeds while the packet filter has the network's rules.
-pub fn check(pods: Ipv4Net) -> String {
+pub fn check(ranges: &[IpNet]) -> String {
+    let one = |pods: &IpNet| {
+        let (tool, ..) = family(pods);
+        format!(
+            "{tool} -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING && {tool} -w -C KUBEPLANT-FORWARD -s {pods} -j ACCEPT && \
+             {tool} -w -S FORWARD | grep -Em 1 '^-A FORWARD -j (KUBEPLANT-|DROP|REJECT)' | grep -q KUBEPLANT"
+        )
+    };
+    ranges.iter().map(one).collect::<Vec<_>>().join(" && ")
+}
+
+/// A range's packet filter, its option of `ip`, and its multicast addresses.
+fn family(range: &IpNet) -> (&'static str, &'static str, &'static str) {
+    match range {
+        IpNet::V4(_) => ("iptables", "-4", "224.0.0.0/4"),
+        IpNet::V6(_) => ("ip6tables", "-6", "ff00::/8"),
+    }
+}
+
+fn rules(pods: &IpNet) -> String {
+    let ((tool, _, multicast), check) = (family(pods), check(&[*pods]));
     format!(
-        "iptables -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING && iptables -w -C KUBEPLANT-FORWARD -s {pods} -j ACCEPT && \
-         iptables -w -S FORWARD | grep -Em 1 '^-A FORWARD -j (KUBEPLANT-|DROP|REJECT)' | grep -q KUBEPLANT"
+        r#"{tool}-restore -w --noflush <<END
+*nat
+:KUBEPLANT-POSTROUTING - [0:0]
+-A KUBEPLANT-POSTROUTING -d {pods} -j RETURN
+-A KUBEPLANT-POSTROUTING -s {pods} ! -d {multicast} -j MASQUERADE --random-fully
+COMMIT
+*filter
+:KUBEPLANT-FORWARD - [0:0]
+-A KUBEPLANT-FORWARD -s {pods} -j ACCEPT
+-A KUBEPLANT-FORWARD -d {pods} -j ACCEPT
+COMMIT
+END
+{tool} -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING 2>/dev/null ||
+  {tool} -w -t nat -A POSTROUTING -j KUBEPLANT-POSTROUTING
+# After the rules of kube-proxy and of the user, but before one that stops everything.
+if ! {{ {check}; }} 2>/dev/null; then
+  {tool} -w -D FORWARD -j KUBEPLANT-FORWARD 2>/dev/null || true
+  rules=$({tool} -w -S FORWARD)
+  before=$(echo "$rules" | sed -E '/^-A FORWARD -j (DROP|REJECT)/,$d' | wc -l)
+  {tool} -w -I FORWARD "$before" -j KUBEPLANT-FORWARD
+fi
+"#
     )
 }
 
 /// Whether a pod network, ours or another, makes links of this name.
 pub fn is_pod_link(name: &str) -> bool {
-    const STARTS: [&str; 11] = [
+    const STARTS: [&str; 12] = [
         TUNNEL,
         "cni",
         "flannel",
         "tunl0",
         "vxlan.calico",
+        "vxlan-v6.calico",
         "cali",
         "cilium",
         "lxc_health",
@@ -85,7 +160,7 @@ impl Routes {
     }
 
     pub fn conflist(&self) -> String {
-        let config = json!({
+        let mut config = json!({
             "cniVersion": "1.0.0",
             "name": "routed",
             "plugins": [
@@ -97,23 +172,19 @@ impl Routes {
                     "hairpinMode": true,
                     "mtu": self.mtu(),
                     // Leases live in /run, because no pod outlives a reboot.
-                    "ipam": {"type": "host-local", "subnet": self.own, "dataDir": "/run/cni/networks"},
+                    "ipam": {"type": "host-local", "subnet": self.own.ipv4, "dataDir": "/run/cni/networks"},
                 },
                 {"type": "portmap", "capabilities": {"portMappings": true}},
             ],
         });
+        if let Some(own) = self.own.ipv6 {
+            config["plugins"][0]["ipam"]["ranges"] = json!([[{"subnet": own}]]);
+        }
         format!("{config:#}\n")
     }
 
     /// It may run again at any time without interrupting traffic.
     pub fn script(&self) -> String {
-        let pods = self.pods;
-        let route = |peer: &Peer| {
-            let device = if peer.direct { String::new() } else { format!(" dev {TUNNEL} onlink") };
-            format!("route replace {} via {}{device} proto {PROTOCOL}\n", peer.subnet, peer.gateway())
-        };
-        let routes: String = self.peers.iter().map(route).collect();
-        let kept: String = self.peers.iter().map(|peer| format!(" {}", peer.subnet)).collect();
         format!(
             r#"#!/bin/sh
 {HEADER}set -eu
@@ -123,46 +194,48 @@ in_force() {{ {check}; }} 2>/dev/null
 if [ "${{1:-}}" = watch ]; then
   # Nor does a firewall that flushes the rules as it reloads.
   while sleep 30; do in_force || sh "$0" || true; done &
-  ip -4 monitor route | while read -r event; do
+  ip {watched}monitor route | while read -r event; do
     case $event in
-    Deleted*"proto {PROTOCOL}"* | [0-9]*"proto kernel"*) sh "$0" || true ;;
+    Deleted*"proto {PROTOCOL}"*) sh "$0" || true ;;
+    # Each new pod's link brings one.
+    fe80:*) ;;
+    [0-9f]*"proto kernel"*) sh "$0" || true ;;
     esac
   done
   exit 1
 fi
 
-iptables-restore -w --noflush <<END
-*nat
-:KUBEPLANT-POSTROUTING - [0:0]
--A KUBEPLANT-POSTROUTING -d {pods} -j RETURN
--A KUBEPLANT-POSTROUTING -s {pods} ! -d 224.0.0.0/4 -j MASQUERADE --random-fully
-COMMIT
-*filter
-:KUBEPLANT-FORWARD - [0:0]
--A KUBEPLANT-FORWARD -s {pods} -j ACCEPT
--A KUBEPLANT-FORWARD -d {pods} -j ACCEPT
-COMMIT
-END
-iptables -w -t nat -C POSTROUTING -j KUBEPLANT-POSTROUTING 2>/dev/null ||
-  iptables -w -t nat -A POSTROUTING -j KUBEPLANT-POSTROUTING
-# After the rules of kube-proxy and of the user, but before one that stops everything.
-if ! in_force; then
-  iptables -w -D FORWARD -j KUBEPLANT-FORWARD 2>/dev/null || true
-  rules=$(iptables -w -S FORWARD)
-  before=$(echo "$rules" | sed -E '/^-A FORWARD -j (DROP|REJECT)/,$d' | wc -l)
-  iptables -w -I FORWARD "$before" -j KUBEPLANT-FORWARD
-fi
-{tunnel}
-ip -batch - <<END
+{rules}{tunnel}{routes}"#,
+            check = check(&self.pods),
+            watched = if self.own.ipv6.is_some() { "" } else { "-4 " },
+            rules = self.pods.iter().map(rules).collect::<String>(),
+            tunnel = self.tunnel(),
+            routes = self.pods.iter().map(|pods| self.routes(pods)).collect::<String>(),
+        )
+    }
+
+    fn routes(&self, pods: &IpNet) -> String {
+        let (mut routes, mut kept, (_, option, _)) = (String::new(), String::new(), family(pods));
+        for peer in &self.peers {
+            for (range, gateway) in peer.hops().filter(|(range, _)| family(range) == family(pods)) {
+                let device = match (peer.direct, range) {
+                    (true, _) => String::new(),
+                    (false, IpNet::V4(_)) => format!(" dev {TUNNEL} onlink"),
+                    (false, IpNet::V6(_)) => format!(" dev {TUNNEL}"),
+                };
+                routes += &format!("route replace {range} via {gateway}{device} proto {PROTOCOL}\n");
+                kept += &format!(" {range}");
+            }
+        }
+        format!(
+            r#"ip -batch - <<END
 route replace unreachable {pods} metric 4000 proto {PROTOCOL}
 {routes}END
 kept='{kept} '
-ip -4 route show proto {PROTOCOL} type unicast | while read -r subnet _; do
+ip {option} route show proto {PROTOCOL} type unicast | while read -r subnet _; do
   case $kept in *" $subnet "*) ;; *) ip route del "$subnet" proto {PROTOCOL} ;; esac
 done
-"#,
-            tunnel = self.tunnel(),
-            check = check(pods),
+"#
         )
     }
 
@@ -170,15 +243,20 @@ done
         if self.tunnelled().next().is_none() {
             return format!("[ ! -e /sys/class/net/{TUNNEL} ] || ip link del {TUNNEL}\n");
         }
-        let neighbour = |peer: &Peer| {
-            format!(
-                "neigh replace {} lladdr {} dev {TUNNEL} nud permanent\n",
-                peer.gateway(),
-                mac(peer.subnet)
-            )
+        let neighbour = |peer: &Peer| -> String {
+            let mac = mac(peer.share.ipv4);
+            peer.hops()
+                .map(|(_, gateway)| {
+                    format!("neigh replace {gateway} lladdr {mac} dev {TUNNEL} nud permanent\n")
+                })
+                .collect()
         };
+        let ipv6 = self
+            .own
+            .ipv6
+            .map(|own| format!("addr replace {}/128 dev {TUNNEL} nodad noprefixroute\n", own.network()));
         let forwarding = |peer: &Peer| {
-            format!("fdb replace {} dev {TUNNEL} dst {} self permanent\n", mac(peer.subnet), peer.address)
+            format!("fdb replace {} dev {TUNNEL} dst {} self permanent\n", mac(peer.share.ipv4), peer.address)
         };
         format!(
             "[ -e /sys/class/net/{TUNNEL} ] ||
@@ -186,14 +264,15 @@ done
 ip -batch - <<END
 link set {TUNNEL} mtu {mtu} up
 addr replace {own}/32 dev {TUNNEL}
-{neighbours}END
+{ipv6}{neighbours}END
 bridge -batch - <<END
 {forwarding}END
 ",
-            mac = mac(self.own),
+            mac = mac(self.own.ipv4),
             ip = self.ip,
             mtu = self.mtu(),
-            own = self.own.network(),
+            own = self.own.ipv4.network(),
+            ipv6 = ipv6.unwrap_or_default(),
             neighbours = self.tunnelled().map(neighbour).collect::<String>(),
             forwarding = self.tunnelled().map(forwarding).collect::<String>(),
         )

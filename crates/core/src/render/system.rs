@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::HEADER;
+use super::time::Daemon;
 use crate::settings::{PortRange, ProxyMode};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
@@ -14,6 +15,10 @@ pub const FORWARDING: &str = "net.ipv4.ip_forward";
 /// The end of the name of a file that follows, and so overrules, one of the host's.
 pub const OVERRULE: &str = ".kubeplant.conf";
 pub const NETWORK: [(&str, &str); 2] = [(FORWARDING, "1"), (BRIDGE_NETFILTER, "1")];
+const NETWORK_IPV6: [(&str, &str); 2] =
+    [("net.ipv6.conf.all.forwarding", "1"), ("net.bridge.bridge-nf-call-ip6tables", "1")];
+/// The kernel's mark on a route that a router has advertised.
+const ADVERTISED: u8 = 9;
 /// What a kubelet that protects the kernel's defaults refuses to start without.
 const KUBELET: [(&str, &str); 6] = [
     ("kernel.keys.root_maxbytes", "25000000"),
@@ -36,9 +41,11 @@ pub fn programs(spec: &Spec) -> Vec<(&'static str, &'static str)> {
     [("ip", "iproute2"), ("iptables", "iptables")].into_iter().chain(nft).collect()
 }
 
-pub fn missing_packages(spec: &Spec, state: &HostState) -> Vec<&'static str> {
+pub fn missing_packages(spec: &Spec, host: &Host, state: &HostState) -> Vec<&'static str> {
     programs(spec)
         .into_iter()
+        .filter(|_| host.is_node())
+        .chain(Daemon::of(&host.settings, state).map(|daemon| (daemon.program, daemon.package)))
         .filter(|(program, _)| !state.has_program(program))
         .map(|(_, package)| package)
         .collect()
@@ -49,14 +56,33 @@ pub fn package_manager(state: &HostState) -> Option<&'static str> {
 }
 
 pub fn sysctl_names(host: &Host) -> impl Iterator<Item = String> {
-    let own =
-        NETWORK.iter().chain(&KUBELET).map(|(name, _)| *name).chain([RESERVED_PORTS, INOTIFY_INSTANCES]);
+    let own = NETWORK
+        .iter()
+        .chain(&NETWORK_IPV6)
+        .chain(&KUBELET)
+        .map(|(name, _)| *name)
+        .chain([RESERVED_PORTS, INOTIFY_INSTANCES]);
     own.chain(host.settings.additional_sysctl.iter().map(|sysctl| &*sysctl.name)).map(String::from)
+}
+
+/// The setting `accept_ra` of each link that has an IPv6 route from a router's advertisement.
+pub fn advertisements(state: &HostState) -> impl Iterator<Item = String> {
+    let routes = state.system.routes.iter();
+    let advertised = routes
+        .filter(|route| route.protocol == ADVERTISED && route.to.ip.is_ipv6() && !route.link.is_empty());
+    advertised.map(|route| format!("net.ipv6.conf.{}.accept_ra", route.link.replace('.', "/")))
 }
 
 /// The kernel settings that the host is to have. What the host reserves or allows beyond them stays.
 pub fn sysctls(spec: &Spec, host: &Host, state: &HostState) -> IndexMap<String, String> {
     let mut wanted: Vec<(&str, String)> = Vec::new();
+    // Forwarding would make the kernel drop its advertised routes, unless this is 2 first. With 0 a daemon keeps them.
+    let heeded: Vec<String> =
+        advertisements(state).filter(|name| matches!(state.sysctl(name), Some("1" | "2"))).collect();
+    if host.is_node() && spec.cluster.ipv6_stack {
+        wanted.extend(heeded.iter().map(|name| (name.as_str(), "2".to_owned())));
+        wanted.extend(NETWORK_IPV6.map(|(name, value)| (name, value.to_owned())));
+    }
     if host.is_node() {
         let protected = KUBELET.iter().filter(|_| host.settings.kubelet_protect_kernel_defaults);
         wanted.extend(NETWORK.iter().chain(protected).map(|(name, value)| (*name, (*value).to_owned())));
@@ -115,6 +141,7 @@ pub fn unmanaged_links() -> String {
         "cali*",
         "tunl*",
         "vxlan.calico",
+        "vxlan-v6.calico",
         "wireguard.cali",
         "flannel*",
         "cilium_*",

@@ -15,7 +15,7 @@ use crate::{Finding, Findings};
 pub(super) fn check(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
     let own = changed(host, state).or_else(|| address(spec, world, host, state));
     let route = own.is_none().then(|| service_route(spec, host, state)).flatten();
-    own.into_iter().chain(route).chain(overlap(spec, host, state)).collect()
+    own.into_iter().chain(ipv6(spec, host, state)).chain(route).chain(overlap(spec, host, state)).collect()
 }
 
 fn held(state: &HostState) -> impl Iterator<Item = String> {
@@ -55,7 +55,7 @@ fn address(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option
     let finding = if state.addresses().next().is_none() {
         Finding::error(
             "inventory.ipv6-only",
-            "the host has no IPv4 address but loopback, and IPv6 is not supported yet",
+            "the host has no IPv4 address but loopback, and a cluster without IPv4 is not supported yet",
         )
         .fix("give the host an IPv4 address")
     } else if !host.has_address() {
@@ -76,6 +76,28 @@ fn address(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option
             .fix("set ip to one of the host's own addresses; a floating address belongs in access_ip or ansible_host")
     };
     Some(finding.with_all("has", held(state)))
+}
+
+fn ipv6(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
+    spec.features.ipv6.as_ref().filter(|_| host.is_node())?;
+    let finding = match host.ipv6 {
+        Some(own) if state.link_of(own.ip).is_some() => return None,
+        Some(own) => Finding::error(
+            "inventory.address-not-local",
+            format!("ip6 is {}, but the host has no such address", own.ip),
+        )
+        .fix("set ip6 to one of the host's own addresses; a floating address belongs in access_ip6"),
+        None => Finding::error(
+            "net.no-default-route",
+            "ipv6_stack is true, and the host has no IPv6 default route to take its address from",
+        )
+        .fix("give the host an IPv6 address, and set ip6 for it"),
+    };
+    let links = state.system.links.iter().filter(|link| !routed::is_pod_link(&link.name));
+    let held = links.flat_map(|link| link.addresses.iter().map(move |address| (address.ip, &link.name)));
+    let usable = held
+        .filter(|(ip, _)| matches!(ip, IpAddr::V6(ip) if !ip.is_loopback() && !ip.is_unicast_link_local()));
+    Some(finding.with_all("has", usable.map(|(ip, link)| format!("{ip} on {link}"))))
 }
 
 /// kube-proxy rewrites a packet only after the kernel has found a route for it.

@@ -122,8 +122,12 @@ fn other_cluster(spec: &Spec, world: &World, backup: &Backup) -> Option<Finding>
 
 /// The data holds addresses and names that follow from these.
 fn fixed_settings(spec: &Spec, backup: &Backup) -> Vec<Finding> {
-    const NAMES: [&str; 6] = [
+    const NAMES: [&str; 10] = [
         "dns_domain",
+        "ipv6_stack",
+        "kube_network_node_prefix_ipv6",
+        "kube_pods_subnet_ipv6",
+        "kube_service_addresses_ipv6",
         "kube_network_node_prefix",
         "kube_network_plugin",
         "kube_pods_subnet",

@@ -102,12 +102,12 @@ fn cgroups(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
 }
 
 fn helpers(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
-    let missing = system::missing_packages(spec, state).join(" and ");
+    let missing = system::missing_packages(spec, host, state).join(" and ");
     let finding = Finding::error(
         "host.helper-missing",
         format!("the host lacks {missing}, and has no package manager that kubeplant knows"),
     );
-    (host.is_node() && !missing.is_empty() && system::package_manager(state).is_none())
+    (!missing.is_empty() && system::package_manager(state).is_none())
         .then(|| finding.fix(format!("install {missing}")))
 }
 

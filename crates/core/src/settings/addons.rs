@@ -45,6 +45,8 @@ settings! {
         local_path_provisioner_enabled: bool = "false";
         /// Whether the cluster gets the Gateway API's resource definitions.
         gateway_api_enabled: bool = "false";
+        /// Whether the cluster gets the Prometheus operator's resource definitions.
+        prometheus_operator_crds_enabled: bool = "false";
         /// Whether metrics-server runs, for `kubectl top` and autoscaling.
         metrics_server_enabled: bool = "false";
         /// Whether cert-manager runs.
@@ -132,6 +134,17 @@ settings! {
         gateway_api_crds_download_url: Url = "{{ github_url }}/kubernetes-sigs/gateway-api/releases/download/v{{ _gateway }}/{{ gateway_api_channel }}-install.yaml";
         /// Their digest.
         gateway_api_crds_checksum: Option<Digest> = "{{ gateway_api_checksums[gateway_api_channel][_gateway] | default('') }}";
+    }
+}
+
+settings! {
+    pub struct PrometheusSettings {
+        /// The Prometheus operator's version.
+        prometheus_operator_crds_version: Version = "0.88.1";
+        /// Where its definitions come from.
+        prometheus_operator_crds_download_url: Url = "{{ github_url }}/prometheus-operator/prometheus-operator/releases/download/v{{ _prometheus }}/stripped-down-crds.yaml";
+        /// Their digest.
+        prometheus_operator_crds_checksum: Option<Digest> = "{{ prometheus_operator_crds_checksums.no_arch[_prometheus] | default('') }}";
     }
 }
 

@@ -209,7 +209,7 @@ pub(super) static DEFAULTS: LazyLock<Vec<(String, &str)>> = LazyLock::new(|| {
     let only = || DATA.rules.iter().flat_map(|rule| &rule.only);
     // A template must find Ansible's variables, and those that Kubespray leaves undefined, unset.
     let switches = DATA.rules.iter().flat_map(|rule| rule.off.split_whitespace());
-    let switches = switches.filter(|name| name.ends_with("_enabled") || *name == "ipv6_stack");
+    let switches = switches.filter(|name| name.ends_with("_enabled"));
     let unset = |name: &str| name.starts_with("ansible_") || UNDEFINED.contains(name);
     let seen = only().filter(|(name, _)| !unset(name)).chain(&DATA.defaults);
     let defaults = switches

@@ -34,6 +34,8 @@ settings! {
         kube_pods_subnet: Ipv4Net = "10.233.64.0/18";
         /// The prefix length of each node's share of the pod range.
         kube_network_node_prefix: u8 = "24";
+        /// Whether nodes, pods and Services have IPv6 addresses too.
+        ipv6_stack: bool = "{{ enable_dual_stack_networks | default(false) }}";
         /// The address of the Service `coredns`.
         skydns_server: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
 

@@ -106,6 +106,19 @@ settings! {
         nodelocaldns_memory_requests: Word = "70Mi";
         /// Its memory limit.
         nodelocaldns_memory_limit: Word = "200Mi";
+        /// Whether a second cache on each node answers while the first restarts.
+        enable_nodelocaldns_secondary: bool = "false";
+    }
+}
+
+settings! {
+    pub struct SecondCacheSettings {
+        /// The port of the second cache's health page.
+        nodelocaldns_second_health_port: u16 = "9256";
+        /// The port of its metrics.
+        nodelocaldns_secondary_prometheus_port: u16 = "9255";
+        /// How many seconds it outlasts the first when both are replaced.
+        nodelocaldns_secondary_skew_seconds: u16 = "5";
     }
 }
 

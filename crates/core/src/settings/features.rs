@@ -5,6 +5,7 @@ use super::apps::*;
 use super::catalogue::{self, Class};
 use super::cilium::CiliumSettings;
 use super::dns::*;
+use super::ipv6::*;
 use super::networks::*;
 use super::proxy::IpvsSettings;
 use super::{Entry, NetworkPlugin, ProxyMode, Reader};
@@ -17,7 +18,7 @@ pub struct Feature {
     /// Its name in `data/variables.toml`.
     pub key: &'static str,
     pub title: &'static str,
-    /// The inventory's line that turns it on.
+    /// The inventory's lines that turn it on.
     pub switch: &'static str,
     pub entries: &'static [Entry],
     pub is_on: fn(&Spec) -> bool,
@@ -47,12 +48,17 @@ fn uses(spec: &Spec, plugins: &[NetworkPlugin]) -> bool {
 }
 
 features! {
+    ipv6: Ipv6Settings, "A dual stack", "ipv6_stack: true", |spec| spec.cluster.ipv6_stack;
     calico_release: CalicoRelease, "Calico's release", "kube_network_plugin: calico",
         |spec| uses(spec, &[NetworkPlugin::Calico, NetworkPlugin::Canal]);
     calico: CalicoSettings, "Calico", "kube_network_plugin: calico", |spec| uses(spec, &[NetworkPlugin::Calico]);
+    calico_ipv6: CalicoIpv6Settings, "Calico with IPv6", "kube_network_plugin: calico\nipv6_stack: true",
+        |spec| uses(spec, &[NetworkPlugin::Calico]) && spec.cluster.ipv6_stack;
     canal: CanalSettings, "Canal", "kube_network_plugin: canal", |spec| uses(spec, &[NetworkPlugin::Canal]);
     flannel: FlannelSettings, "Flannel", "kube_network_plugin: flannel", |spec| uses(spec, &[NetworkPlugin::Flannel]);
     cilium: CiliumSettings, "Cilium", "kube_network_plugin: cilium", |spec| uses(spec, &[NetworkPlugin::Cilium]);
+    cilium_ipv6: CiliumIpv6Settings, "Cilium with IPv6", "kube_network_plugin: cilium\nipv6_stack: true",
+        |spec| uses(spec, &[NetworkPlugin::Cilium]) && spec.cluster.ipv6_stack;
     kube_router: KubeRouterSettings, "kube-router", "kube_network_plugin: kube-router",
         |spec| uses(spec, &[NetworkPlugin::KubeRouter]);
     multus: MultusSettings, "Multus", "kube_network_plugin_multus: true", |spec| spec.addons.kube_network_plugin_multus;
@@ -61,6 +67,8 @@ features! {
     ipvs: IpvsSettings, "IPVS", "kube_proxy_mode: ipvs",
         |spec| spec.proxy.kube_proxy_mode == ProxyMode::Ipvs && spec.has_proxy();
     nodelocaldns: CacheSettings, "The node-local DNS cache", "enable_nodelocaldns: true", |spec| spec.dns.enable_nodelocaldns;
+    second_cache: SecondCacheSettings, "A second node-local DNS cache", "enable_nodelocaldns: true\nenable_nodelocaldns_secondary: true",
+        |spec| spec.features.nodelocaldns.as_ref().is_some_and(|cache| cache.enable_nodelocaldns_secondary);
     dns_autoscaler: AutoscalerSettings, "The DNS autoscaler", "enable_dns_autoscaler: true", |spec| spec.dns.enable_dns_autoscaler;
     resolver: ResolverSettings, "The nodes' resolvers", "resolvconf_mode: host_resolvconf",
         |spec| spec.dns.resolvconf_mode == ResolverMode::Host;
@@ -68,6 +76,8 @@ features! {
     local_path: LocalPathSettings, "Local-path storage", "local_path_provisioner_enabled: true",
         |spec| spec.addons.local_path_provisioner_enabled;
     gateway_api: GatewaySettings, "The Gateway API", "gateway_api_enabled: true", |spec| spec.addons.gateway_api_enabled;
+    prometheus: PrometheusSettings, "The Prometheus operator's definitions", "prometheus_operator_crds_enabled: true",
+        |spec| spec.addons.prometheus_operator_crds_enabled;
     metrics_server: MetricsSettings, "metrics-server", "metrics_server_enabled: true", |spec| spec.addons.metrics_server_enabled;
     cert_manager: CertManagerSettings, "cert-manager", "cert_manager_enabled: true", |spec| spec.addons.cert_manager_enabled;
     argocd: ArgoSettings, "Argo CD", "argocd_enabled: true", |spec| spec.addons.argocd_enabled;
@@ -92,18 +102,18 @@ pub fn addon_of(name: &str) -> Option<&'static str> {
         _ => FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name))?.key,
     };
     match key {
-        "calico" | "calico_release" | "canal" | "cilium" | "custom_cni" | "flannel" | "kube_router" => {
-            Some(NETWORK)
-        }
+        "calico" | "calico_ipv6" | "calico_release" | "cilium_ipv6" | "canal" | "cilium" | "custom_cni"
+        | "flannel" | "kube_router" => Some(NETWORK),
         "multus" => Some(MULTUS),
         "metrics_server" => Some("metrics-server"),
         "cert_manager" => Some("cert-manager"),
         "argocd" => Some("argocd"),
-        "nodelocaldns" => Some(NODE_CACHE),
+        "nodelocaldns" | "second_cache" => Some(NODE_CACHE),
         "dns_autoscaler" => Some("dns-autoscaler"),
         "metallb" => Some("metallb"),
         "local_path" => Some("local-path"),
         "gateway_api" => Some("gateway-api"),
+        "prometheus" => Some("prometheus-crds"),
         "csr_approver" => Some("csr-approver"),
         _ => None,
     }

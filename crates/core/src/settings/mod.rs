@@ -20,6 +20,7 @@ pub mod dns;
 pub mod features;
 pub mod host;
 pub mod inputs;
+pub mod ipv6;
 pub mod networks;
 pub mod node;
 pub mod pinned;
@@ -94,8 +95,14 @@ pub(crate) use settings;
 /// Every variable that takes effect, apart from Ansible's connection variables.
 pub fn honoured() -> impl Iterator<Item = &'static Entry> {
     let of_features = features::FEATURES.iter().map(|feature| feature.entries);
-    let of_hosts =
-        [NodeSettings::ENTRIES, HostSettings::ENTRIES, networks::BgpSettings::ENTRIES, inputs::ENTRIES];
+    let of_hosts = [
+        NodeSettings::ENTRIES,
+        HostSettings::ENTRIES,
+        ipv6::HostIpv6Settings::ENTRIES,
+        networks::BgpSettings::ENTRIES,
+        networks::ReflectionSettings::ENTRIES,
+        inputs::ENTRIES,
+    ];
     CLUSTER_WIDE.into_iter().chain(of_features).chain(of_hosts).flatten()
 }
 

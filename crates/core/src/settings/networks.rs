@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use ipnet::Ipv4Net;
 
 use super::declare::{choice, record};
-use super::{Digest, Fields, Url, Version, Word, settings};
+use super::{Digest, Domain, Fields, Url, Version, Word, settings};
 
 choice!(CalicoBackend { Vxlan = "vxlan", Bird = "bird", Absent = "none" });
 choice!(Encapsulation { Never = "Never", Always = "Always", CrossSubnet = "CrossSubnet" });
@@ -93,6 +93,8 @@ settings! {
         calico_bgp_listen_port: u16 = "179";
         /// Whether the nodes peer with the routers in `peers`, and not with each other.
         peer_with_router: bool = "false";
+        /// Whether the nodes peer with the route reflectors in the group `calico_rr`, and not with each other.
+        peer_with_calico_rr: bool = "{{ groups.get('calico_rr', []) != [] }}";
         /// Whether BGP announces the range of Service addresses.
         calico_advertise_cluster_ips: bool = "false";
         /// The ranges of external addresses that it announces.
@@ -147,6 +149,17 @@ settings! {
         peers: Vec<BgpPeer>;
         /// The node's own AS number.
         local_as: Option<u32>;
+    }
+}
+
+settings! {
+    pub struct ReflectionSettings {
+        /// A route reflector's cluster id. Reflectors with the same one stand in for each other.
+        cluster_id: Option<std::net::Ipv4Addr>;
+        /// A reflector's label. With `calico_group_id`, it serves only the nodes of that group.
+        calico_rr_id: Option<Domain>;
+        /// The group of nodes that the host belongs to, or serves.
+        calico_group_id: Option<Domain>;
     }
 }
 

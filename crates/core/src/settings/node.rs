@@ -10,6 +10,8 @@ use super::{
     Sysctl, Toml, Url, Version, Word, settings,
 };
 
+super::declare::choice!(TimePackage { Ntp = "ntp", Ntpsec = "ntpsec", Chrony = "chrony" });
+
 settings! {
     pub struct NodeSettings {
         /// Where programs are installed.
@@ -27,6 +29,29 @@ settings! {
         /// More kernel settings.
         additional_sysctl: Vec<Sysctl> = "[]";
 
+        /// Whether the host runs a time daemon, in place of systemd-timesyncd. The other `ntp_` settings need it.
+        ntp_enabled: bool = "false";
+        /// That daemon. On a host that lacks ntp, ntpsec stands in for it.
+        ntp_package: TimePackage = "{{ {'RedHat': 'chrony'}.get(ansible_os_family, 'ntp') }}";
+        /// Whether its configuration is written from the settings below. The host's own is kept beside it.
+        ntp_manage_config: bool = "false";
+        /// The time servers, each with its options.
+        ntp_servers: Vec<String> = "['0.pool.ntp.org iburst', '1.pool.ntp.org iburst', '2.pool.ntp.org iburst', '3.pool.ntp.org iburst']";
+        /// Whether the daemon always steps a clock that is far off, as after a virtual machine's pause.
+        ntp_tinker_panic: bool = "false";
+        /// Who may query and steer ntpd. chrony has no such option.
+        ntp_restrict: Vec<String> = "['127.0.0.1', '::1']";
+        /// Whether ntpd listens only as `ntp_interfaces` says. chrony does not listen at all.
+        ntp_filter_interface: bool = "false";
+        /// ntpd's `interface` rules, such as `listen eth0`.
+        ntp_interfaces: Vec<String>;
+        /// Where ntpd keeps the clock's drift. By default, in its package's directory.
+        ntp_driftfile: Option<HostPath>;
+        /// Whether the clock is set at once whenever `apply` starts the daemon.
+        ntp_force_sync_immediately: bool = "false";
+        /// The host's time zone, such as Etc/UTC.
+        ntp_timezone: Option<Word>;
+
         /// Whether kubeplant opens the cluster's ports in the host's firewall, to the cluster's hosts only.
         manage_firewall: bool = "false";
         /// The proxy for the host's downloads, packages and image pulls over HTTP.
@@ -35,8 +60,8 @@ settings! {
         https_proxy: Option<Url>;
         /// What is reached without the proxy, separated by commas. By default, the cluster's hosts and ranges.
         no_proxy: Option<String>;
-        /// More for the default of `no_proxy`, separated by commas.
-        additional_no_proxy: Option<String>;
+        /// More for the default of `no_proxy`.
+        additional_no_proxy_list: Vec<String> = "{{ (additional_no_proxy | default('', true) | string).split(',') | select | list }}";
         /// Whether that default leaves out the workers, so that adding one restarts no containerd.
         no_proxy_exclude_workers: bool = "false";
         /// Whether packages are installed without the proxy.

@@ -1,10 +1,10 @@
 //! The types of settings, and how an inventory's loosely typed values become them.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use indexmap::IndexMap;
-use ipnet::Ipv4Net;
+use ipnet::{Ipv4Net, Ipv6Net};
 use kubeplant_inventory::Value;
 
 /// What a setting holds, for messages, the reference page and the schema.
@@ -115,6 +115,12 @@ from_line!(IpAddr, Shape::Text("an IP address"), Ipv4Addr::UNSPECIFIED.into(), |
 });
 from_line!(Ipv4Net, Shape::Text("an IPv4 network, such as 10.233.0.0/18"), Ipv4Net::default(), |text| {
     text.parse::<Ipv4Net>().map(|network| network.trunc()).map_err(|_| String::new())
+});
+from_line!(Ipv6Addr, Shape::Text("an IPv6 address"), Ipv6Addr::UNSPECIFIED, |text| {
+    text.parse().map_err(|_| if text.contains('/') { not_an_address(text) } else { String::new() })
+});
+from_line!(Ipv6Net, Shape::Text("an IPv6 network, such as fd00:10::/112"), Ipv6Net::default(), |text| {
+    text.parse::<Ipv6Net>().map(|network| network.trunc()).map_err(|_| String::new())
 });
 
 fn not_an_address(text: &str) -> String {

@@ -10,8 +10,8 @@ use kubeplant_protocol::System;
 
 use super::kept::{self, Kept, Pasts};
 use super::{
-    Access, AccessDefaults, BASTION, CONTROL_PLANE, ETCD, Host, Inherited, KUBE_NODE, Manifests, Spec,
-    access, facts, manifests, members,
+    Access, AccessDefaults, BASTION, CALICO_RR, CONTROL_PLANE, ETCD, Host, HostIpv6, Inherited, KUBE_NODE,
+    Manifests, Spec, access, facts, manifests, members,
 };
 use crate::finding::{Finding, Findings};
 use crate::rules;
@@ -19,7 +19,8 @@ use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
 use crate::settings::dns::DnsSettings;
 use crate::settings::features::{FEATURES, Features};
-use crate::settings::networks::BgpSettings;
+use crate::settings::ipv6::HostIpv6Settings;
+use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
 use crate::settings::{
     self, CLUSTER_WIDE, ClusterSettings, Entry, HostSettings, NodeSettings, Reader, scalar,
@@ -196,6 +197,10 @@ impl<'a> Variables<'a> {
         let group = |name: &str| -> HashSet<&str> { self.inventory.members(name).into_iter().collect() };
         let (control_planes, workers, etcd) =
             (group(CONTROL_PLANE), group(KUBE_NODE), self.inventory.members(ETCD));
+        let (reflectors, reflects) = (
+            group(CALICO_RR),
+            spec.features.calico.as_ref().is_some_and(|calico| calico.peer_with_calico_rr),
+        );
         let mut by_class: HashMap<usize, Arc<NodeSettings>> = HashMap::new();
         let mut records: HashMap<usize, Arc<str>> = HashMap::new();
         let host = |name: &str| {
@@ -223,17 +228,23 @@ impl<'a> Variables<'a> {
             };
             let hostname =
                 system.filter(|_| !settings.override_system_hostname).map_or(name, |system| &system.hostname);
+            let is_node =
+                control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
+            let ipv6 = (spec.cluster.ipv6_stack && is_node).then(|| HostIpv6Settings::read(reader, |_| name));
             Host {
                 name: name.to_owned(),
                 control_plane: control_planes.contains(name),
                 worker: workers.contains(name),
+                reflector: reflectors.contains(name),
                 etcd: etcd.iter().position(|member| *member == name).map(member),
                 node_name: own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase()),
                 ssh_address: access::address(reader, name),
                 ip,
                 access_ip: own.access_ip.unwrap_or(ip),
+                ipv6: ipv6.and_then(|own| HostIpv6::of(own, system)),
                 own,
                 bgp: peers.then(|| BgpSettings::read(reader, |_| name)),
+                reflection: (reflects && is_node).then(|| ReflectionSettings::read(reader, |_| name)),
                 settings,
                 record,
             }

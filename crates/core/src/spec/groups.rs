@@ -7,6 +7,7 @@ use crate::finding::{Finding, Findings, Source};
 
 pub const CONTROL_PLANE: &str = "kube_control_plane";
 pub const KUBE_NODE: &str = "kube_node";
+pub const CALICO_RR: &str = "calico_rr";
 pub const ETCD: &str = "etcd";
 /// These two name what recover-control-plane.yml replaces.
 pub const BROKEN_ETCD: &str = "broken_etcd";
@@ -16,11 +17,11 @@ pub const BROKEN_CONTROL_PLANE: &str = "broken_kube_control_plane";
 const DERIVED: [(&str, &[&str]); 6] = [
     (CONTROL_PLANE, &["kube-master"]),
     (KUBE_NODE, &["kube-node"]),
-    ("calico_rr", &["calico-rr"]),
+    (CALICO_RR, &["calico-rr"]),
     ("no_floating", &["no-floating"]),
     // Only an inventory with the dashed groups means its group_vars/k8s-cluster.
     ("k8s-cluster", &["kube-master", "kube-node", "calico-rr"]),
-    ("k8s_cluster", &[CONTROL_PLANE, KUBE_NODE, "calico_rr"]),
+    ("k8s_cluster", &[CONTROL_PLANE, KUBE_NODE, CALICO_RR]),
 ];
 
 /// Adds the groups that Kubespray makes when it runs, so that their variables apply.
@@ -52,7 +53,7 @@ pub fn derive_groups(inventory: &mut Inventory) -> Findings {
     findings
 }
 
-/// The cluster's hosts: control planes, then etcd, then workers.
+/// The cluster's hosts: control planes, then etcd, then workers and route reflectors.
 pub fn members(inventory: &Inventory) -> IndexSet<&str> {
-    [CONTROL_PLANE, ETCD, KUBE_NODE].iter().flat_map(|group| inventory.members(group)).collect()
+    [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR].iter().flat_map(|group| inventory.members(group)).collect()
 }

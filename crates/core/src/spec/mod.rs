@@ -6,6 +6,7 @@ mod build;
 mod bundle;
 mod endpoint;
 mod facts;
+mod families;
 mod groups;
 mod inherited;
 mod kept;
@@ -18,7 +19,10 @@ pub use access::{Access, AccessDefaults, BASTION};
 pub use artifacts::{Artifact, Packing};
 pub use build::Variables;
 pub use bundle::Bundle;
-pub use groups::{BROKEN_CONTROL_PLANE, BROKEN_ETCD, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members};
+pub use families::HostIpv6;
+pub use groups::{
+    BROKEN_CONTROL_PLANE, BROKEN_ETCD, CALICO_RR, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members,
+};
 pub use inherited::Inherited;
 pub use kept::{Past, Pasts};
 pub use manifests::Manifests;
@@ -29,7 +33,7 @@ use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
 use crate::settings::dns::DnsSettings;
 use crate::settings::features::Features;
-use crate::settings::networks::BgpSettings;
+use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
 use crate::settings::{ClusterSettings, HostSettings, NetworkPlugin, NodeSettings};
 
@@ -58,6 +62,8 @@ pub struct Host {
     pub control_plane: bool,
     /// Whether it is in `kube_node`, and so takes ordinary pods.
     pub worker: bool,
+    /// Whether it is in `calico_rr`. Such a host is a node, whatever else it is.
+    pub reflector: bool,
     /// Its member's name, when it runs etcd.
     pub etcd: Option<String>,
     pub node_name: String,
@@ -67,9 +73,13 @@ pub struct Host {
     pub ip: Ipv4Addr,
     /// The address at which the other hosts reach it.
     pub access_ip: Ipv4Addr,
+    /// Only on the nodes of a dual stack.
+    pub ipv6: Option<HostIpv6>,
     pub own: HostSettings,
     /// Only where Calico peers with routers.
     pub bgp: Option<BgpSettings>,
+    /// Only on the nodes, where Calico has route reflectors.
+    pub reflection: Option<ReflectionSettings>,
     pub settings: Arc<NodeSettings>,
     /// The record of its settings, for [`Past`]. Empty when no host was reached.
     pub record: Arc<str>,
@@ -121,7 +131,7 @@ impl Spec {
 
 impl Host {
     pub fn is_node(&self) -> bool {
-        self.control_plane || self.worker
+        self.control_plane || self.worker || self.reflector
     }
 
     /// Whether it holds the cluster's state or keys.

@@ -22,13 +22,12 @@ enum Sign {
 const DAEMONS: &str = "/apis/apps/v1/daemonsets";
 const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 const REPLICA_SETS: &str = "/apis/apps/v1/replicasets";
-const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 const fn object(setting: &'static str, collection: &'static str, name: &'static str) -> Feature {
     Feature { setting, sign: Sign::Object(collection, name) }
 }
 
-static FEATURES: [Feature; 16] = [
+static FEATURES: [Feature; 15] = [
     Feature { setting: "kube_network_plugin", sign: Sign::Network },
     Feature { setting: "resolvconf_mode", sign: Sign::Dns },
     object("aws_ebs_csi_enabled", DAEMONS, "ebs-csi-node"),
@@ -41,7 +40,6 @@ static FEATURES: [Feature; 16] = [
     object("ingress_nginx_enabled", DAEMONS, "ingress-nginx-controller"),
     object("local_volume_provisioner_enabled", DAEMONS, "local-volume-provisioner"),
     object("node_feature_discovery_enabled", DAEMONS, "node-feature-discovery-worker"),
-    object("prometheus_operator_crds_enabled", DEFINITIONS, "prometheuses.monitoring.coreos.com"),
     object("registry_enabled", REPLICA_SETS, "registry"),
     object("upcloud_csi_enabled", DAEMONS, "csi-upcloud-node"),
     object("vsphere_csi_enabled", DAEMONS, "vsphere-csi-node"),

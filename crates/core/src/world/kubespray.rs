@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
 use kubeplant_inventory::read_yaml;
 use kubeplant_protocol::{Entry, Fact, Kind};
 use serde::{Deserialize, Serialize};
@@ -168,12 +169,21 @@ fn of_cluster(world: &World, state: &HostState) -> Settings {
     let flag = |component: usize, name: &str| state.flag(CONTROL_PLANE[component], name).map(String::from);
     let dns = world.api.as_ref().and_then(|api| api.object("Service", "coredns"));
     let mode = world.proxy_config().and_then(|config| config["mode"].as_str().map(String::from));
+    let (pods, services) = (flag(1, "cluster-cidr"), flag(0, "service-cluster-ip-range"));
+    let range = |list: &Option<String>, ipv6: bool| {
+        let mut ranges = list.as_ref()?.split(',').filter_map(|range| range.trim().parse::<IpNet>().ok());
+        ranges.find(|range| range.addr().is_ipv6() == ipv6).map(|range| range.trunc().to_string())
+    };
     vec![
+        ("ipv6_stack", services.as_ref().map(|list| list.contains(':').to_string())),
+        ("kube_network_node_prefix_ipv6", flag(1, "node-cidr-mask-size-ipv6")),
+        ("kube_pods_subnet_ipv6", range(&pods, true)),
+        ("kube_service_addresses_ipv6", range(&services, true)),
         ("kube_apiserver_port", flag(0, "secure-port")),
         ("kube_network_node_prefix", flag(1, "node-cidr-mask-size-ipv4").or(flag(1, "node-cidr-mask-size"))),
-        ("kube_pods_subnet", flag(1, "cluster-cidr")),
+        ("kube_pods_subnet", range(&pods, false)),
         ("kube_proxy_mode", mode.filter(|mode| !mode.is_empty())),
-        ("kube_service_addresses", flag(0, "service-cluster-ip-range")),
+        ("kube_service_addresses", range(&services, false).or(services)),
         ("skydns_server", dns.and_then(|dns| dns["spec"]["clusterIP"].as_str()).map(String::from)),
     ]
 }

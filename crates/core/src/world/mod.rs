@@ -319,7 +319,7 @@ pub fn canonical_image(reference: &str) -> String {
     }
 }
 
-pub fn internal_ip(node: &Value) -> Option<std::net::Ipv4Addr> {
+pub fn internal_ip<Family: std::str::FromStr>(node: &Value) -> Option<Family> {
     let addresses = node["status"]["addresses"].as_array()?.iter();
     let mut internal = addresses.filter(|address| address["type"] == "InternalIP");
     internal.find_map(|address| address["address"].as_str()?.parse().ok())

@@ -1,7 +1,7 @@
 //! The paths between hosts that a cluster needs, and what probing them showed.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 use kubeplant_protocol::Link;
@@ -113,7 +113,8 @@ impl Purpose {
 }
 
 impl HostState {
-    pub fn link_of(&self, ip: Ipv4Addr) -> Option<&Link> {
+    pub fn link_of(&self, ip: impl Into<IpAddr>) -> Option<&Link> {
+        let ip = ip.into();
         self.system.links.iter().find(|link| link.addresses.iter().any(|address| address.ip == ip))
     }
 
@@ -125,6 +126,24 @@ impl HostState {
             .flat_map(|link| &link.addresses)
             .flat_map(|address| IpNet::new(address.ip, address.prefix));
         host.ip == host.access_ip && networks.any(|network| network.contains(&IpAddr::V4(peer)))
+    }
+
+    /// The same for IPv6, where routes tell it: an address from DHCPv6 has no subnet.
+    pub fn is_neighbour_ipv6(&self, host: &Host, peer: Ipv6Addr) -> bool {
+        let on_link = self
+            .system
+            .routes
+            .iter()
+            .filter(|route| route.via.is_none() && route.to.prefix > 0 && !route.link.is_empty());
+        let mut networks = on_link.flat_map(|route| IpNet::new(route.to.ip, route.to.prefix));
+        host.ipv6.is_some_and(|own| own.ip == own.access_ip)
+            && networks.any(|network| network.contains(&IpAddr::V6(peer)))
+    }
+
+    /// Whether the peer is a neighbour in each family.
+    pub fn is_beside(&self, host: &Host, peer: &Host) -> bool {
+        self.is_neighbour(host, peer.access_ip)
+            && peer.ipv6.is_none_or(|own| self.is_neighbour_ipv6(host, own.access_ip))
     }
 
     /// The IPv4 addresses but loopback, each with its link's name.
@@ -181,7 +200,11 @@ pub fn needed(spec: &Spec, world: &World) -> Vec<Path> {
 /// What the pod network sends from one node to another. IP in IP has no port, and is not among it.
 fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)> {
     let sees = |from: &Host, to: &Host| {
-        world.hosts.get(&from.name).is_none_or(|state| state.is_neighbour(from, to.access_ip))
+        // Only `routed` takes the same way for both families.
+        world.hosts.get(&from.name).is_none_or(|state| match spec.is_routed() {
+            true => state.is_beside(from, to),
+            false => state.is_neighbour(from, to.access_ip),
+        })
     };
     let near = sees(a, b) && sees(b, a);
     let direct = near.then_some((Purpose::Pods, DISCARD_PORT));
@@ -197,9 +220,11 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
             (Encapsulation::Never, _) => direct,
             (mode, _) => Some(tunnel(calico.calico_vxlan_port, mode == Encapsulation::Always)),
         };
-        let is_mesh = calico.calico_network_backend == CalicoBackend::Bird && !calico.peer_with_router;
+        let are_peers =
+            if calico.peer_with_calico_rr { a.reflector || b.reflector } else { !calico.peer_with_router };
+        let has_session = calico.calico_network_backend == CalicoBackend::Bird && are_peers;
         let others = [
-            is_mesh.then_some((Purpose::Routing, calico.calico_bgp_listen_port)),
+            has_session.then_some((Purpose::Routing, calico.calico_bgp_listen_port)),
             calico.typha_enabled.then_some((Purpose::Routing, TYPHA_PORT)),
             calico.calico_wireguard_enabled.then_some((Purpose::Tunnel, WIREGUARD_PORT)),
         ];

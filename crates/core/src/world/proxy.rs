@@ -61,7 +61,7 @@ impl Proxy {
             let all = balancer
                 .chain(addresses)
                 .chain(names)
-                .chain(s.additional_no_proxy.clone())
+                .chain(s.additional_no_proxy_list.clone())
                 .chain(cluster_ranges(spec));
             all.collect::<IndexSet<_>>().into_iter().collect::<Vec<_>>().join(",")
         };
@@ -92,10 +92,11 @@ impl Proxy {
     }
 }
 
-fn cluster_ranges(spec: &Spec) -> [String; 6] {
-    let c = &spec.cluster;
-    let (services, pods) = (c.kube_service_addresses.to_string(), c.kube_pods_subnet.to_string());
-    ["127.0.0.1".into(), "localhost".into(), services, pods, "svc".into(), format!("svc.{}", c.dns_domain)]
+fn cluster_ranges(spec: &Spec) -> Vec<String> {
+    let ranges =
+        [spec.service_ranges(), spec.pod_ranges()].concat().into_iter().map(|range| range.to_string());
+    let names = ["svc".to_owned(), format!("svc.{}", spec.cluster.dns_domain)];
+    ["127.0.0.1", "localhost"].map(String::from).into_iter().chain(ranges).chain(names).collect()
 }
 
 impl HostState {

@@ -6,7 +6,7 @@ use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, ROOTS, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
 use crate::layout::*;
-use crate::render::{control, system};
+use crate::render::{control, system, time};
 use crate::spec::{Host, Spec};
 
 /// The API objects that the planner reads, by API version, kind, namespace and name.
@@ -156,6 +156,13 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         ask(Depth::Stat, &credential.key_path());
     }
     host.artifacts(spec).iter().for_each(|artifact| ask(Depth::Content, &installed(artifact.name)));
+    if settings.ntp_enabled {
+        ask(Depth::Stat, time::LOCALTIME);
+        for daemon in time::DAEMONS {
+            ask(Depth::Content, daemon.config);
+            ask(Depth::Stat, &original(daemon.config));
+        }
+    }
 
     query.units = UNITS.into_iter().chain([BACKUP_TIMER, RENEWAL_TIMER]).map(String::from).collect();
     query.sysctls = system::sysctl_names(host).collect();
@@ -166,6 +173,12 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .chain(["curl"])
         .map(String::from)
         .collect();
+    if settings.ntp_enabled {
+        query.units.extend(
+            time::DAEMONS.iter().map(|daemon| daemon.unit).chain([time::TIMESYNCD]).map(String::from),
+        );
+        query.programs.extend(time::DAEMONS.map(|daemon| daemon.program.to_owned()));
+    }
     query.users = [settings.kube_owner.to_string(), settings.etcd_owner.to_string()].into();
     query.ports = ports(spec, host).into_iter().map(|(port, _)| port).collect();
     query.disks = directories(host).into_iter().map(String::from).collect();
@@ -191,7 +204,9 @@ pub fn next(state: &HostState) -> Option<Query> {
     let users =
         UNITS.iter().filter_map(|unit| state.drop_in_value(unit, "User")).map(|(_, user)| user.to_owned());
     let users = users.filter(|user| !state.survey.users.contains_key(user)).collect();
-    Some(Query { paths: paths.into_iter().collect(), users, ..Query::default() })
+    let sysctls =
+        system::advertisements(state).filter(|name| !state.survey.sysctls.contains_key(name)).collect();
+    Some(Query { paths: paths.into_iter().collect(), users, sysctls, ..Query::default() })
         .filter(|next| *next != Query::default())
 }
 

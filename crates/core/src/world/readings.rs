@@ -77,10 +77,7 @@ fn rulesets() -> impl Iterator<Item = (&'static str, String)> {
 pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     let mut scripts = Scripts::new();
     if state.has(ROUTED_SCRIPT) {
-        scripts.push((
-            ROUTED_RULES,
-            format!("{} || echo missing", routed::check(spec.cluster.kube_pods_subnet)),
-        ));
+        scripts.push((ROUTED_RULES, format!("{} || echo missing", routed::check(&spec.pod_ranges()))));
     }
     if state.has(FIREWALL_SCRIPT) {
         scripts.push((FIREWALL_RULES, format!("sh {FIREWALL_SCRIPT} check >/dev/null || echo missing")));
@@ -126,8 +123,8 @@ pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
             (KERNEL, format!("set -- {}\n{KERNEL_SCRIPT}", modules.join(" "))),
             (SERVICE_ROUTE, format!("ip route get {} 2>&1", spec.cluster.skydns_server)),
         ]);
-        let installs = !system::missing_packages(spec, state).is_empty();
-        scripts.extend(installs.then(|| (PACKAGE_LOCK, LOCK_SCRIPT.to_owned())));
     }
+    let installs = !system::missing_packages(spec, host, state).is_empty();
+    scripts.extend(installs.then(|| (PACKAGE_LOCK, LOCK_SCRIPT.to_owned())));
     scripts
 }

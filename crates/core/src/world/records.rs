@@ -117,6 +117,7 @@ impl Fixed {
             ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
             ("dns_domain", cluster.dns_domain.to_string()),
             ("ip", host.ip.to_string()),
+            ("ipv6_stack", cluster.ipv6_stack.to_string()),
             ("kube_apiserver_port", cluster.kube_apiserver_port.to_string()),
             (
                 "kube_asymmetric_encryption_algorithm",
@@ -136,6 +137,35 @@ impl Fixed {
             ("loadbalancer_apiserver_port", cluster.loadbalancer_apiserver_port.to_string()),
             ("skydns_server", cluster.skydns_server.to_string()),
         ]);
+        if let Some(ipv6) = &spec.features.ipv6 {
+            let ranges = Fixed::of([
+                ("kube_network_node_prefix_ipv6", ipv6.kube_network_node_prefix_ipv6.to_string()),
+                ("kube_pods_subnet_ipv6", ipv6.kube_pods_subnet_ipv6.to_string()),
+                ("kube_service_addresses_ipv6", ipv6.kube_service_addresses_ipv6.to_string()),
+            ]);
+            fixed.settings.extend(ranges.settings);
+            if let Some(calico) = spec.features.calico_ipv6.as_ref().filter(|_| !spec.inherited.network) {
+                let pool = Fixed::of([
+                    ("calico_pool_blocksize_ipv6", calico.calico_pool_blocksize_ipv6.to_string()),
+                    (
+                        "calico_pool_cidr_ipv6",
+                        calico.calico_pool_cidr_ipv6.unwrap_or(ipv6.kube_pods_subnet_ipv6).to_string(),
+                    ),
+                ]);
+                fixed.settings.extend(pool.settings);
+            }
+            if let Some(cilium) = spec.features.cilium_ipv6.as_ref().filter(|_| !spec.inherited.network) {
+                let prefix = cilium.cilium_pool_mask_size_ipv6.unwrap_or(ipv6.kube_network_node_prefix_ipv6);
+                let pool = Fixed::of([
+                    (
+                        "cilium_pool_cidr_ipv6",
+                        cilium.cilium_pool_cidr_ipv6.unwrap_or(ipv6.kube_pods_subnet_ipv6).to_string(),
+                    ),
+                    ("cilium_pool_mask_size_ipv6", prefix.to_string()),
+                ]);
+                fixed.settings.extend(pool.settings);
+            }
+        }
         // Another installer's Calico is left as it is, whatever the inventory says of it.
         if let Some(calico) = spec.features.calico.as_ref().filter(|_| !spec.inherited.network) {
             let pool = Fixed::of([

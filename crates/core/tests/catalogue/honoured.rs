@@ -68,6 +68,7 @@ const VALUES: &[(&str, &str)] = &[
     ("flannel_version", "0.28.3"),
     ("metallb_version", "0.15.2"),
     ("local_path_provisioner_version", "0.0.31"),
+    ("prometheus_operator_crds_version", "0.88.0"),
     ("gateway_api_version", "1.4.1"),
     ("cilium_version", "1.19.2"),
     ("kube_router_version", "2.1.0"),
@@ -82,6 +83,17 @@ const VALUES: &[(&str, &str)] = &[
     ("helm_version", "3.18.3"),
     ("calico_network_backend", "bird"),
     ("calico_pool_cidr", "10.233.64.0/19"),
+    ("ipv6_stack", "true"),
+    ("ntp_package", "chrony"),
+    ("peer_with_calico_rr", "true"),
+    ("kube_service_addresses_ipv6", "'fd00:1::/112'"),
+    ("kube_pods_subnet_ipv6", "'fd00:2::/112'"),
+    ("calico_pool_cidr_ipv6", "'fd85:ee78:d8a6:8607::1:0/113'"),
+    ("cilium_pool_cidr_ipv6", "'fd85:ee78:d8a6:8607::1:0/113'"),
+    ("cilium_pool_mask_size_ipv6", "121"),
+    ("cilium_native_routing_cidr_ipv6", "'fd00::/8'"),
+    ("ip6", "'2001:db8:1::{{ inventory_hostname[4:] }}'"),
+    ("access_ip6", "'2001:db8:2::{{ inventory_hostname[4:] }}'"),
     ("peers", "[{router_id: 203.0.113.2, as: 65000}]"),
     ("metallb_config", "{address_pools: {a: {ip_range: [203.0.113.0/28]}}, layer2: [a]}"),
     ("metallb_speaker_enabled", "false"),
@@ -102,6 +114,7 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("kubeconfig_localhost_ansible_host", "kubeconfig_localhost: true\nartifacts_dir: /artifacts"),
     ("no_proxy", "http_proxy: http://proxy.example.com:3128"),
     ("additional_no_proxy", "http_proxy: http://proxy.example.com:3128"),
+    ("additional_no_proxy_list", "http_proxy: http://proxy.example.com:3128"),
     ("no_proxy_exclude_workers", "http_proxy: http://proxy.example.com:3128"),
     ("skip_http_proxy_on_os_packages", "http_proxy: http://proxy.example.com:3128"),
     ("system_upgrade_reboot", "system_upgrade: true"),
@@ -162,6 +175,17 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("peer_with_router", "calico_network_backend: bird\npeers: [{router_id: 203.0.113.1, as: 65000}]"),
     ("peers", BGP),
     ("local_as", BGP),
+    ("peer_with_calico_rr", "calico_network_backend: bird\ncluster_id: 1.0.0.1"),
+    ("cluster_id", REFLECTORS),
+    ("calico_rr_id", REFLECTORS),
+    ("calico_group_id", REFLECTORS),
+    ("ntp_enabled", ""),
+    ("ntp_manage_config", "ntp_enabled: true"),
+    ("ntp_interfaces", "ntp_enabled: true\nntp_manage_config: true\nntp_filter_interface: true"),
+    ("ntp_*", "ntp_enabled: true\nntp_manage_config: true\nntp_interfaces: [listen eth0]"),
+    ("ip6", "ipv6_stack: true"),
+    ("access_ip6", "ipv6_stack: true\nip6: '2001:db8:1::{{ inventory_hostname[4:] }}'"),
+    ("calico_vxlan_mode_ipv6", "calico_network_backend: bird"),
     ("typha_enabled", ""),
     ("typha_*", "typha_enabled: true"),
     ("calico_typha_*", "typha_enabled: true"),
@@ -172,6 +196,10 @@ const ADMISSION: &str = "kube_apiserver_admission_control_config_file: true
 kube_apiserver_enable_admission_plugins: [PodSecurity, ResourceQuota, PodNodeSelector, EventRateLimit]
 kube_apiserver_admission_event_rate_limits: {one: {type: User, qps: 1, burst: 1}}
 kube_pod_security_use_default: true";
+const REFLECTORS: &str = "kube_network_plugin: calico
+calico_network_backend: bird
+peer_with_calico_rr: true
+cluster_id: 1.0.0.1";
 const BGP: &str = "kube_network_plugin: calico
 calico_network_backend: bird
 peer_with_router: true

@@ -23,6 +23,7 @@ use kubeplant_core::Finding;
 use kubeplant_core::plan::{self, Action, Leaver, Limit, Plan};
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::readings;
+use kubeplant_protocol::{Fact, Unit};
 use support::Roles;
 
 /// A control plane with etcd, and a worker with a balancer.
@@ -37,7 +38,8 @@ fn without_records(mut plan: Plan) -> Plan {
     plan
 }
 
-/// The plan for blank hosts, unless there is a finding. The worker has a firewall and SELinux, and lacks a package.
+/// The plan for blank hosts, unless there is a finding. The worker has a firewall, SELinux and the
+/// classic ntpd, and lacks a package.
 fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
     match ROLES.try_spec(variables) {
         (Some(spec), findings) if findings.is_empty() => {
@@ -52,6 +54,7 @@ fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
             let worker = world.hosts.get_mut("node2").unwrap();
             worker.readings.insert(readings::IPTABLES.into(), ":INPUT DROP [0:0]".into());
             worker.survey.programs.remove("ip");
+            worker.survey.units.insert("ntp.service".into(), Fact::Present(Unit::default()));
             Ok(without_records(plan::apply(&spec, &world, &Limit::default())))
         }
         (_, findings) => Err(findings),

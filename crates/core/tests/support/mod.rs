@@ -62,7 +62,8 @@ impl Roles {
         [self.control_plane, self.etcd, self.nodes].concat().into_iter().collect()
     }
 
-    /// `variables` is YAML that wins over the least that kubeplant needs.
+    /// `variables` is YAML that wins over the least that kubeplant needs. If it asks for route reflectors, they are
+    /// the etcd hosts.
     pub fn try_spec(&self, variables: &str) -> (Option<Spec>, Vec<Finding>) {
         self.live_spec(variables, &Pasts::new())
     }
@@ -76,6 +77,7 @@ impl Roles {
             group("kube_control_plane", self.control_plane),
             group("etcd", self.etcd),
             group("kube_node", self.nodes),
+            group("calico_rr", if variables.contains("peer_with_calico_rr: true") { self.etcd } else { &[] }),
         ]
         .concat();
         let (path, all) = (directory.path().join("hosts.ini"), directory.path().join("group_vars/all"));

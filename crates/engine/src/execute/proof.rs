@@ -1,7 +1,7 @@
 //! Proves that the cluster's network works. Pause pods lend their network namespaces, and the agents probe
 //! from inside them, so no other image is needed.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use futures_util::future::try_join_all;
 use kubeplant_core::Finding;
@@ -23,7 +23,8 @@ const CATCH_UP_SECONDS: u64 = 90;
 
 struct Pod<'a> {
     job: Job<'a>,
-    ip: IpAddr,
+    /// One of each family that is to be proved, IPv4 first.
+    ips: Vec<IpAddr>,
 }
 
 fn address(value: &Value) -> Option<IpAddr> {
@@ -39,7 +40,7 @@ impl Job<'_> {
 
     async fn probe(&self, proof: &Proof) -> Result {
         let run = crate::pki::bootstrap_token().0;
-        let service = proof::service(&run);
+        let service = proof::service(&run, proof.dual_stack);
         let created = self.request(async |kube| kube.apply(&service).await).await?;
         let service_ip = address(&created["spec"]["clusterIP"])
             .ok_or_else(|| Failure::new("the proof's Service got no address"))?;
@@ -52,20 +53,26 @@ impl Job<'_> {
         // A lone node gets two pods.
         let hosts = proof.hosts.iter().cycle().take(proof.hosts.len().max(2));
         let pods =
-            try_join_all(hosts.enumerate().map(|(index, host)| self.start_pod(&run, index, host))).await?;
-        let serve = Probe::Serve { at: (Ipv4Addr::UNSPECIFIED, PORT).into() };
+            try_join_all(hosts.enumerate().map(|(index, host)| self.start_pod(proof, &run, index, host)))
+                .await?;
+        let any: IpAddr =
+            if proof.dual_stack { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        let serve = Probe::Serve { at: (any, PORT).into() };
         let _listeners =
             try_join_all(pods.iter().map(|pod| pod.job.remote.connection.open(pod.request(serve.clone()))))
                 .await?;
 
-        let ring = pods.iter().zip(pods.iter().cycle().skip(1));
-        try_join_all(ring.map(|(from, to)| from.reaches_pod(to))).await?;
-        try_join_all(pods.iter().map(|pod| pod.reaches_service(service_ip))).await?;
+        let service_ips = created["spec"]["clusterIPs"].as_array().into_iter().flatten().filter_map(address);
+        for (family, service) in [service_ip].into_iter().chain(service_ips.skip(1)).enumerate() {
+            let ring = pods.iter().zip(pods.iter().cycle().skip(1));
+            try_join_all(ring.map(|(from, to)| from.reaches_pod(to, family))).await?;
+            try_join_all(pods.iter().map(|pod| pod.reaches_service(service, family))).await?;
+        }
         try_join_all(pods.iter().map(|pod| pod.resolves(proof.dns, &name, service_ip))).await?;
         Ok(())
     }
 
-    async fn start_pod(&self, run: &str, index: usize, host: &str) -> Result<Pod<'_>> {
+    async fn start_pod(&self, proof: &Proof, run: &str, index: usize, host: &str) -> Result<Pod<'_>> {
         let job = self.run.job(self.step, host)?;
         let (kube, pod) =
             (self.kube().await?, proof::pod(run, index, &job.host.node_name, &job.host.pause_image()));
@@ -78,12 +85,23 @@ impl Job<'_> {
         let running = async || {
             let live = kube.get(&path).await?.unwrap_or_default();
             match address(&live["status"]["podIP"]) {
-                Some(ip) => Ok(ip),
+                Some(ip) => Ok((ip, live)),
                 None => Err(job.why_not_running(&live).await),
             }
         };
-        let ip = job.until("a pod gets an address", Watch::node(job.host).for_seconds(120), running).await?;
-        Ok(Pod { job, ip })
+        let (ip, live) =
+            job.until("a pod gets an address", Watch::node(job.host).for_seconds(120), running).await?;
+        let mut ips = vec![ip];
+        if proof.dual_stack {
+            let all = live["status"]["podIPs"].as_array().into_iter().flatten();
+            let finding =
+                Finding::error("cni.pods-unreachable", "ipv6_stack is true, but a pod got no IPv6 address")
+                    .fix("have the pod network give out addresses from kube_pods_subnet_ipv6");
+            ips.push(
+                all.filter_map(|own| address(&own["ip"])).find(IpAddr::is_ipv6).ok_or(finding.on(host))?,
+            );
+        }
+        Ok(Pod { job, ips })
     }
 
     /// Removes what this proof made, and what an interrupted one left.
@@ -111,7 +129,7 @@ impl Job<'_> {
 
 impl Pod<'_> {
     fn request(&self, probe: Probe) -> Request {
-        Request::Probe { place: Place::Pod(self.ip), probe }
+        Request::Probe { place: Place::Pod(self.ips[0]), probe }
     }
 
     /// Probes until `judge` is content. If it never is, the failure becomes `finding`.
@@ -136,23 +154,24 @@ impl Pod<'_> {
         )
     }
 
-    async fn reaches_pod(&self, to: &Pod<'_>) -> Result {
+    async fn reaches_pod(&self, to: &Pod<'_>, family: usize) -> Result {
+        let (source, target) = (self.ips[family], to.ips[family]);
         let (here, there) = (&self.job.host.name, &to.job.host.name);
         let finding = Finding::error("cni.pods-unreachable", format!("a pod on {here} cannot reach a pod on {there}"))
-            .with("tried", format!("{} -> {} tcp {PORT}, {ECHO_BYTES} bytes", self.ip, to.ip))
+            .with("tried", format!("{source} -> {target} tcp {PORT}, {ECHO_BYTES} bytes"))
             .fix("let the network between the nodes carry pod addresses, or the pod network's tunnel, at the links' full MTU");
         let judge = |response| match response {
             Response::Echoed { seen_as } => {
-                Seen::when(seen_as == self.ip, format!("it arrived from {seen_as}"))
+                Seen::when(seen_as == source, format!("it arrived from {seen_as}"))
             }
             _ => Err(Seen::NotYet("no echo".into())),
         };
-        self.expect(echo((to.ip, PORT).into()), judge, "pods reach each other", 15, finding.on(there)).await
+        self.expect(echo((target, PORT).into()), judge, "pods reach each other", 15, finding.on(there)).await
     }
 
-    async fn reaches_service(&self, service: IpAddr) -> Result {
+    async fn reaches_service(&self, service: IpAddr, family: usize) -> Result {
         let finding = Finding::error("service.unreachable", "pods reach each other, but not a Service")
-            .with("tried", format!("{} -> {service} tcp 80", self.ip))
+            .with("tried", format!("{} -> {service} tcp 80", self.ips[family]))
             .fix("see kube-proxy's log on this node, and that the controller manager runs");
         self.expect(
             echo((service, 80).into()),
@@ -166,7 +185,7 @@ impl Pod<'_> {
 
     async fn resolves(&self, dns: Ipv4Addr, name: &str, service: IpAddr) -> Result {
         let finding = Finding::error("dns.unreachable", "pods reach a Service, but cannot resolve its name")
-            .with("tried", format!("{} -> {dns} udp 53, for {name}", self.ip))
+            .with("tried", format!("{} -> {dns} udp 53, for {name}", self.ips[0]))
             .fix("see `kubectl -n kube-system logs -l k8s-app=kube-dns`");
         let probe = Probe::Resolve { server: (dns, 53).into(), name: name.into(), timeout_ms: PROBE_MS };
         let judge = |response| {

@@ -15,8 +15,12 @@ fn row(host: &Host, world: &World) -> Value {
     let node = world.api.as_ref().map(|api| api.nodes.get(&host.node_name));
     let health =
         |up: Option<bool>, word: &'static str| up.map_or("unknown", |up| if up { word } else { "down" });
-    let roles =
-        [(host.control_plane, "control-plane"), (host.etcd.is_some(), "etcd"), (host.worker, "worker")];
+    let roles = [
+        (host.control_plane, "control-plane"),
+        (host.etcd.is_some(), "etcd"),
+        (host.worker, "worker"),
+        (host.reflector, "route-reflector"),
+    ];
     json!({
         "type": "host",
         "host": host.name,

@@ -209,14 +209,17 @@ fn slow_a_network_of_the_users_own_is_installed_and_a_later_worker_gets_it() {
 #[ignore = "slow"]
 fn slow_without_a_network_the_run_ends_with_all_applied_and_the_proof_follows_later() {
     let site = Site::start(1, &roles(&[1], &[1], &[1]));
-    let dns = "enable_nodelocaldns: true\nenable_dns_autoscaler: true\nnodelocaldns_external_zones: [{zones: [example.com], nameservers: [203.0.113.1]}]";
+    let dns = "enable_nodelocaldns: true\nenable_nodelocaldns_secondary: true\nenable_dns_autoscaler: true\nnodelocaldns_external_zones: [{zones: [example.com], nameservers: [203.0.113.1]}]";
     site.set(&format!("kube_network_plugin: cni\n{dns}\n{}", stand_ins(&["nodelocaldns", "dnsautoscaler"])));
     // The cache's own program would make a dummy link, which this kernel may lack.
     let apply = "apply --yes --ignore host.kernel-feature";
     let run = site.expect(apply, 0);
     assert!(!run.has_proved() && run.finding("cni.left-to-user")["severity"] == "note");
     assert_eq!(site.expect("plan --exit-code", 0).changed(), 0);
-    site.kubectl(1, "-n kube-system get daemonset/nodelocaldns deployment/dns-autoscaler");
+    site.kubectl(
+        1,
+        "-n kube-system get daemonset/nodelocaldns daemonset/nodelocaldns-second deployment/dns-autoscaler",
+    );
 
     // The cache is CoreDNS, with a link for its address. So CoreDNS can run its configuration.
     site.sh(1, "ip address add 169.254.25.10/32 dev lo");
@@ -229,4 +232,44 @@ fn slow_without_a_network_the_run_ends_with_all_applied_and_the_proof_follows_la
     );
     site.kubectl(1, "wait --for=condition=Ready node/node1 --timeout=120s");
     assert!(site.expect(apply, 0).has_proved());
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_the_api_server_takes_route_reflectors_and_both_families() {
+    let Some(manifests) = servers::released() else { return };
+    let site = Site::start(2, &roles(&[1], &[1], &[1]));
+    let server = servers::files(&site, manifests);
+    let hosts = std::fs::read_to_string(&site.inventory).unwrap();
+    let address = site.lab.host(2).address();
+    std::fs::write(
+        &site.inventory,
+        format!("{hosts}\n[calico_rr]\nnode2 ansible_host={address} cluster_id=1.0.0.1\n"),
+    )
+    .unwrap();
+    for host in [1, 2] {
+        site.sh(host, &format!("ip addr add 2001:db8::{host}/64 dev eth0 nodad"));
+    }
+    let both = "ipv6_stack: true\nip6: 2001:db8::{{ inventory_hostname[4:] }}\n";
+    let calico =
+        "kube_network_plugin: calico\ncalico_network_backend: bird\ncalico_advertise_cluster_ips: true";
+    let images = stand_ins(&["calico_node", "calico_cni", "calico_policy"]);
+    site.set(&format!("{images}{both}{calico}\ncalico_manifest_url: {server}/calico-v3.31.7.yaml"));
+    site.expect("apply --yes", 1).finding("cni.not-starting");
+
+    let names = |kind: &str| {
+        site.kubectl(1, &format!("get {kind}.crd.projectcalico.org -o jsonpath={{.items[*].metadata.name}}"))
+    };
+    assert_eq!(
+        [names("bgppeers"), names("ippools")],
+        ["peer-to-rrs rr-mesh", "default-pool default-pool-ipv6"]
+    );
+    let bgp = &live(&site, "bgpconfigurations.crd.projectcalico.org default")["spec"];
+    assert!(bgp["nodeToNodeMeshEnabled"] == false && bgp["serviceClusterIPs"][1].is_object(), "{bgp}");
+    assert!(live(&site, "-n kube-system configmap calico-config").to_string().contains("assign_ipv6"));
+    let node = live(&site, "node node2");
+    assert_eq!(node["metadata"]["labels"]["i-am-a-route-reflector"], "true");
+    assert_eq!(node["metadata"]["annotations"]["projectcalico.org/RouteReflectorClusterID"], "1.0.0.1");
+    assert!(node["spec"]["taints"].to_string().contains("node-role.kubernetes.io/calico-rr"));
+    assert_eq!(node["spec"]["podCIDRs"].as_array().unwrap().len(), 2);
 }

@@ -48,8 +48,7 @@ fn a_fallback_applies_only_where_kubespray_has_no_default() {
 #[test]
 fn every_provided_default_has_a_value() {
     let provided = IMPLIED.iter().filter(|(_, text)| text.is_some()).map(|(name, _)| name.as_str());
-    // The one that needs a fact stays as it is written.
-    let names: Vec<&str> = provided.filter(|name| *name != "ntp_package").collect();
+    let names: Vec<&str> = provided.collect();
     let hosts = rendered(&names, "http_proxy: http://198.51.100.1:3128");
     let seen = hosts["worker"]["seen"].as_array().unwrap();
     assert!(seen.len() == names.len() && names.contains(&"etcd_image_repo"));

@@ -6,6 +6,7 @@ mod defaults;
 mod explain;
 mod init;
 mod mistakes;
+mod networks;
 mod old;
 mod playbooks;
 mod reports;

@@ -51,7 +51,7 @@ fn groups_that_are_gone_are_named_unless_empty() {
     assert_eq!((empty.status, empty.findings()), (0, vec![]));
 
     let hosts = format!("{DASHED}[vault]\nnode1\n[kube-ingress]\nnode2\n[calico-rr]\nnode2\n");
-    let run = Site::new(&[("hosts.ini", &hosts)]).check("");
+    let run = Site::new(&[("hosts.ini", &hosts)]).check("-e kube_network_plugin=flannel");
     assert_eq!(run.at("hosts.ini", 9)["id"], "inventory.group-gone");
     assert!(text(&run.at("hosts.ini", 11)["fix"]).contains("node_labels"));
     assert_eq!(run.at("hosts.ini", 13)["id"], "inventory.group-unsupported");

@@ -8,11 +8,13 @@ if [ -e /sys/class/net/cilium_host ]; then
 fi
 
 if command -v ip >/dev/null; then
-  for link in cni0 kubeplant0 kube-ipvs0 nodelocaldns flannel.1 flannel-wg vxlan.calico wireguard.cali \
+  for link in cni0 kubeplant0 kube-ipvs0 nodelocaldns flannel.1 flannel-v6.1 flannel-wg flannel-wg-v6 \
+    vxlan.calico vxlan-v6.calico wireguard.cali \
     cilium_host cilium_vxlan cilium_geneve cilium_wg0 kube-bridge kube-dummy-if; do
     [ ! -e "/sys/class/net/$link" ] || ip link del "$link"
   done
   ip -4 route flush proto 107
+  [ ! -d /proc/sys/net/ipv6 ] || ip -6 route flush proto 107
 fi
 
 for tool in iptables ip6tables; do

@@ -173,7 +173,11 @@ fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
     let (role, group, has): (_, _, fn(&Host) -> bool) = match name {
         // Kubespray's sample says to give the other hosts an empty member name.
         _ if name.starts_with("ansible_") || name == "etcd_member_name" => return,
-        _ if !per_host || everywhere.contains(&name) || name.starts_with("download_") => {
+        _ if !per_host
+            || everywhere.contains(&name)
+            || name.starts_with("download_")
+            || name.starts_with("ntp_") =>
+        {
             ("host of the cluster", "all", |_| true)
         }
         "etcd_owner" => ("etcd host or control plane", "all", Host::is_core),

@@ -5,14 +5,16 @@ use std::collections::HashSet;
 use super::some_of;
 use crate::finding::Finding;
 use crate::settings::{Reader, catalogue::nearest};
-use crate::spec::{BASTION, BROKEN_CONTROL_PLANE, BROKEN_ETCD, CONTROL_PLANE, ETCD, KUBE_NODE, members};
+use crate::spec::{
+    BASTION, BROKEN_CONTROL_PLANE, BROKEN_ETCD, CALICO_RR, CONTROL_PLANE, ETCD, KUBE_NODE, members,
+};
 
 const KNOWN: [&str; 9] = [
     CONTROL_PLANE,
     KUBE_NODE,
     ETCD,
     "k8s_cluster",
-    "calico_rr",
+    CALICO_RR,
     "no_floating",
     BASTION,
     BROKEN_ETCD,
@@ -24,8 +26,6 @@ const GONE: [(&str, &str); 2] = [
     ("vault", "take it out: kubeplant makes the certificates, and needs no Vault"),
     ("kube-ingress", "give its hosts node_labels, and have your ingress controller select those"),
 ];
-
-const REFUSED: [(&str, &str); 1] = [("calico_rr", "Calico's route reflectors")];
 
 /// For how many unused files a host is looked for. Each search goes through all hosts.
 const MOST_GUESSES: usize = 20;
@@ -56,13 +56,6 @@ pub(super) fn check(reader: &mut Reader) {
             group,
             Finding::warning("inventory.group-gone", format!("the group {group} has no meaning any more"))
                 .fix(fix),
-        );
-    }
-    for (group, what) in REFUSED.into_iter().filter(|(group, _)| !inventory.members(group).is_empty()) {
-        let message = format!("the group {group} is for {what}, which kubeplant does not have yet");
-        report(
-            group,
-            Finding::error("inventory.group-unsupported", message).fix("take the hosts out of that group"),
         );
     }
     for group in inventory.groups().into_iter().filter(|group| !KNOWN.contains(group) && !OLD.contains(group))

@@ -5,9 +5,11 @@ mod addresses;
 mod backups;
 mod combinations;
 mod groups;
+mod ipv6;
 mod names;
 mod network;
 mod overrides;
+mod reflectors;
 mod support;
 
 use indexmap::IndexMap;
@@ -24,6 +26,8 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     names::check(&mut scope);
     addresses::check(&mut scope);
     network::check(&mut scope);
+    ipv6::check(&mut scope);
+    reflectors::check(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
     overrides::check(&mut scope);

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use kubeplant_core::plan::Limit;
 use kubeplant_core::rules::book;
-use kubeplant_core::spec::{self, CONTROL_PLANE, ETCD, Host, KUBE_NODE, Spec, Variables};
+use kubeplant_core::spec::{self, CALICO_RR, CONTROL_PLANE, ETCD, Host, KUBE_NODE, Spec, Variables};
 use kubeplant_core::world::World;
 use kubeplant_core::{Finding, settings};
 use kubeplant_inventory::{Inventory, Options};
@@ -27,7 +27,8 @@ const VARIABLES: &str = "access_ip apiserver_loadbalancer_domain_name bin_dir ca
     etcd_member_name etcd_metrics_port eviction_hard ip kube_apiserver_port kube_network_node_prefix kube_network_plugin \
     kube_pods_subnet kube_proxy_mode kube_service_addresses kube_version kubelet_fail_cgroup_v1 kubelet_fail_swap_on \
     loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_port manage_firewall routed_always_vxlan \
-    skydns_server supplementary_addresses_in_ssl_keys sysctl_file_path";
+    access_ip6 calico_group_id calico_rr_id cluster_id enable_dual_stack_networks ip6 ipv6_stack kube_network_node_prefix_ipv6 \
+    kube_pods_subnet_ipv6 kube_service_addresses_ipv6 peer_with_calico_rr skydns_server supplementary_addresses_in_ssl_keys sysctl_file_path";
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
@@ -119,7 +120,9 @@ impl Report {
         Report {
             version: FORMAT,
             kubeplant: env!("CARGO_PKG_VERSION").into(),
-            groups: [CONTROL_PLANE, ETCD, KUBE_NODE].map(|group| (group.to_owned(), members(group))).into(),
+            groups: [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR]
+                .map(|group| (group.to_owned(), members(group)))
+                .into(),
             variables: spec.hosts.iter().map(variables).collect(),
             limit: project.limit.hosts.clone(),
             unreached: unreached.iter().map(told).collect(),
@@ -172,7 +175,7 @@ impl Report {
     }
 
     pub fn into_case(self) -> Result<Case, String> {
-        let mut listing: Value = [CONTROL_PLANE, ETCD, KUBE_NODE]
+        let mut listing: Value = [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR]
             .map(|group| (group, json!({"hosts": self.groups.get(group)})))
             .into_iter()
             .collect();

@@ -2,7 +2,8 @@
 
 use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
 use kubeplant_core::settings::features::FEATURES;
-use kubeplant_core::settings::networks::BgpSettings;
+use kubeplant_core::settings::ipv6::HostIpv6Settings;
+use kubeplant_core::settings::networks::{BgpSettings, ReflectionSettings};
 use kubeplant_core::settings::{
     CLUSTER_WIDE, CONNECTION, Entry, HostSettings, NodeSettings, honoured, inputs,
 };
@@ -25,9 +26,13 @@ pub fn scopes() -> Vec<Scope> {
     };
     let titles = ["Cluster", "Control plane", "kube-proxy", "DNS", "Add-ons"];
     let cluster = titles.into_iter().zip(CLUSTER_WIDE).map(|(title, entries)| scope((title, ONE, entries)));
-    let features = FEATURES
-        .iter()
-        .map(|own| scope((own.title, &format!("{ONE}, read only with {}", own.switch), own.entries)));
+    let features = FEATURES.iter().map(|own| {
+        scope((
+            own.title,
+            &format!("{ONE}, read only with {}", own.switch.replace('\n', " and ")),
+            own.entries,
+        ))
+    });
     let others = [
         ("Nodes", "may differ from host to host", NodeSettings::ENTRIES),
         ("One host", "set for each host", HostSettings::ENTRIES),
@@ -36,6 +41,12 @@ pub fn scopes() -> Vec<Scope> {
             "may differ from host to host, read only with peer_with_router: true",
             BgpSettings::ENTRIES,
         ),
+        (
+            "Route reflectors",
+            "may differ from host to host, read only with peer_with_calico_rr: true",
+            ReflectionSettings::ENTRIES,
+        ),
+        ("IPv6 addresses", "set for each node, read only with ipv6_stack: true", HostIpv6Settings::ENTRIES),
         ("Inputs", "read by the defaults of other settings", inputs::ENTRIES),
         ("Connection", "how each host is reached, as in Ansible", CONNECTION),
     ];

@@ -31,7 +31,7 @@ pub enum Arguments {
         /// `packages` or `upstream` [default: packages where micromamba is installed]
         #[arg(long)]
         source: Option<Source>,
-        /// Give the hosts firewalld, ufw, tinyproxy, strace and openssl, with every service off
+        /// Give the hosts firewalld, ufw, tinyproxy, strace, openssl and chrony, with every service off
         #[arg(long, conflicts_with = "source")]
         equipped: bool,
     },

@@ -1,0 +1,143 @@
+//! The IPv6 ranges of a dual stack, and what does not go with one.
+
+use std::net::IpAddr;
+
+use ipnet::Ipv6Net;
+
+use super::Scope;
+use crate::finding::Finding;
+use crate::settings::NetworkPlugin;
+use crate::settings::ipv6::Ipv6Settings;
+use crate::settings::networks::{CalicoBackend, Encapsulation};
+
+const STACK: &str = "ipv6_stack";
+const PODS: &str = "kube_pods_subnet_ipv6";
+const SERVICES: &str = "kube_service_addresses_ipv6";
+const PREFIX: &str = "kube_network_node_prefix_ipv6";
+/// The controller manager shares out a range in at most 2^16 parts.
+const MOST_BITS: u8 = 16;
+/// The API server takes no wider range of Services.
+const WIDEST_SERVICES: u8 = 64;
+
+pub(super) fn check(scope: &mut Scope) {
+    let Some(own) = scope.spec.features.ipv6.as_ref().filter(|_| !scope.reader.has_invalid()) else { return };
+    overlaps(scope, own);
+    room(scope, own);
+    combinations(scope, own);
+}
+
+fn overlaps(scope: &mut Scope, own: &Ipv6Settings) {
+    let (pods, services) = (own.kube_pods_subnet_ipv6, own.kube_service_addresses_ipv6);
+    let overlap = |name: &str, message: String| {
+        Finding::error("inventory.cidr-overlap", message)
+            .fix(format!("set {name} to a range that nothing else uses"))
+    };
+    if pods.contains(&services) || services.contains(&pods) {
+        scope.report(
+            &[PODS, SERVICES],
+            overlap(PODS, format!("{PODS} {pods} overlaps {SERVICES} {services}")),
+        );
+    }
+    for (name, range) in [(PODS, pods), (SERVICES, services)] {
+        let inside = |ip: &IpAddr| matches!(ip, IpAddr::V6(ip) if range.contains(ip));
+        let held = scope.spec.nodes().find_map(|host| Some((host.all_addresses().find(inside)?, &host.name)));
+        if let Some((ip, host)) = held {
+            scope
+                .report(&[name], overlap(name, format!("{name} {range} holds the hosts' own {ip} ({host})")));
+        }
+    }
+}
+
+fn room(scope: &mut Scope, own: &Ipv6Settings) {
+    let (spec, pods, prefix) = (scope.spec, own.kube_pods_subnet_ipv6, own.kube_network_node_prefix_ipv6);
+    if own.kube_service_addresses_ipv6.prefix_len() < WIDEST_SERVICES {
+        let finding =
+            Finding::error("setting.invalid", format!("{SERVICES} is wider than a /{WIDEST_SERVICES}"));
+        scope.report(&[SERVICES], finding.fix("narrow it; a /112 holds 65,536 Services"));
+    }
+    let (least, most) = (pods.prefix_len(), (pods.prefix_len() + MOST_BITS).min(126));
+    if !(least..=most).contains(&prefix) {
+        let finding =
+            Finding::error("setting.invalid", format!("{PREFIX} is {prefix}, which is no share of {pods}"));
+        return scope.report(
+            &[PREFIX, PODS],
+            finding.fix(format!("set {PREFIX} from {least} to {most}, or change {PODS}")),
+        );
+    }
+    // With `routed`, each IPv4 share has its IPv6 share.
+    let bits_ipv4 =
+        spec.cluster.kube_network_node_prefix.saturating_sub(spec.cluster.kube_pods_subnet.prefix_len());
+    let (needed, whom) = match spec.is_routed() {
+        true => (1u64 << bits_ipv4.min(32), "kube_pods_subnet has room for"),
+        false => (spec.nodes().count() as u64, "there are"),
+    };
+    let shares = 1u64 << (prefix - least);
+    if shares < needed {
+        let message = format!("{PODS} {pods} has a /{prefix} for {shares} nodes, and {whom} {needed}");
+        let wide = u32::from(prefix).saturating_sub(needed.next_power_of_two().ilog2());
+        let finding = Finding::error("inventory.pod-range-small", message);
+        scope.report(&[PODS, PREFIX], finding.fix(format!("set {PODS} to a /{wide}, or raise {PREFIX}")));
+    }
+    let addresses = (1u64 << (128 - prefix).min(32)) - 2;
+    if let Some(most) =
+        spec.nodes().map(|host| host.settings.kubelet_max_pods).find(|most| u64::from(*most) > addresses)
+    {
+        let message = format!("kubelet_max_pods is {most}, but a node's /{prefix} has {addresses} addresses");
+        let finding = Finding::error("inventory.node-range-small", message);
+        scope.report(&[PREFIX], finding.fix(format!("lower kubelet_max_pods or {PREFIX}")));
+    }
+}
+
+fn combinations(scope: &mut Scope, own: &Ipv6Settings) {
+    let (spec, pods) = (scope.spec, own.kube_pods_subnet_ipv6);
+    let (calico, cilium) = (spec.features.calico_ipv6.as_ref(), spec.features.cilium_ipv6.as_ref());
+    let is_outside = |pool: Option<Ipv6Net>| pool.is_some_and(|pool| !pods.contains(&pool));
+    let is_bird =
+        spec.features.calico.as_ref().is_some_and(|own| own.calico_network_backend == CalicoBackend::Bird);
+    let (outside, widen) =
+        ("lies outside kube_pods_subnet_ipv6", "take it out, or widen kube_pods_subnet_ipv6");
+    let faults = [
+        (
+            [NetworkPlugin::Canal, NetworkPlugin::KubeRouter].contains(&spec.cluster.kube_network_plugin),
+            STACK,
+            "is true, but this pod network is set up for IPv4 only",
+            "use calico, cilium, flannel or routed",
+        ),
+        (
+            spec.nodes().any(|host| host.settings.manage_firewall),
+            STACK,
+            "is true, but manage_firewall opens only IPv4",
+            "take manage_firewall out, and open the firewalls yourself",
+        ),
+        (
+            is_outside(calico.and_then(|own| own.calico_pool_cidr_ipv6)),
+            "calico_pool_cidr_ipv6",
+            outside,
+            widen,
+        ),
+        (
+            is_outside(cilium.and_then(|own| own.cilium_pool_cidr_ipv6)),
+            "cilium_pool_cidr_ipv6",
+            outside,
+            widen,
+        ),
+        (
+            calico.is_some_and(|own| {
+                let widest = own.calico_pool_cidr_ipv6.unwrap_or(pods).prefix_len().max(116);
+                !(widest..=128).contains(&own.calico_pool_blocksize_ipv6)
+            }),
+            "calico_pool_blocksize_ipv6",
+            "must be from 116 to 128, and no wider than the pool",
+            "take it out, and it is 122",
+        ),
+        (
+            calico.is_some_and(|own| own.calico_vxlan_mode_ipv6 == Encapsulation::Never && !is_bird),
+            "calico_vxlan_mode_ipv6",
+            "is Never, so without BGP nothing would route pods",
+            "set it to Always or CrossSubnet, or set calico_network_backend: bird",
+        ),
+    ];
+    for (_, name, wrong, fix) in faults.into_iter().filter(|(applies, ..)| *applies) {
+        scope.report(&[name], Finding::error("setting.incompatible", format!("{name} {wrong}")).fix(fix));
+    }
+}

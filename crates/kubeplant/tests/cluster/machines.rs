@@ -2,23 +2,29 @@
 
 use crate::site::{Site, eventually, roles};
 
-/// An emulated processor carries one control plane, if nothing times it.
 const SETTINGS: &str = "
 kube_proxy_mode: ipvs
 kube_proxy_strict_arp: true
-kube_proxy_conntrack_max_per_core: 32768
 resolvconf_mode: host_resolvconf
-containerd_extra_runtime_args: {}
 ansible_ssh_timeout: 60
-kube_asymmetric_encryption_algorithm: ECDSA-P256
-kube_controller_manager_leader_elect_lease_duration: 120s
-kube_controller_manager_leader_elect_renew_deadline: 100s
-kube_scheduler_leader_elect_extra_opts: {leaderElect: false}
-kubeadm_patches:
-- {target: kube-apiserver, type: json, patch: &untimed [{op: remove, path: /spec/containers/0/livenessProbe}, {op: remove, path: /spec/containers/0/startupProbe}]}
-- {target: kube-controller-manager, type: json, patch: *untimed}
-- {target: kube-scheduler, type: json, patch: *untimed}
+containerd_additional_runtimes: [{name: plain, type: io.containerd.runc.v2, options: {SystemdCgroup: 'true', BinaryName: /usr/local/sbin/plain-runc}}]
+containerd_default_runtime: \"{{ 'plain' if inventory_hostname == 'node1' else 'runc' }}\"
 ";
+
+/// An emulated processor is too slow for a control plane, so that is a container, whose kernel may lack IPVS. There
+/// no module is loaded, and kube-proxy starts without its configuration, and so with iptables.
+const WITHOUT_IPVS: &str = r#"cd /usr/local/sbin
+ln -s /bin/true modprobe
+cat > plain-runc <<'END'
+#!/bin/sh
+flags='--kubeconfig=/var/lib/kube-proxy/kubeconfig.conf","--cluster-cidr=10.233.64.0/18","--conntrack-max-per-core=0'
+for word; do
+  [ "${last:-}" != --bundle ] || sed -i "s|--config=/var/lib/kube-proxy/config.conf|$flags|" "$word/config.json"
+  last=$word
+done
+exec /usr/local/bin/runc "$@"
+END
+chmod +x plain-runc"#;
 
 #[test]
 #[ignore = "slow"]
@@ -28,7 +34,7 @@ fn slow_a_virtual_machine_runs_ipvs_loses_its_swap_and_comes_back_after_a_power_
     assert!(site.expect("check", 3).finding("clock.skew").to_string().contains("node2"));
     site.sh(2, "date -s '20 minutes'");
 
-    site.assign(&roles(&[2], &[2], &[2]));
+    site.sh(1, WITHOUT_IPVS);
     site.set(SETTINGS);
     site.sh(2, "test -f /sys/fs/cgroup/cgroup.controllers && ! lsmod | grep -e br_netfilter -e ip_vs");
     site.sh(2, "fallocate -l 64M /swap && chmod 600 /swap && mkswap -q /swap && echo '/swap none swap sw 0 0' >> /etc/fstab && swapon -a");

@@ -84,6 +84,7 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
             let more = remote.survey(next).await?;
             state.survey.paths.extend(more.paths);
             state.survey.users.extend(more.users);
+            state.survey.sysctls.extend(more.sysctls);
         }
         Result::Ok(())
     };

@@ -103,9 +103,12 @@ pub(super) fn gateway_api(spec: &Spec) -> Option<Addon> {
 
 pub(super) fn prometheus(spec: &Spec) -> Option<Addon> {
     let p = spec.features.prometheus.as_ref()?;
+    // Such a pod network may bring monitors.
+    let for_network = spec.features.cilium.is_some() || spec.features.custom_cni.is_some();
     let variables = ["prometheus_operator_crds_version", "prometheus_operator_crds_checksum"];
     Some(Addon {
         name: "prometheus-crds".into(),
+        stage: if for_network { Stage::Network } else { Stage::Apps },
         title: format!("the definitions of the Prometheus operator {}", p.prometheus_operator_crds_version),
         source: manifest(
             &p.prometheus_operator_crds_download_url,

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Addon, DAEMONS, Edit, NETWORK, Stage, image, in_system, manifest};
+use super::{Addon, DAEMONS, Edit, NETWORK, Stage, image, in_system, manifest, reflectors};
 use crate::settings::ProxyMode;
 use crate::settings::networks::{
     BgpPeer, CalicoBackend, CalicoRelease, CalicoSettings, Encapsulation, PeerScope,
 };
 use crate::spec::Spec;
+use crate::world::World;
 
 const NODE: &str = "calico-node";
 
@@ -63,7 +64,7 @@ pub(super) fn node_address(name: &str) -> Value {
     json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}})
 }
 
-pub(super) fn calico(spec: &Spec) -> Option<Addon> {
+pub(super) fn calico(spec: &Spec, world: &World) -> Option<Addon> {
     let c = spec.features.calico.as_ref()?;
     let mut addon = release(spec, "Calico", spec.features.calico_release.as_ref()?, NODE);
     let mtu = c.calico_veth_mtu.or(c.calico_mtu).unwrap_or(0).to_string();
@@ -89,11 +90,11 @@ pub(super) fn calico(spec: &Spec) -> Option<Addon> {
             Edit::container("Deployment", "calico-typha", "calico-typha", json!({"env": env})),
         ]);
     }
-    addon.objects = [pool(spec, c), felix(spec, c), bgp(spec, c)]
+    addon.objects = [pool(spec, c), felix(spec, c), bgp(spec, c, world)]
         .into_iter()
         .chain(pool_ipv6(spec, c))
         .chain(peers(spec))
-        .chain(super::reflectors::peerings(spec))
+        .chain(reflectors::peerings(spec))
         .collect();
     if !spec.has_proxy() {
         // Without kube-proxy nothing leads to the Service `kubernetes` until Calico itself runs.
@@ -239,14 +240,14 @@ fn felix(spec: &Spec, c: &CalicoSettings) -> Value {
     resource("FelixConfiguration", "default", fields)
 }
 
-fn bgp(spec: &Spec, c: &CalicoSettings) -> Value {
+fn bgp(spec: &Spec, c: &CalicoSettings, world: &World) -> Value {
     let ranges =
         |ranges: &[crate::settings::Word]| Value::from_iter(ranges.iter().map(|cidr| json!({"cidr": cidr})));
     let services = spec.service_ranges().into_iter().map(|cidr| json!({"cidr": cidr}));
     let fields = json!({
         "asNumber": c.global_as_num,
         "listenPort": c.calico_bgp_listen_port,
-        "nodeToNodeMeshEnabled": !c.peer_with_router && !c.peer_with_calico_rr,
+        "nodeToNodeMeshEnabled": !c.peer_with_router && (!c.peer_with_calico_rr || reflectors::need_mesh(spec, world)),
         "serviceClusterIPs": c.calico_advertise_cluster_ips.then(|| Value::from_iter(services)),
         "serviceExternalIPs": ranges(&c.calico_advertise_service_external_ips),
         "serviceLoadBalancerIPs": ranges(&c.calico_advertise_service_loadbalancer_ips),

@@ -121,7 +121,8 @@ fn in_system(name: &str) -> Value {
 pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
     let networks = [
         apps::gateway_api(spec),
-        calico::calico(spec),
+        apps::prometheus(spec),
+        calico::calico(spec, world),
         calico::canal(spec),
         cilium::cilium(spec),
         flannel::flannel(spec),
@@ -130,7 +131,6 @@ pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
     ];
     let dns = [dns::second(spec, world), dns::cache(spec, world), dns::autoscaler(spec)];
     let apps = [
-        apps::prometheus,
         apps::approver,
         metallb::metallb,
         apps::local_path,

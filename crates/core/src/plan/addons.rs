@@ -2,7 +2,7 @@
 
 use super::Action;
 use super::graph::{After, Planner};
-use crate::addons::{NODE_CACHE, Source, Stage, outlives_its_switch};
+use crate::addons::{NETWORK, NODE_CACHE, Source, Stage, outlives_its_switch, reflectors};
 use crate::spec::Host;
 use crate::world::Api;
 
@@ -14,10 +14,9 @@ pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after:
     // Without a pod network no webhook runs that could admit them.
     let due = due.filter(|(addon, _)| addon.later.is_empty() || !spec.inherited.lacks_network);
     // A node that joins has no routes until its peers are among the pod network's objects.
-    let brings_peers = planner
-        .selected(spec.nodes())
-        .iter()
-        .any(|(host, state)| !state.has_joined() && host.bgp.iter().any(|bgp| !bgp.peers.is_empty()));
+    let brings_peers = planner.selected(spec.nodes()).iter().any(|(host, state)| {
+        !state.has_joined() && (host.reflector || host.bgp.iter().any(|bgp| !bgp.peers.is_empty()))
+    });
     let acts = planner.limit.has(anchor) || (stage == Stage::Network && brings_peers);
     for (addon, _) in due.filter(|_| acts).collect::<Vec<_>>() {
         let mut needs = if matches!(stage, Stage::Network | Stage::Own) {
@@ -33,6 +32,8 @@ pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after:
         done = After::all([&done, &installed]);
         // The kubelets can be sent to the cache only in the next round.
         planner.plan.partial |= addon.name == NODE_CACHE && spec.inherited.node_dns.is_none();
+        // And the mesh can give way to route reflectors only then.
+        planner.plan.partial |= addon.name == NETWORK && reflectors::need_mesh(spec, planner.world);
     }
     done
 }

@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 
 use super::HEADER;
-use super::time::Daemon;
 use crate::settings::{PortRange, ProxyMode};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
@@ -45,9 +44,9 @@ pub fn missing_packages(spec: &Spec, host: &Host, state: &HostState) -> Vec<&'st
     programs(spec)
         .into_iter()
         .filter(|_| host.is_node())
-        .chain(Daemon::of(&host.settings, state).map(|daemon| (daemon.program, daemon.package)))
         .filter(|(program, _)| !state.has_program(program))
         .map(|(_, package)| package)
+        .chain(super::time::missing_packages(&host.settings, state))
         .collect()
 }
 

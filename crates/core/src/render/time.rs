@@ -33,6 +33,20 @@ const DEBIAN_NTPSEC: Daemon = daemon("ntpd", "ntpsec", "ntpsec.service", "/etc/n
 const DEBIAN_NTP: Daemon = daemon("ntpd", "ntp", "ntp.service", "/etc/ntp.conf");
 pub const DAEMONS: [Daemon; 5] = [CHRONY, DEBIAN_CHRONY, NTPSEC, DEBIAN_NTPSEC, DEBIAN_NTP];
 
+pub fn zone_file(settings: &NodeSettings) -> Option<String> {
+    settings
+        .ntp_timezone
+        .as_ref()
+        .filter(|_| settings.ntp_enabled)
+        .map(|zone| format!("/usr/share/zoneinfo/{zone}"))
+}
+
+pub fn missing_packages(settings: &NodeSettings, state: &HostState) -> impl Iterator<Item = &'static str> {
+    let daemon = Daemon::of(settings, state).filter(|daemon| !daemon.is_installed(state));
+    let zones = zone_file(settings).filter(|path| state.lacks(path));
+    daemon.map(|daemon| daemon.package).into_iter().chain(zones.map(|_| "tzdata"))
+}
+
 impl Daemon {
     /// The distributions have replaced ntp by ntpsec, so a host keeps the first only if it has it.
     pub fn of(settings: &NodeSettings, state: &HostState) -> Option<Daemon> {
@@ -45,6 +59,11 @@ impl Daemon {
             (_, true) => DEBIAN_NTPSEC,
             (_, false) => NTPSEC,
         })
+    }
+
+    /// ntp and ntpsec have the same program.
+    pub fn is_installed(self, state: &HostState) -> bool {
+        state.has_program(self.program) && state.unit(self.unit).is_some()
     }
 
     /// Sets the clock once, and fails when no server answers within a minute.

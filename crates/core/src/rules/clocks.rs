@@ -1,6 +1,5 @@
 //! The hosts' clocks against each other, and against the operator's, which dates the certificates.
 
-use crate::render::time::Daemon;
 use crate::spec::Spec;
 use crate::world::World;
 use crate::{Finding, Findings, Severity};
@@ -38,12 +37,7 @@ pub(super) fn check(spec: &Spec, world: &World, findings: &mut Findings) {
         let ahead = clock.ahead_ms.saturating_sub(right.ahead_ms);
         let certain = ahead.saturating_abs().saturating_sub(clock.error_ms).saturating_sub(right.error_ms);
         if certain > NOTICED_MS {
-            // The run would set this clock before anything else, and stop if it cannot.
-            let is_set = host.settings.ntp_force_sync_immediately
-                && world.hosts.get(&host.name).is_some_and(|state| {
-                    Daemon::of(&host.settings, state).is_some_and(|daemon| !state.is_running(daemon.unit))
-                });
-            let severity = if certain > HARMFUL_MS && !is_set { Severity::Error } else { Severity::Warning };
+            let severity = if certain > HARMFUL_MS { Severity::Error } else { Severity::Warning };
             let message = format!("the host's clock is {} that of {}", offset(ahead), reference.name);
             findings.push(Finding::new(severity, "clock.skew", message).on(&host.name).fix(FIX));
         }

@@ -17,6 +17,7 @@ mod logs;
 mod network;
 mod offline;
 mod quorum;
+mod reflectors;
 mod restarts;
 mod restore;
 mod rotation;
@@ -79,6 +80,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     findings.extend(ground(spec, world, limit));
     keys::check(spec, world, limit, &mut findings);
     findings.extend(scale::comings_and_goings(spec, world, limit));
+    findings.extend(reflectors::before_apply(spec, world, limit));
     findings.extend(upgrade::check(spec, world, limit));
     match restore::unfinished(spec, world).or_else(|| restore::split(spec, world)) {
         Some(finding) => findings.push(finding),
@@ -96,5 +98,6 @@ pub fn before_reset(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         history::same_directories(spec, host, state, &mut findings);
     }
     quorum::before_reset(spec, world, limit, &mut findings);
+    findings.extend(reflectors::before_leaving(spec, world, |host| limit.has(host)));
     findings
 }

@@ -50,6 +50,7 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
         }
     }
     let is_leaving = |name: &String| leavers.iter().any(|leaver| leaver.name == name);
+    findings.extend(super::reflectors::before_leaving(spec, world, |host| is_leaving(&host.name)));
     let staying = || world.reached(&spec.hosts).filter(|(host, _)| !is_leaving(&host.name));
     let leaving = |is_so: fn(&Leaver) -> bool| {
         leavers.iter().filter(move |leaver| is_so(leaver)).map(|leaver| leaver.name)

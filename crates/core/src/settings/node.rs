@@ -61,7 +61,7 @@ settings! {
         /// What is reached without the proxy, separated by commas. By default, the cluster's hosts and ranges.
         no_proxy: Option<String>;
         /// More for the default of `no_proxy`.
-        additional_no_proxy_list: Vec<String> = "{{ (additional_no_proxy | default('', true) | string).split(',') | select | list }}";
+        additional_no_proxy_list: Vec<String> = "{{ ([additional_no_proxy | default('', true)] | flatten | join(',')).split(',') | select | list }}";
         /// Whether that default leaves out the workers, so that adding one restarts no containerd.
         no_proxy_exclude_workers: bool = "false";
         /// Whether packages are installed without the proxy.

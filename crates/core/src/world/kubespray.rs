@@ -94,6 +94,11 @@ fn after<'s>(state: &'s HostState, path: &str, marker: &str) -> Option<&'s str> 
     rest.split(|c: char| !c.is_ascii_alphanumeric() && !".-_".contains(c)).next()
 }
 
+fn second_address(state: &HostState) -> Option<String> {
+    let both = state.text(KUBELET_ENV)?.split_once("--node-ip=")?.1.split([' ', '"', '\n']).next()?;
+    Some(both.split_once(',')?.1.parse::<std::net::Ipv6Addr>().ok()?.to_string())
+}
+
 fn known(version: Option<Version>) -> Option<String> {
     Some(version.map_or("unknown".to_owned(), |version| version.to_string()))
 }
@@ -129,6 +134,7 @@ fn of_node(spec: &Spec, state: &HostState) -> Settings {
         ("containerd_storage_dir", runtime("root")),
         ("dns_domain", kubelet["clusterDomain"].as_str().map(String::from)),
         ("ip", after(state, KUBELET_ENV, "--node-ip=").map(String::from)),
+        ("ip6", second_address(state)),
         ("kube_control_plane", Some((state.has_api_server() || state.has(ADMIN_CONF)).to_string())),
         ("kube_network_plugin", plugin(spec, state).map(String::from)),
         ("kube_override_hostname", Some(name.to_lowercase())),

@@ -158,6 +158,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     host.artifacts(spec).iter().for_each(|artifact| ask(Depth::Content, &installed(artifact.name)));
     if settings.ntp_enabled {
         ask(Depth::Stat, time::LOCALTIME);
+        time::zone_file(settings).iter().for_each(|path| ask(Depth::Stat, path));
         for daemon in time::DAEMONS {
             ask(Depth::Content, daemon.config);
             ask(Depth::Stat, &original(daemon.config));

@@ -144,6 +144,7 @@ impl Fixed {
                 ("kube_service_addresses_ipv6", ipv6.kube_service_addresses_ipv6.to_string()),
             ]);
             fixed.settings.extend(ranges.settings);
+            fixed.settings.extend(host.ipv6.map(|own| ("ip6".into(), own.ip.to_string())));
             if let Some(calico) = spec.features.calico_ipv6.as_ref().filter(|_| !spec.inherited.network) {
                 let pool = Fixed::of([
                     ("calico_pool_blocksize_ipv6", calico.calico_pool_blocksize_ipv6.to_string()),

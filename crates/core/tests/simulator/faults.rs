@@ -199,3 +199,16 @@ fn etcd_does_not_grow_to_two_members() {
     let verdict = rules::verdict(&spec, &cluster.observe(&spec), &Limit::default(), &[], &[]);
     assert_eq!((verdict.refused, verdict.spec.etcd_hosts().count()), (false, 1));
 }
+
+#[test]
+fn a_live_cluster_keeps_its_mesh_until_a_reflector_has_its_label() {
+    use kubeplant_core::addons::reflectors::need_mesh;
+    let variables = "kube_network_plugin: calico\ncalico_network_backend: bird\npeer_with_calico_rr: true\ncluster_id: 1.0.0.1";
+    let spec = STACKED.spec(variables);
+    assert!(!need_mesh(&spec, &Cluster::blank(STACKED.hosts()).observe(&spec)));
+    let mut world = installed(STACKED).observe(&spec);
+    assert!(need_mesh(&spec, &world));
+    let node = world.api.as_mut().unwrap().nodes.get_mut("node1").unwrap();
+    node["metadata"]["labels"]["i-am-a-route-reflector"] = "true".into();
+    assert!(!need_mesh(&spec, &world));
+}

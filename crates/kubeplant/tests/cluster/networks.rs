@@ -271,5 +271,8 @@ fn slow_the_api_server_takes_route_reflectors_and_both_families() {
     assert_eq!(node["metadata"]["labels"]["i-am-a-route-reflector"], "true");
     assert_eq!(node["metadata"]["annotations"]["projectcalico.org/RouteReflectorClusterID"], "1.0.0.1");
     assert!(node["spec"]["taints"].to_string().contains("node-role.kubernetes.io/calico-rr"));
-    assert_eq!(node["spec"]["podCIDRs"].as_array().unwrap().len(), 2);
+    assert!(node["status"]["addresses"].to_string().contains("2001:db8::2"));
+    for command in ["remove-node node2 --yes", "reset --limit node2 --yes"] {
+        assert_eq!(site.expect(command, 3).finding("scale.no-reflector")["hosts"][0], "node1");
+    }
 }

@@ -197,3 +197,15 @@ fn a_hop_under_another_name_than_bastion_is_named() {
     assert_eq!(check("jump").at("hosts.ini", 9)["id"], "inventory.host-unused");
     assert_eq!(check("bastion").findings(), [""; 0]);
 }
+
+#[test]
+fn time_settings_that_would_do_nothing_or_harm_are_named() {
+    let cases = [
+        ("ntp_timezone: Etc/UTC", "warning setting.idle"),
+        ("ntp_servers: [192.0.2.1]\nntp_enabled: true", "warning setting.idle"),
+        ("ntp_servers: []\nntp_enabled: true\nntp_manage_config: true", "error setting.incompatible"),
+    ];
+    for (variables, finding) in cases {
+        assert_eq!(Site::with(variables).check("").findings(), [finding], "{variables}");
+    }
+}

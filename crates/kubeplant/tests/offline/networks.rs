@@ -17,7 +17,10 @@ fn a_faulty_dual_stack_is_refused_at_its_line() {
         ("ip6: 192.0.2.1", "setting.invalid"),
         ("kube_pods_subnet_ipv6: 10.0.0.0/16", "setting.invalid"),
         ("kube_pods_subnet_ipv6: fd00::/64", "setting.invalid"),
-        ("kube_service_addresses_ipv6: fd00::/48", "setting.invalid"),
+        ("kube_service_addresses_ipv6: fd00::/64", "setting.invalid"),
+        ("ip6: fe80::1", "setting.invalid"),
+        ("ip6: 2001:db8::1", "setting.invalid"),
+        ("cilium_pool_mask_size_ipv6: 64\nkube_network_plugin: cilium", "setting.incompatible"),
         ("kube_network_node_prefix_ipv6: 255", "setting.invalid"),
         ("kube_network_node_prefix_ipv6: 112", "inventory.pod-range-small"),
         ("kube_network_node_prefix_ipv6: 124", "inventory.node-range-small"),
@@ -54,6 +57,13 @@ fn route_reflectors_need_bgp_an_id_and_to_serve_every_node() {
         (check(id, ""), "must be bird"),
         (check("", bird), "is not set for the route reflector node3"),
         (check(&format!("{id} calico_rr_id=one calico_group_id=a"), bird), "leaves node1 without"),
+        (
+            check(
+                "calico_group_id=a\nnode4 calico_group_id=b",
+                &format!("{bird}cluster_id: 1.0.0.1\ncalico_rr_id: one"),
+            ),
+            "of two groups",
+        ),
         (check(id, "kube_network_plugin: flannel"), "no node would peer"),
         (Site::with("peer_with_calico_rr: true").check(""), "has no hosts"),
     ] {

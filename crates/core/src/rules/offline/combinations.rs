@@ -15,7 +15,8 @@ type Fault = (bool, &'static str, &'static str, &'static str);
 pub(super) fn check(scope: &mut Scope) {
     let spec = scope.spec;
     let errors =
-        [endpoint(spec), networks(spec), authentication(spec), admission(spec), addons(spec)].concat();
+        [endpoint(spec), caches(spec), networks(spec), authentication(spec), admission(spec), addons(spec)]
+            .concat();
     for (id, severity, faults) in
         [("setting.incompatible", Severity::Error, errors), ("setting.idle", Severity::Warning, idle(spec))]
     {
@@ -49,6 +50,19 @@ fn endpoint(spec: &Spec) -> Vec<Fault> {
         "is false and there is no other balancer, so every node would depend on the first control plane",
         "set loadbalancer_apiserver, or take it out",
     )]
+}
+
+fn caches(spec: &Spec) -> Vec<Fault> {
+    let both = spec.features.nodelocaldns.iter().zip(&spec.features.second_cache);
+    let faults = both.flat_map(|(first, second)| {
+        let taken = [first.nodelocaldns_health_port, first.nodelocaldns_prometheus_port];
+        [
+            (second.nodelocaldns_second_health_port, "nodelocaldns_second_health_port"),
+            (second.nodelocaldns_secondary_prometheus_port, "nodelocaldns_secondary_prometheus_port"),
+        ]
+        .map(|(port, name)| (taken.contains(&port), name, "is a port of the first cache", "take another"))
+    });
+    faults.collect()
 }
 
 fn networks(spec: &Spec) -> Vec<Fault> {

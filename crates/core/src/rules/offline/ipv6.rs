@@ -1,5 +1,6 @@
 //! The IPv6 ranges of a dual stack, and what does not go with one.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
@@ -7,6 +8,7 @@ use ipnet::Ipv6Net;
 use super::Scope;
 use crate::finding::Finding;
 use crate::settings::NetworkPlugin;
+use crate::settings::cilium::Tunnel;
 use crate::settings::ipv6::Ipv6Settings;
 use crate::settings::networks::{CalicoBackend, Encapsulation};
 
@@ -16,14 +18,34 @@ const SERVICES: &str = "kube_service_addresses_ipv6";
 const PREFIX: &str = "kube_network_node_prefix_ipv6";
 /// The controller manager shares out a range in at most 2^16 parts.
 const MOST_BITS: u8 = 16;
-/// The API server takes no wider range of Services.
-const WIDEST_SERVICES: u8 = 64;
 
 pub(super) fn check(scope: &mut Scope) {
     let Some(own) = scope.spec.features.ipv6.as_ref().filter(|_| !scope.reader.has_invalid()) else { return };
+    addresses(scope);
     overlaps(scope, own);
     room(scope, own);
     combinations(scope, own);
+}
+
+fn addresses(scope: &mut Scope) {
+    let mut holders = HashMap::new();
+    for (host, own) in scope.spec.nodes().filter_map(|host| Some((host, host.ipv6?))) {
+        let ip = own.ip;
+        let wrong =
+            if ip.is_loopback() || ip.is_unspecified() || ip.is_multicast() || ip.is_unicast_link_local() {
+                "which no other host could reach".to_owned()
+            } else if let Some(other) = holders.insert(ip, &host.name) {
+                format!("as for {other}")
+            } else {
+                continue;
+            };
+        let finding = Finding::error("setting.invalid", format!("ip6 is {ip}, {wrong}"));
+        scope.report_for(
+            &[host],
+            &["ip6"],
+            finding.fix("set it to a global or unique local address of that host's alone"),
+        );
+    }
 }
 
 fn overlaps(scope: &mut Scope, own: &Ipv6Settings) {
@@ -50,10 +72,12 @@ fn overlaps(scope: &mut Scope, own: &Ipv6Settings) {
 
 fn room(scope: &mut Scope, own: &Ipv6Settings) {
     let (spec, pods, prefix) = (scope.spec, own.kube_pods_subnet_ipv6, own.kube_network_node_prefix_ipv6);
-    if own.kube_service_addresses_ipv6.prefix_len() < WIDEST_SERVICES {
-        let finding =
-            Finding::error("setting.invalid", format!("{SERVICES} is wider than a /{WIDEST_SERVICES}"));
-        scope.report(&[SERVICES], finding.fix("narrow it; a /112 holds 65,536 Services"));
+    if !(108..=124).contains(&own.kube_service_addresses_ipv6.prefix_len()) {
+        let finding = Finding::error(
+            "setting.invalid",
+            format!("{SERVICES} must be from a /108 to a /124, as kubeadm demands"),
+        );
+        scope.report(&[SERVICES], finding.fix("take a /112, which holds 65,536 Services"));
     }
     let (least, most) = (pods.prefix_len(), (pods.prefix_len() + MOST_BITS).min(126));
     if !(least..=most).contains(&prefix) {
@@ -96,7 +120,27 @@ fn combinations(scope: &mut Scope, own: &Ipv6Settings) {
         spec.features.calico.as_ref().is_some_and(|own| own.calico_network_backend == CalicoBackend::Bird);
     let (outside, widen) =
         ("lies outside kube_pods_subnet_ipv6", "take it out, or widen kube_pods_subnet_ipv6");
+    let is_native =
+        spec.features.cilium.as_ref().is_some_and(|own| own.cilium_tunnel_mode == Tunnel::Disabled);
     let faults = [
+        (
+            cilium.is_some_and(|cilium| {
+                let prefix = cilium.cilium_pool_mask_size_ipv6.unwrap_or(own.kube_network_node_prefix_ipv6);
+                !(cilium.cilium_pool_cidr_ipv6.unwrap_or(pods).prefix_len()..=126).contains(&prefix)
+            }),
+            "cilium_pool_mask_size_ipv6",
+            "is no share of the pool",
+            "set it from the pool's own prefix to 126",
+        ),
+        (
+            is_native
+                && cilium.is_some_and(|own| {
+                    own.cilium_enable_ipv6_masquerade && own.cilium_native_routing_cidr_ipv6.is_none()
+                }),
+            "cilium_tunnel_mode",
+            "is disabled, and Cilium does not know which IPv6 range is routed",
+            "set cilium_native_routing_cidr_ipv6",
+        ),
         (
             [NetworkPlugin::Canal, NetworkPlugin::KubeRouter].contains(&spec.cluster.kube_network_plugin),
             STACK,

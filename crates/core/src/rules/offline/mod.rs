@@ -11,6 +11,7 @@ mod network;
 mod overrides;
 mod reflectors;
 mod support;
+mod time;
 
 use indexmap::IndexMap;
 
@@ -27,6 +28,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     addresses::check(&mut scope);
     network::check(&mut scope);
     ipv6::check(&mut scope);
+    time::check(&mut scope);
     reflectors::check(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);

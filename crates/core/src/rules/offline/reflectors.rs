@@ -1,6 +1,9 @@
 //! What Calico's route reflectors need in order to route every node.
 
+use std::collections::BTreeMap;
+
 use super::Scope;
+use crate::addons::reflectors::unserved;
 use crate::finding::Finding;
 use crate::settings::networks::CalicoBackend;
 use crate::spec::Host;
@@ -51,12 +54,20 @@ pub(super) fn check(scope: &mut Scope) {
             "set one, such as 1.0.0.1",
         );
     }
-    let is_served = |node: &Host| {
-        let group = own(node).and_then(|own| own.calico_group_id);
-        let mut all = reflectors.iter().flat_map(|host| &host.reflection);
-        all.any(|rr| rr.calico_rr_id.is_none() || rr.calico_group_id.is_none() || rr.calico_group_id == group)
-    };
-    if let Some(node) = spec.nodes().find(|node| !node.reflector && !is_served(node)) {
+    let mut groups = BTreeMap::new();
+    for own in reflectors.iter().flat_map(|host| &host.reflection) {
+        let Some((id, group)) = own.calico_rr_id.as_deref().zip(own.calico_group_id.as_deref()) else {
+            continue;
+        };
+        if groups.insert(id, group).is_some_and(|other| other != group) {
+            refuse(
+                "calico_rr_id",
+                format!("is {id} for the reflectors of two groups"),
+                "give each group's reflectors their own",
+            );
+        }
+    }
+    if let Some(node) = unserved(spec, |_| true).next() {
         refuse(
             "calico_group_id",
             format!("leaves {} without a route reflector", node.name),

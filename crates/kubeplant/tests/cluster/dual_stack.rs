@@ -11,7 +11,9 @@ fn slow_pods_and_services_have_both_families_directly_and_through_the_tunnel() {
     let site = Site::start(2, &roles(&[1], &[1], &[1, 2]));
     site.set("ipv6_stack: true");
     assert!(site.expect("check", 3).finding("net.no-default-route").to_string().contains("ip6"));
-    site.expect("check -e ip6=2001:db8::99", 3).finding("inventory.address-not-local");
+    site.set("ipv6_stack: true\nip6: 2001:db8::{{ inventory_hostname[4:] }}");
+    site.expect("check", 3).finding("inventory.address-not-local");
+    site.set("ipv6_stack: true");
 
     // node2 has its route as if from a router's advertisement.
     let connect = |host: u32, subnet: u32, protocol: &str| {

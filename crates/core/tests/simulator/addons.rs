@@ -74,3 +74,18 @@ fn an_add_on_that_another_installer_put_there_is_left_alone() {
     cluster.api.foreign.insert("metallb".into());
     assert_eq!(plan::apply(&spec, &cluster.observe(&spec), &Limit::default()).changes(), 0);
 }
+
+#[test]
+fn one_apply_brings_coredns_in_line_with_resolvers_that_go() {
+    let mut cluster = installed(PAIR);
+    for variables in [
+        "resolvconf_mode: host_resolvconf\nnameservers: [203.0.113.53]",
+        "resolvconf_mode: host_resolvconf\nnameservers: []",
+        "resolvconf_mode: none",
+    ] {
+        apply(&mut cluster, &PAIR.spec(variables), 0, &mut |_| {});
+        let resolvers = cluster.hosts["node2"].text(RESOLV_CONF).unwrap();
+        assert_eq!(resolvers.contains("203.0.113.53"), variables.contains("203.0.113.53"));
+    }
+    assert_eq!(cluster.hosts["node2"].text(RESOLV_CONF).unwrap(), "nameserver 192.0.2.1\n");
+}

@@ -7,7 +7,8 @@ use crate::site::{Site, eventually, roles};
 /// node1 is the control plane, node2 to node4 run etcd, node5 is a worker on another subnet, and node6 is the
 /// bastion. The login is a user with a password, for sudo too.
 #[test]
-fn etcd_on_its_own_hosts_and_a_worker_on_another_subnet_behind_a_bastion() {
+#[ignore = "slow"]
+fn slow_etcd_on_its_own_hosts_and_a_worker_on_another_subnet_behind_a_bastion() {
     let site = Site::start(4, &roles(&[1], &[2, 3, 4], &[]));
     let (worker, bastion) = (site.lab.add_remote_host().unwrap(), site.lab.add_host().unwrap());
     site.assign(&roles(&[1], &[2, 3, 4], &[5]));

@@ -1,4 +1,7 @@
 //! The static pod that leads from a node's loopback address to every API server.
+//!
+//! The servers take new connections in turn. One that restarts has the fewest, and listens for seconds before it
+//! answers, so going by the number of connections would send it every retry. nginx's workers share the turn in a zone.
 
 use serde_json::json;
 
@@ -37,7 +40,7 @@ defaults
 
 listen kube_apiserver
   bind {endpoint}
-  balance leastconn
+  balance roundrobin
 {servers}{health}",
         endpoint = spec.common_endpoint(),
         servers = servers.concat(),
@@ -79,7 +82,7 @@ events {{
 
 stream {{
   upstream kube_apiserver {{
-    least_conn;
+    zone kube_apiserver 1m;
 {servers}  }}
 
   server {{

@@ -89,6 +89,10 @@ impl<'a> Client<'a> {
                 .map(|pair| (pair[1] - pair[0], pair[0] - since));
             let (gap, at) = gaps.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             eprintln!("{during}: the longest gap in the {kind} was {gap:.1} s, after {at:.0} s");
+            let (from, to) = (since + at, since + at + gap);
+            let failures =
+                self.site.sh(self.worker, &format!("awk '$1 > {from} && $1 < {to}' /root/{kind}.failed"));
+            eprintln!("{failures}");
             assert!(gap <= LONGEST_GAP, "{during}");
         }
     }

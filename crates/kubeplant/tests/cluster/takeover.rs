@@ -79,7 +79,7 @@ fn slow_a_cluster_with_kubesprays_layout_is_taken_over_and_grows() {
     };
     let (before, key) = (precious(), site.sh(1, &format!("sed -n 's/.*secret: //p' {KEYS} | tr -d '\"'")));
     let plan = site.expect("plan -v", 0);
-    assert!(plan.finding("takeover.left-running").to_string().contains("kube_network_plugin"));
+    assert!(plan.finding("takeover.left-running").to_string().contains("the pod network"));
     assert!(key.len() > 40 && !plan.text.contains(&key) && !plan.text.contains("c0ffee"), "{}", plan.text);
     site.expect("apply --yes -e kube_service_addresses=10.96.0.0/18", 3).finding("setting.fixed");
 

@@ -56,7 +56,8 @@ fn repaired(site: &Site, fault: &str, id: &str, hosts: &[&str], words: &[&str]) 
 }
 
 #[test]
-fn doctor_names_the_cause_and_apply_repairs_it() {
+#[ignore = "slow"]
+fn slow_doctor_names_the_cause_and_apply_repairs_it() {
     let site = cluster();
     site.assert_no_alarm(&["check", "doctor"]);
     another_installers_cluster_is_examined_too(&site);

@@ -1,9 +1,10 @@
 //! Proves that the cluster's network works. Pause pods lend their network namespaces, and the agents probe
 //! from inside them, so no other image is needed.
 
+use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use kubeplant_core::Finding;
 use kubeplant_core::plan::Proof;
 use kubeplant_core::render::proof::{self, LABEL, NAMESPACE, PORT};
@@ -17,6 +18,8 @@ use crate::gates::{Seen, Watch};
 
 /// Enough for several full-size packets, so that a wrong MTU shows.
 const ECHO_BYTES: u32 = 16 << 10;
+/// A probe that comes before kube-proxy's rules is lost. So the first is given up soon, and each next has longer.
+const FIRST_PROBE_MS: u32 = 100;
 const PROBE_MS: u32 = 1000;
 /// After their API server was away, the kubelet and CoreDNS wait up to 60 s before they list and watch again.
 const CATCH_UP_SECONDS: u64 = 90;
@@ -111,19 +114,28 @@ impl Job<'_> {
             self.request(async |kube| kube.list(&path).await).await
         };
         let objects = [list("services").await?, list("pods").await?].concat();
-        try_join_all(objects.iter().map(async |object| self.delete(&path_of(object)?).await)).await?;
-        let gone = async || Seen::when(list("pods").await?.is_empty(), "they are still ending");
-        if self.until("the proof's pods are gone", Watch::nothing().for_seconds(30), gone).await.is_err() {
-            // A node that is down cannot confirm it.
-            for pod in list("pods").await? {
-                self.request(async |kube| kube.delete(&path_of(&pod)?, Some(0)).await).await?;
-            }
-        }
+        // A kubelet takes seconds to confirm the end of a pod, so its runtime is asked instead.
+        let remove =
+            async |object| self.request(async |kube| kube.delete(&path_of(object)?, Some(0)).await).await;
+        try_join_all(objects.iter().map(remove)).await?;
+        join_all(objects.iter().map(|object| self.await_end(object))).await;
         let events = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
         let events = events.map(|name| {
             format!("/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=involvedObject.name%3D{name}")
         });
         try_join_all(events.map(async |path| self.delete(&path).await)).await.map(drop)
+    }
+
+    /// Waits until the pod's container has ended. On a node that is down, the kubelet ends it when it is back.
+    async fn await_end(&self, pod: &Value) -> Option<()> {
+        let host = self.run.spec.nodes().find(|host| pod["spec"]["nodeName"] == *host.node_name)?;
+        let cri = &self.run.fleet.remote(&host.name).ok()?.cri;
+        let ended = async || {
+            let containers = cri.containers().await.map_err(|error| Seen::Fatal(error.into()))?;
+            let runs = containers.iter().any(|own| own.running && pod["metadata"]["uid"] == *own.pod_uid);
+            Seen::when(!runs, "they are still ending")
+        };
+        self.until("the proof's pods are gone", Watch::nothing().for_seconds(30), ended).await.ok()
     }
 }
 
@@ -135,13 +147,17 @@ impl Pod<'_> {
     /// Probes until `judge` is content. If it never is, the failure becomes `finding`.
     async fn expect(
         &self,
-        probe: Probe,
+        probe_within: impl Fn(u32) -> Probe,
         judge: impl Fn(Response) -> Result<(), Seen>,
         condition: &str,
         seconds: u64,
         finding: Finding,
     ) -> Result {
-        let attempt = async || judge(self.job.remote.connection.call(self.request(probe.clone())).await?);
+        let timeout_ms = Cell::new(FIRST_PROBE_MS);
+        let attempt = async || {
+            let probe = probe_within(timeout_ms.replace((timeout_ms.get() * 3 / 2).min(PROBE_MS)));
+            judge(self.job.remote.connection.call(self.request(probe)).await?)
+        };
         self.job.until(condition, Watch::nothing().for_seconds(seconds), attempt).await.map_err(
             |Failure(waited)| match waited.id {
                 crate::gates::TIMED_OUT => {
@@ -187,7 +203,7 @@ impl Pod<'_> {
         let finding = Finding::error("dns.unreachable", "pods reach a Service, but cannot resolve its name")
             .with("tried", format!("{} -> {dns} udp 53, for {name}", self.ips[0]))
             .fix("see `kubectl -n kube-system logs -l k8s-app=kube-dns`");
-        let probe = Probe::Resolve { server: (dns, 53).into(), name: name.into(), timeout_ms: PROBE_MS };
+        let probe = |timeout_ms| Probe::Resolve { server: (dns, 53).into(), name: name.into(), timeout_ms };
         let judge = |response| {
             Seen::when(
                 response == Response::Resolved(vec![service]),
@@ -198,6 +214,6 @@ impl Pod<'_> {
     }
 }
 
-fn echo(to: SocketAddr) -> Probe {
-    Probe::Echo { to, bytes: ECHO_BYTES, timeout_ms: PROBE_MS }
+fn echo(to: SocketAddr) -> impl Fn(u32) -> Probe {
+    move |timeout_ms| Probe::Echo { to, bytes: ECHO_BYTES, timeout_ms }
 }

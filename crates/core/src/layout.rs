@@ -52,6 +52,12 @@ pub const BALANCERS: [Balancer; 2] = [NGINX, HAPROXY];
 pub const ETCD_ENV: &str = "/etc/etcd.env";
 pub const ETCD_CONFIG_DIR: &str = "/etc/ssl/etcd";
 pub const ETCD_CERT_DIR: &str = "/etc/ssl/etcd/ssl";
+/// Where the certificates are with `etcd_deployment_type: kubeadm`.
+pub const KUBEADM_ETCD_CERT_DIR: &str = "/etc/kubernetes/ssl/etcd";
+/// The name of etcd's static pod, and of its container.
+pub const ETCD_POD: &str = "etcd";
+/// Where that pod serves its metrics and health on loopback, unless the inventory says otherwise.
+pub const ETCD_POD_METRICS_PORT: u16 = 2381;
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
 

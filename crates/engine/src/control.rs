@@ -54,7 +54,7 @@ impl<'a> Control<'a> {
     pub async fn etcd(&self, host: &str) -> Result<&Etcd> {
         let cell = self.etcd.get(host).ok_or_else(|| Failure::new(format!("{host} is not an etcd host")))?;
         cell.get_or_try_init(async || {
-            let tls = self.tls(Credential::EtcdCa, None, "127.0.0.1").await?;
+            let tls = self.tls(self.keyring.etcd_ca.clone(), None, "127.0.0.1").await?;
             Ok(Etcd::new(self.fleet.remote(host)?.dial(ETCD_CLIENT_PORT), &tls)?)
         })
         .await

@@ -6,7 +6,7 @@ use kubeplant_core::plan::Supply;
 use kubeplant_core::settings::KeyKind;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
-use kubeplant_core::world::credentials::{Credential, ROOTS};
+use kubeplant_core::world::credentials::Credential;
 use tokio::sync::OnceCell;
 
 use crate::failure::{Failure, Result};
@@ -15,6 +15,7 @@ use crate::{Fleet, now};
 
 pub(crate) struct Keyring<'a> {
     fleet: &'a Fleet,
+    pub etcd_ca: Credential,
     kind: KeyKind,
     entries: BTreeMap<Credential, (Supply, OnceCell<Pair>)>,
 }
@@ -32,7 +33,7 @@ impl<'a> Keyring<'a> {
         world: &World,
         supplies: &BTreeMap<Credential, Supply>,
     ) -> Keyring<'a> {
-        let held = ROOTS.into_iter().filter_map(|root| {
+        let held = spec.roots().into_iter().filter_map(|root| {
             let holder = root.holder(spec, world)?.name.clone();
             Some((root, Supply::Held(holder)))
         });
@@ -40,7 +41,12 @@ impl<'a> Keyring<'a> {
             .chain(supplies.clone())
             .map(|(credential, supply)| (credential, (supply, OnceCell::new())))
             .collect();
-        Keyring { fleet, kind: spec.cluster.kube_asymmetric_encryption_algorithm, entries }
+        Keyring {
+            fleet,
+            etcd_ca: spec.etcd_ca(),
+            kind: spec.cluster.kube_asymmetric_encryption_algorithm,
+            entries,
+        }
     }
 
     pub async fn get(&self, credential: &Credential) -> Result<&Pair> {
@@ -70,12 +76,12 @@ impl<'a> Keyring<'a> {
                 .await
             }
             Supply::NewLeaf { common_name, names, valid_seconds } => {
-                let authority = Box::pin(self.get(&Credential::EtcdCa)).await?.clone();
+                let authority = Box::pin(self.get(&self.etcd_ca)).await?.clone();
                 let leaf = Leaf {
                     common_name,
                     organization: None,
+                    server: !names.is_empty(),
                     names,
-                    server: true,
                     client: true,
                     valid_seconds,
                     key: kind,

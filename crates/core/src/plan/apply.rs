@@ -28,7 +28,10 @@ pub(super) fn at(points: &PerHost, host: &Host) -> After {
 
 /// The steps that make the cluster match `spec`. The rules must have found no error.
 pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
-    let spec = &spec.clone().inheriting(world);
+    converge(&spec.clone().inheriting(world), world, limit)
+}
+
+fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
     let planner = &mut Planner::new(spec, world, limit);
     let ready = world.reached(spec.control_planes()).find(|(_, state)| state.api_ready);
     let anchor = ready.or(planner.selected(spec.control_planes()).first().copied()).map(|(host, _)| host);
@@ -39,6 +42,7 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     planner.plan.partial = api.is_none();
 
     let turns = Turns::new(planner);
+    planner.plan.partial |= turns.leaves_one_out;
     let adopted = takeover::adopt(planner);
     let prepared = planner.of(Part::System, |planner| {
         let prepared = system::prepare(planner, &adopted);
@@ -51,19 +55,31 @@ pub fn apply(spec: &Spec, world: &World, limit: &Limit) -> Plan {
         let keys = pki::distribute(planner, &prepared);
         encryption::distribute(planner, keys)
     });
-    let etcd = planner.of(Part::Etcd, |planner| etcd::run(planner, &ready, &keys));
+    let run_etcd = |planner: &mut Planner<'a>, needs: &PerHost| {
+        planner.of(Part::Etcd, |planner| etcd::run(planner, &ready, needs, &programs))
+    };
+    let units = (!spec.etcd_in_pods()).then(|| run_etcd(planner, &keys));
     let subnets = api.map(|api| network::subnets(planner, api)).unwrap_or_default();
     let network = planner.of(Part::Network, |planner| network::connect(planner, api, &subnets, &prepared));
     let others = || spec.hosts.iter().filter(|host| !turns.has(host));
-    let (images, control_planes) = planner.only(others(), |planner| {
+    let images = planner.only(others(), |planner| {
         let runtime = planner.of(Part::Runtime, |planner| runtime::run(planner, &programs, &network));
         let mut images = planner.of(Part::Download, |planner| downloads::images(planner, &runtime));
         let waiting = spec.nodes().filter(|host| turns.has(host));
         images.static_pods.extend(waiting.map(|host| (host.name.as_str(), at(&ready, host))));
-        let control_planes = planner.of(Part::ControlPlane, |planner| {
+        images
+    });
+    let etcd = units.unwrap_or_else(|| {
+        let needs = |host: &'a Host| {
+            let kubelet = kubelet::needs(host, &programs, &images.static_pods);
+            (host.name.as_str(), After::all([&kubelet, &programs.at(host, "kubeadm"), &at(&keys, host)]))
+        };
+        run_etcd(planner, &spec.etcd_hosts().map(needs).collect())
+    });
+    let control_planes = planner.only(others(), |planner| {
+        planner.of(Part::ControlPlane, |planner| {
             control_plane::run(planner, &programs, &keys, &etcd, &images.static_pods)
-        });
-        (images, control_planes)
+        })
     });
     let api_up = turns.take(planner, Host::is_core, &subnets);
     planner.of(Part::ControlPlane, encryption::tidy);

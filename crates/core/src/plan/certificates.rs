@@ -73,7 +73,7 @@ pub(super) fn of_etcd(spec: &Spec, host: &Host, state: &HostState, signer: Signe
     let leaves = etcd_leaves(spec).into_iter().map(|(leaf, _)| leaf);
     let held = leaves.filter(|leaf| leaf.key_belongs_on(host) && leaf.is_whole_on(state));
     held.map(|leaf| Holder::Pair { certificate: leaf.public_path(), key: leaf.key_path(), chain: None })
-        .map(|holder| reissue(holder, signer(&Credential::EtcdCa), pki::etcd_validity(spec)))
+        .map(|holder| reissue(holder, signer(&spec.etcd_ca()), pki::etcd_validity(spec)))
         .collect()
 }
 

@@ -36,15 +36,9 @@ pub(super) fn run<'a>(
     let (mut done, mut balancers, mut reissued) = (PerHost::new(), None, After::default());
     for (host, state) in hosts {
         let inputs = kubeadm::manifest_inputs(spec, host);
-        let mut draft = Draft::new(state);
-        let narrows = drops_names(spec, state);
-        draft.actions.extend(narrows.then(|| Action::MarkPending(NAMES.into())));
-        draft.file(KUBEADM_CONFIG, kubeadm::config(spec, host), 0o640);
-        let renewed = credentials(&mut draft, spec, world, host, narrows) || state.is_pending(RENEWED);
-        let upgrades = state.api_version().is_some_and(|version| version != spec.cluster.kube_version);
-        if upgrades && spec.cluster.kubeadm_upgrade_auto_cert_renewal && !renewed {
-            draft.actions.extend(certificates::of_control_plane(spec, state, Credential::clone));
-        }
+        let is_booted = planner.booted.contains(&*host.name);
+        let (mut draft, renewed) = configure(spec, world, host);
+        draft.actions.retain(|_| !is_booted);
         let (files, mut changes) = (control::files(spec), Draft::new(state));
         files.iter().for_each(|(path, text)| changes.file(path, text.clone(), 0o600));
         // kubeadm reads only the files that are named for a target.
@@ -60,7 +54,7 @@ pub(super) fn run<'a>(
             .actions
             .extend((!is_current).then(|| Action::Manifests { kubeadm: host.program("kubeadm"), inputs }));
         // With no kubelet to act on them, the manifests can be made early.
-        let remade = !is_current && !state.is_running(KUBELET_UNIT);
+        let remade = !is_current && !is_booted && !state.is_running(KUBELET_UNIT);
         let late = if is_current || remade {
             draft.actions.extend(
                 remade.then(|| Action::MarkPending(PENDING.into())).into_iter().chain(changes.actions),
@@ -77,10 +71,8 @@ pub(super) fn run<'a>(
         let configured = planner.add(host, "configure the control plane", &needs, draft);
         reissued = if takes_turn { configured.clone() } else { reissued };
 
-        let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
         let (mut draft, restarts) =
-            kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host) || rejoins);
-        draft.actions.extend(rejoins.then(|| Action::ClearPending(restart_of(KUBELET_UNIT))));
+            if is_booted { (Draft::new(state), false) } else { start_kubelet(spec, world, host, programs) };
         let interrupts = restarts || renewed || late.is_some();
         let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
         let mut pods = Vec::new();
@@ -128,6 +120,48 @@ pub(super) fn run<'a>(
     let mut all = balancers.unwrap_or_else(|| balancer::update(planner, images, &After::all(&mended)));
     all.extend(done);
     all
+}
+
+/// kubeadm's configuration, certificates and kubeconfigs. Returns whether the components have to take up new ones.
+fn configure<'s>(spec: &Spec, world: &'s World, host: &Host) -> (Draft<'s>, bool) {
+    let state = &world.hosts[&host.name];
+    let mut draft = Draft::new(state);
+    let narrows = drops_names(spec, state);
+    draft.actions.extend(narrows.then(|| Action::MarkPending(NAMES.into())));
+    draft.file(KUBEADM_CONFIG, kubeadm::config(spec, host), 0o640);
+    let renewed = credentials(&mut draft, spec, world, host, narrows) || state.is_pending(RENEWED);
+    let upgrades = state.api_version().is_some_and(|version| version != spec.cluster.kube_version);
+    if upgrades && spec.cluster.kubeadm_upgrade_auto_cert_renewal && !renewed {
+        draft.actions.extend(certificates::of_control_plane(spec, state, Credential::clone));
+        // They last no longer than the others.
+        let of_pod = host.etcd_in_pod.then(|| certificates::of_etcd(spec, host, state, Credential::clone));
+        draft.actions.extend(of_pod.into_iter().flatten());
+    }
+    (draft, renewed)
+}
+
+fn start_kubelet<'a, 's>(
+    spec: &Spec,
+    world: &'s World,
+    host: &'a Host,
+    programs: &Programs<'a>,
+) -> (Draft<'s>, bool) {
+    let state = &world.hosts[&host.name];
+    let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
+    let (mut draft, restarts) =
+        kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host) || rejoins);
+    draft.actions.extend(rejoins.then(|| Action::ClearPending(restart_of(KUBELET_UNIT))));
+    (draft, restarts)
+}
+
+/// Starts the kubelet that etcd's pod needs, if none runs. [`run`] then adds only the control plane's own pods.
+pub(super) fn boot<'a>(planner: &mut Planner<'a>, host: &'a Host, programs: &Programs<'a>) -> Vec<Action> {
+    let (spec, world) = (planner.spec, planner.world);
+    if !host.etcd_in_pod || world.hosts[&host.name].is_running(KUBELET_UNIT) {
+        return Vec::new();
+    }
+    planner.booted.insert(&host.name);
+    [configure(spec, world, host).0.actions, start_kubelet(spec, world, host, programs).0.actions].concat()
 }
 
 /// `read` are the files that the pods read as they start.

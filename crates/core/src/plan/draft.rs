@@ -8,7 +8,7 @@ use crate::render::HEADER;
 use crate::world::HostState;
 
 pub(super) struct Draft<'a> {
-    state: &'a HostState,
+    pub state: &'a HostState,
     pub actions: Vec<Action>,
 }
 

@@ -3,30 +3,37 @@
 use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::Draft;
+use super::etcd_process::{self, Since};
 use super::graph::{After, Planner};
-use super::{Action, Gate, MemberChange, Verb, downloads};
-use crate::layout::{ETCD_ENV, ETCD_RECORD, ETCD_UNIT};
+use super::{Action, Content, File, Gate, MemberChange, Verb, control_plane, downloads};
+use crate::layout::{ETCD_POD, ETCD_RECORD, ETCD_UNIT, parked};
 use crate::render::etcd::{self, Membership};
-use crate::spec::Host;
+use crate::spec::{Host, Spec};
 use crate::world::records::{Fixed, encode};
 use crate::world::{HostState, Member};
 
-/// Returns the point at which every selected member is healthy. `cleared` is when each may install its programs.
-pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHost) -> After {
+/// Returns the point at which every selected member is healthy. `cleared` is when each may install its programs, and
+/// `keys` when it has all else that it needs. `node` are the programs of the kubelets, which members in pods start.
+pub(super) fn run<'a>(
+    planner: &mut Planner<'a>,
+    cleared: &PerHost,
+    keys: &PerHost,
+    node: &Programs<'a>,
+) -> After {
     let (spec, world) = (planner.spec, planner.world);
     let hosts = planner.selected(spec.etcd_hosts());
     let idle = hosts.iter().filter(|(_, state)| !state.etcd_healthy).map(|(host, _)| *host);
     let programs = install(planner, idle, cleared);
     let ready = |host: &'a Host| After::all([&programs.at(host, "etcd"), &at(keys, host)]);
     if world.etcd_is_empty(spec) {
-        return found(planner, &hosts, &ready);
+        return found(planner, &hosts, &ready, node);
     }
 
     let member_of =
         |host: &Host| world.members.iter().flatten().find(|member| member.peer_url == host.etcd_peer_url());
     let (mut members, mut joiners) = (Vec::new(), Vec::new());
     for (host, state) in hosts {
-        let written = state.text(ETCD_ENV).and_then(Membership::read);
+        let written = state.membership();
         let unstarted_founder = written.as_ref().is_some_and(|written| written.founding)
             && member_of(host).is_none_or(|member| !member.learner);
         let votes = match member_of(host) {
@@ -44,7 +51,9 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHo
     let (healthy, down): (Vec<_>, Vec<_>) = members.into_iter().partition(|(_, state, _)| state.etcd_healthy);
     let (mut started, mut turn) = (Vec::new(), After::default());
     for (host, state, membership) in &down {
-        let (draft, interrupts) = member(host, state, membership, programs.at(host, "etcd").acted);
+        let boot = control_plane::boot(planner, host, node);
+        let (draft, interrupts) =
+            member(spec, host, state, membership, programs.at(host, "etcd").acted, boot);
         // While there is quorum, one that runs may only have been slow to answer, and may be part of it.
         let takes_turn = interrupts && !healthy.is_empty();
         let before = if takes_turn { turn.clone() } else { After::default() };
@@ -57,8 +66,9 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHo
     if let (Some(mut roster), Some((via, _))) = (world.members.clone(), via) {
         // etcd takes one learner at a time, so one that is there already goes first.
         joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
-        for (host, state) in joiners {
-            let draft = join(host, state, via, &mut roster, world.now);
+        for (host, _) in joiners {
+            let boot = control_plane::boot(planner, host, node);
+            let draft = join(planner, host, via, &mut roster, boot);
             last = planner.add(host, "join etcd", &[&ready(host), &last], draft);
         }
     } else {
@@ -70,7 +80,8 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, cleared: &PerHost, keys: &PerHo
         // A version that does not start must not wait on the others' disks for their next reboot.
         let turn = PerHost::from([(host.name.as_str(), After::all([&at(cleared, host), &last]))]);
         let installed = install(planner, [*host], &turn).at(host, "etcd");
-        let (mut draft, interrupts) = member(host, state, membership, installed.acted);
+        let boot = control_plane::boot(planner, host, node);
+        let (mut draft, interrupts) = member(spec, host, state, membership, installed.acted, boot);
         draft.actions.splice(0..0, planner.etcd_spare(host).filter(|_| interrupts));
         last = planner.add(host, "update etcd", &[&installed, &at(keys, host)], draft);
     }
@@ -102,6 +113,7 @@ fn found<'a>(
     planner: &mut Planner<'a>,
     hosts: &[(&'a Host, &'a HostState)],
     ready: &dyn Fn(&'a Host) -> After,
+    node: &Programs<'a>,
 ) -> After {
     let list: Vec<String> =
         planner.spec.etcd_hosts().map(|host| format!("{}={}", name(host), host.etcd_peer_url())).collect();
@@ -111,11 +123,20 @@ fn found<'a>(
     let mut starts = Vec::new();
     let mut told = Vec::new();
     for (host, state) in hosts {
-        let mut actions = member(host, state, &founder(host), true).0.actions;
-        let start = actions
-            .iter()
-            .position(|action| matches!(action, Action::Systemctl(Verb::Start | Verb::Restart, _)));
-        starts.push(actions.split_off(start.unwrap_or_default()));
+        let boot = control_plane::boot(planner, host, node);
+        let mut actions = member(planner.spec, host, state, &founder(host), true, boot).0.actions;
+        if host.etcd_in_pod {
+            let waiting =
+                File { path: parked(ETCD_POD), ..etcd_process::options(planner.spec, host, &founder(host)) };
+            actions.retain(|action| *action != Action::Remove(parked(ETCD_POD)));
+            actions.push(Action::Remove(parked(ETCD_POD)));
+            starts.push(std::mem::replace(&mut actions, vec![Action::Write(waiting)]));
+        } else {
+            let start = actions
+                .iter()
+                .position(|action| matches!(action, Action::Systemctl(Verb::Start | Verb::Restart, _)));
+            starts.push(actions.split_off(start.unwrap_or_default()));
+        }
         told.push(planner.add(host, "configure etcd", &[&ready(host)], actions));
     }
     let told = After::all(&told);
@@ -128,24 +149,32 @@ fn found<'a>(
 }
 
 /// Drafts the member's files and its start. Returns whether a running member is interrupted.
-fn start(draft: &mut Draft, host: &Host, state: &HostState, membership: &Membership, stale: bool) -> bool {
-    draft.file(ETCD_ENV, etcd::environment(host, membership), 0o640);
-    let interrupts = draft.service(ETCD_UNIT, etcd::unit(host), stale, Verb::Start);
+fn start(draft: &mut Draft, spec: &Spec, host: &Host, membership: &Membership, since: Since) -> bool {
+    let (state, interrupts) = (draft.state, etcd_process::start(draft, spec, host, membership, since));
     let mut first = Draft::new(state);
     if !is_upgraded(host, state) {
         first.file(ETCD_RECORD, encode(Fixed::etcd(host)), 0o600);
     }
     first.file(&host.program("etcdctl.sh"), etcd::client_wrapper(host), 0o755);
     if !state.has(&host.etcd_member_dir()) {
-        first.directory(&host.settings.etcd_data_dir, 0o700, None);
+        first.directory(&host.settings.etcd_data_dir, 0o700, host.etcd_data_owner());
     }
     draft.actions.splice(0..0, first.actions);
     interrupts
 }
 
-fn member<'s>(host: &Host, state: &'s HostState, membership: &Membership, stale: bool) -> (Draft<'s>, bool) {
+/// `boot` starts the kubelet that is to run the member's pod.
+fn member<'s>(
+    spec: &Spec,
+    host: &Host,
+    state: &'s HostState,
+    membership: &Membership,
+    new_program: bool,
+    boot: Vec<Action>,
+) -> (Draft<'s>, bool) {
     let mut draft = Draft::new(state);
-    let interrupts = start(&mut draft, host, state, membership, stale);
+    let mut interrupts = start(&mut draft, spec, host, membership, Since { new_program, ..Since::default() });
+    draft.actions.extend(boot);
     if interrupts || !state.etcd_healthy {
         draft.push(Action::Wait(Gate::Etcd));
     }
@@ -154,17 +183,28 @@ fn member<'s>(host: &Host, state: &'s HostState, membership: &Membership, stale:
     }
     draft.settled(ETCD_UNIT);
     if membership.founding {
-        let settled = etcd::environment(host, &Membership { founding: false, ..membership.clone() });
-        let file = super::File {
-            before: Some(etcd::environment(host, membership)),
-            ..super::File::text(ETCD_ENV, settled, 0o640)
+        let before = match etcd_process::options(spec, host, membership).content {
+            Content::Text(text) => Some(text),
+            _ => None,
         };
-        draft.push(Action::Write(file));
+        let settled =
+            etcd_process::options(spec, host, &Membership { founding: false, ..membership.clone() });
+        draft.push(Action::Write(File { before, ..settled }));
+        // A kubelet restarts the pod for any change.
+        draft.actions.extend(host.etcd_in_pod.then_some(Action::Wait(Gate::Etcd)));
+        interrupts |= host.etcd_in_pod && state.runs_etcd();
     }
     (draft, interrupts)
 }
 
-fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Member>, now: i64) -> Draft<'s> {
+fn join<'s>(
+    planner: &Planner<'s>,
+    host: &Host,
+    via: &Host,
+    roster: &mut Vec<Member>,
+    boot: Vec<Action>,
+) -> Draft<'s> {
+    let (state, now) = (&planner.world.hosts[&host.name], planner.world.now);
     let peer_url = host.etcd_peer_url();
     let change = |change| Action::Member { via: via.name.clone(), change, peer_url: peer_url.clone() };
     let mut first = Vec::new();
@@ -172,19 +212,16 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     if remains {
         let aside =
             Action::Rename { from: host.etcd_member_dir(), to: format!("{}.{now}", host.etcd_member_dir()) };
-        first.extend(
-            state
-                .unit(ETCD_UNIT)
-                .map(|_| Action::Systemctl(Verb::Stop, ETCD_UNIT))
-                .into_iter()
-                .chain([aside]),
-        );
+        first.push(aside);
     }
     let listed =
         roster.iter().position(|member| member.peer_url == peer_url).map(|index| roster.remove(index));
     // A member that has run and lost its data cannot come back as itself. It is down, so quorum loses nothing.
     let has_run = |member: &Member| !member.learner || !member.name.is_empty();
     let lost = listed.as_ref().is_some_and(has_run) && !state.has(&host.etcd_log_dir());
+    // A pod that keeps exiting would start again at any moment, with its old list of members.
+    let was_stopped = remains || (lost && state.has_etcd_pod());
+    first.splice(0..0, was_stopped.then(|| etcd_process::stop(state)).into_iter().flatten());
     if lost {
         first.push(change(MemberChange::Remove));
     }
@@ -205,11 +242,12 @@ fn join<'s>(host: &Host, state: &'s HostState, via: &Host, roster: &mut Vec<Memb
     let mut draft = Draft::new(state);
     start(
         &mut draft,
+        planner.spec,
         host,
-        state,
         &Membership { name: own, ..existing(host, list.join(",")) },
-        lost || remains,
+        Since { was_stopped, new_program: lost },
     );
+    draft.actions.extend(boot);
     draft.actions.splice(0..0, first);
     draft.push(change(MemberChange::Promote));
     draft.push(Action::Wait(Gate::Etcd));

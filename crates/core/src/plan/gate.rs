@@ -19,6 +19,8 @@ pub enum Gate {
     ControlPlane,
     /// Nothing listens on the API server's port.
     ApiStopped,
+    /// Nothing listens on the port of etcd's peers.
+    EtcdStopped,
     Kubelet,
     /// Its kubelet, which has just started, does not exit again.
     KubeletStays,
@@ -51,6 +53,7 @@ impl Gate {
             Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
             Gate::ControlPlane => "the control plane runs and its API server is ready",
             Gate::ApiStopped => "the API server has stopped",
+            Gate::EtcdStopped => "etcd has stopped",
             Gate::Kubelet => "the kubelet listens",
             Gate::KubeletStays => "the kubelet stays up",
             Gate::Balancer => "the local balancer listens",

@@ -37,6 +37,8 @@ pub(super) struct Planner<'a> {
     pub part: Part,
     /// A host's turn cannot be run in pieces, so all in it is one part, but for the runtime and the network.
     pub in_turn: bool,
+    /// The control planes whose kubelets are started along with etcd's pod.
+    pub booted: BTreeSet<&'a str>,
 }
 
 impl<'a> Planner<'a> {
@@ -49,6 +51,7 @@ impl<'a> Planner<'a> {
             focus: None,
             part: Part::default(),
             in_turn: false,
+            booted: BTreeSet::new(),
         }
     }
 

@@ -15,6 +15,7 @@ mod draft;
 mod drain;
 mod encryption;
 mod etcd;
+mod etcd_process;
 mod firewall;
 mod gate;
 mod graph;

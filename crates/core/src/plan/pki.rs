@@ -4,13 +4,16 @@ use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::{After, Planner};
 use super::{Action, Content, File, Supply};
-use crate::layout::{ETCD_CERT_DIR, ETCD_CONFIG_DIR};
+use crate::layout::{ETCD_CERT_DIR, ETCD_CONFIG_DIR, KUBEADM_ETCD_CERT_DIR};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
-use crate::world::credentials::{Credential, ROOTS, etcd_leaves, etcd_names};
+use crate::world::credentials::{Credential, etcd_leaves, etcd_names};
 
 pub(super) fn etcd_validity(spec: &Spec) -> i64 {
-    i64::from(spec.cluster.certificates_duration) * 86400
+    match spec.etcd_in_pods() {
+        true => spec.cluster.kube_cert_validity_period.seconds(),
+        false => i64::from(spec.cluster.certificates_duration) * 86400,
+    }
 }
 
 pub(super) fn new_root(spec: &Spec, root: &Credential) -> Supply {
@@ -21,6 +24,7 @@ pub(super) fn new_root(spec: &Spec, root: &Credential) -> Supply {
             Supply::NewAuthority { common_name: "front-proxy-ca".into(), valid_seconds }
         }
         Credential::ServiceAccount => Supply::NewKey,
+        Credential::KubeadmEtcdCa => Supply::NewAuthority { common_name: "etcd-ca".into(), valid_seconds },
         _ => Supply::NewAuthority { common_name: "etcd-ca".into(), valid_seconds: etcd_validity(spec) },
     }
 }
@@ -28,8 +32,8 @@ pub(super) fn new_root(spec: &Spec, root: &Credential) -> Supply {
 /// Writes the parts of `credential` that belong on the host. The public part goes last and so marks a whole pair.
 pub(super) fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
     let mut part = |path: String, content: Content, mode: u32| {
-        let owner = credential.is_etcd().then(|| host.settings.etcd_owner.to_string());
-        let mode = if credential.is_etcd() { 0o640 } else { mode };
+        let owner = (credential.is_etcd() && !host.etcd_in_pod).then(|| host.settings.etcd_owner.to_string());
+        let mode = if owner.is_some() { 0o640 } else { mode };
         draft.push(Action::Write(File { owner, ..File::new(path, content, mode) }));
     };
     if credential.key_belongs_on(host) {
@@ -39,6 +43,9 @@ pub(super) fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
 }
 
 fn etcd_directories(draft: &mut Draft, host: &Host) {
+    if host.etcd_in_pod {
+        return draft.directory(KUBEADM_ETCD_CERT_DIR, 0o755, None);
+    }
     for path in [ETCD_CONFIG_DIR, ETCD_CERT_DIR] {
         draft.directory(path, 0o700, Some(&host.settings.etcd_owner));
     }
@@ -49,9 +56,9 @@ pub(super) fn distribute<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> P
     let selected = planner.selected(&spec.hosts);
 
     // A new root is whole on one host before any other sees it, so that an interrupted run cannot split them.
-    let mut stored = Vec::new();
+    let (roots, mut stored) = (spec.roots(), Vec::new());
     let mut first_holder = Vec::new();
-    for root in &ROOTS {
+    for root in &roots {
         let holder = root.holder(spec, world);
         planner.plan.supplies.insert(
             root.clone(),
@@ -71,16 +78,18 @@ pub(super) fn distribute<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> P
     }
     let stored = After::all(&stored);
 
-    let leaves: Vec<_> =
-        etcd_leaves(spec).into_iter().map(|(leaf, owner)| (leaf, owner, etcd_names(spec, owner))).collect();
+    let leaves: Vec<_> = etcd_leaves(spec)
+        .into_iter()
+        .map(|(leaf, owner)| (etcd_names(spec, owner, &leaf), leaf, owner))
+        .collect();
     let is_good = |state: &HostState, leaf: &Credential, names: &[String]| {
         leaf.is_whole_on(state) && state.is_valid(&leaf.public_path(), names, world.now)
     };
-    for (leaf, owner, names) in &leaves {
-        let Credential::Etcd(purpose, _) = leaf else { continue };
+    for (names, leaf, owner) in &leaves {
+        let (Credential::Etcd(purpose, _) | Credential::KubeadmEtcd(purpose, _)) = leaf else { continue };
         let holder = world
             .reached([*owner].into_iter().chain(spec.etcd_hosts()))
-            .find(|(_, state)| is_good(state, leaf, names));
+            .find(|(host, state)| leaf.key_belongs_on(host) && is_good(state, leaf, names));
         let common_name = format!("etcd-{}-{}", purpose.word(), owner.name);
         let new = Supply::NewLeaf { common_name, names: names.clone(), valid_seconds: etcd_validity(spec) };
         planner
@@ -95,7 +104,7 @@ pub(super) fn distribute<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> P
         if host.is_core() {
             etcd_directories(&mut draft, host);
         }
-        for root in ROOTS
+        for root in roots
             .iter()
             .filter(|root| root.public_belongs_on(host) && !first_holder.contains(&(root, &host.name)))
         {
@@ -103,7 +112,7 @@ pub(super) fn distribute<'a>(planner: &mut Planner<'a>, prepared: &PerHost) -> P
                 write(&mut draft, host, root);
             }
         }
-        for (leaf, _, names) in leaves.iter().filter(|(leaf, ..)| leaf.key_belongs_on(host)) {
+        for (names, leaf, _) in leaves.iter().filter(|(_, leaf, _)| leaf.key_belongs_on(host)) {
             if !is_good(state, leaf, names) {
                 // A good certificate must never lie beside another's key.
                 if !leaf.is_whole_on(state) {

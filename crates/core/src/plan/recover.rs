@@ -3,8 +3,7 @@
 use super::draft::Draft;
 use super::graph::{After, Planner};
 use super::restore::{move_aside, rebuild};
-use super::{Action, Gate, Limit, MemberChange, Plan, Verb, takeover};
-use crate::layout::ETCD_UNIT;
+use super::{Action, Gate, Limit, MemberChange, Plan, etcd_process, takeover};
 use crate::spec::{Host, Spec};
 use crate::world::survivors::{Course, Remains};
 use crate::world::{Member, World};
@@ -23,13 +22,8 @@ pub fn recover(spec: &Spec, world: &World, limit: &Limit, remains: &Remains, cou
 
 fn start(planner: &mut Planner, remains: &Remains) {
     let whole = planner.selected(planner.spec.etcd_hosts().filter(|host| remains.is_whole(host)));
-    for (host, _) in whole.into_iter().filter(|(_, state)| !state.is_running(ETCD_UNIT)) {
-        planner.add(
-            host,
-            "start etcd",
-            &[],
-            [Action::Systemctl(Verb::Restart, ETCD_UNIT), Action::Wait(Gate::Etcd)],
-        );
+    for (host, state) in whole.into_iter().filter(|(_, state)| !state.runs_etcd()) {
+        planner.add(host, "start etcd", &[], etcd_process::revive(state));
     }
     planner.plan.partial = true;
 }
@@ -62,11 +56,9 @@ fn replace(planner: &mut Planner, remains: &Remains) {
     let member_of = |host: &Host| members.iter().find(|member| member.peer_url == world.peer_url(host));
     for (host, state) in others.into_iter().filter(|(host, state)| state.has(&host.etcd_log_dir())) {
         // A learner never serves, and a member that is whole and was stopped only has to be started.
-        let is_sound = member_of(host).is_some_and(|member| match state.is_running(ETCD_UNIT) {
+        let is_sound = member_of(host).is_some_and(|member| match state.runs_etcd() {
             true => member.learner,
-            false => {
-                remains.is_whole(host) && state.unit(ETCD_UNIT).is_none_or(|unit| unit.active == "inactive")
-            }
+            false => remains.is_whole(host) && state.etcd_is_stopped(),
         });
         if is_sound {
             continue;
@@ -75,7 +67,7 @@ fn replace(planner: &mut Planner, remains: &Remains) {
         let others = serving.iter().map(|(host, _)| host.name.clone()).collect();
         let mut draft = Draft::new(state);
         draft.push(Action::Wait(Gate::EtcdSpare { others, needed: serving.len().min(voters / 2 + 1) }));
-        draft.actions.extend(state.unit(ETCD_UNIT).map(|_| Action::Systemctl(Verb::Stop, ETCD_UNIT)));
+        draft.actions.extend(etcd_process::stop(state));
         move_aside(&mut draft, host, state, world);
         last = planner.add(host, "move the member's data aside", &[&last], draft);
     }

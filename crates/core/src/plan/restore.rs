@@ -4,9 +4,10 @@
 use super::downloads::fetch;
 use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner};
-use super::{Action, Content, File, Gate, Limit, MemberChange, Plan, Supply, Verb, pki, system, takeover};
+use super::{
+    Action, Content, File, Gate, Limit, MemberChange, Plan, Supply, Verb, etcd_process, pki, system, takeover,
+};
 use crate::layout::*;
-use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
 use crate::world::backup::{Backup, Snapshot};
 use crate::world::records::{Fixed, Restore, encode};
@@ -56,8 +57,8 @@ pub fn restore(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Pl
     let adopted = takeover::adopt(planner);
     let prepared = system::prepare(planner, &adopted);
     pki::distribute(planner, &prepared);
-    for (credential, root) in backup.roots.iter().filter(|(root, _)| root.holder(spec, world).is_none()) {
-        planner.plan.supplies.insert(credential.clone(), Supply::Given(root.clone()));
+    for (credential, root) in backup.roots_for(spec).filter(|(root, _)| root.holder(spec, world).is_none()) {
+        planner.plan.supplies.insert(credential, Supply::Given(root.clone()));
     }
     // A cluster that runs is not touched until etcd's own tool has accepted the snapshot.
     let mut actions = Vec::new();
@@ -114,9 +115,9 @@ pub(super) fn rebuild(spec: &Spec, world: &World, limit: &Limit, survivor: &Surv
 fn stage(seed: &Host, state: &HostState, world: &World, source: Stage) -> Vec<Action> {
     let mut draft = Draft::new(state);
     if state.lacks(&seed.settings.etcd_data_dir) {
-        draft.directory(&seed.settings.etcd_data_dir, 0o700, None);
+        draft.directory(&seed.settings.etcd_data_dir, 0o700, seed.etcd_data_owner());
     }
-    let written = state.text(ETCD_ENV).and_then(Membership::read).map(|membership| membership.name);
+    let written = state.membership().map(|membership| membership.name);
     // No cluster makes a million revisions a second. So the time in microseconds is above any revision that a
     // client has seen, even in a cluster that is lost, or that was itself restored.
     let unpack = Stage::Unpack {
@@ -144,16 +145,13 @@ fn unused(state: &HostState, directory: &str, path: &str, now: i64) -> String {
 /// Where the member's data goes, if the host has any or is about to.
 pub(super) fn aside(host: &Host, state: &HostState, world: &World) -> Option<String> {
     let data = host.etcd_member_dir();
-    (host.etcd.is_some() && (state.has(&data) || state.is_running(ETCD_UNIT)))
+    (host.etcd.is_some() && (state.has(&data) || state.runs_etcd()))
         .then(|| unused(state, &host.settings.etcd_data_dir, &data, world.now))
 }
 
 /// Moves a stopped member's data aside, and says where to.
 pub(super) fn move_aside(draft: &mut Draft, host: &Host, state: &HostState, world: &World) {
-    // Without its data, a founder would found an empty cluster. Kubespray's members say for ever that they are founders.
-    if state.text(ETCD_ENV).is_some_and(|text| text.contains("CLUSTER_STATE=new")) {
-        draft.edit(ETCD_ENV, |text| text.replace("CLUSTER_STATE=new", "CLUSTER_STATE=existing"));
-    }
+    etcd_process::disown_founding(draft);
     if let Some(to) = aside(host, state, world) {
         // A member that was just starting may or may not have made it by the time that it stopped.
         if !state.has(&host.etcd_member_dir()) {
@@ -208,8 +206,8 @@ fn stop(planner: &mut Planner, snapshot: Option<&Snapshot>, after: &After) -> Af
     let silent = After::all(&silent);
 
     let mut stopped = vec![silent.clone()];
-    for (host, _) in world.reached(spec.etcd_hosts()).filter(|(_, state)| state.unit(ETCD_UNIT).is_some()) {
-        stopped.push(planner.add(host, "stop etcd", &[&silent], [Action::Systemctl(Verb::Stop, ETCD_UNIT)]));
+    for (host, state) in world.reached(spec.etcd_hosts()) {
+        stopped.push(planner.add(host, "stop etcd", &[&silent], etcd_process::halt(state)));
     }
     After::all(&stopped)
 }
@@ -235,7 +233,7 @@ fn place(planner: &mut Planner, limit: &Limit, seed: &Host, snapshot: Option<&Sn
     let Some(state) = world.hosts.get(&seed.name) else { return };
     let mut draft = Draft::new(state);
     move_aside(&mut draft, seed, state, world);
-    if state.lacks(ETCD_ENV) && state.lacks(ETCD_RECORD) {
+    if state.lacks(&state.etcd_file()) && state.lacks(ETCD_RECORD) {
         draft.file(ETCD_RECORD, encode(Fixed::etcd(seed)), 0o600);
     }
     draft.actions.extend([

@@ -9,11 +9,11 @@ use super::certificates::{
 use super::client::write_local_kubeconfig;
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Content, File, Gate, Holder, Limit, Plan, Supply, Verb, pki};
+use super::{Action, Content, File, Holder, Limit, Plan, Supply, etcd_process, pki};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
-use crate::world::credentials::{AUTHORITIES, Credential};
+use crate::world::credentials::Credential;
 use crate::world::records::{Rotation, encode};
 use crate::world::{HostState, World};
 
@@ -32,7 +32,7 @@ pub fn rotate(spec: &Spec, world: &World, stamp: &str) -> Vec<Plan> {
     });
 
     let mut supplies = Vec::new();
-    for authority in &AUTHORITIES {
+    for authority in &spec.authorities() {
         let keeper = hosts.iter().find(|(host, _)| authority.key_belongs_on(host)).map(|(host, _)| *host);
         supplies.extend(authority.next().holder(spec, world).or(keeper).map(|host| (authority.next(), host)));
     }
@@ -68,9 +68,8 @@ pub fn rotate(spec: &Spec, world: &World, stamp: &str) -> Vec<Plan> {
     plans
 }
 
-fn authorities_on(host: &Host) -> impl Iterator<Item = &'static Credential> {
-    const ALL: &[Credential] = &AUTHORITIES;
-    ALL.iter().filter(|authority| authority.public_belongs_on(host))
+fn authorities_on(spec: &Spec, host: &Host) -> impl Iterator<Item = Credential> {
+    spec.authorities().into_iter().filter(|authority| authority.public_belongs_on(host))
 }
 
 fn reached(stage: Rotation) -> Action {
@@ -106,7 +105,7 @@ fn store(
     for (host, state) in hosts {
         let mut draft = Draft::new(state);
         draft.push(directory());
-        for authority in authorities_on(host) {
+        for authority in authorities_on(spec, host) {
             pki::write(&mut draft, host, &authority.next());
             let old = authority.rotation_path("old");
             draft
@@ -115,7 +114,7 @@ fn store(
         }
         let held = [
             (KUBE_CERT_DIR, "kubernetes-ssl", host.control_plane),
-            (ETCD_CERT_DIR, "etcd-ssl", host.is_core()),
+            (ETCD_CERT_DIR, "etcd-ssl", host.is_core() && !host.etcd_in_pod),
         ];
         for (from, name, _) in held.into_iter().filter(|(_, _, holds)| *holds) {
             draft.push(Action::Copy { from: from.into(), to: format!("{copy}/{name}") });
@@ -164,12 +163,7 @@ fn replace_at_once<'a>(new_planner: &impl Fn() -> Planner<'a>, hosts: &[(&Host, 
         first.add(host, "replace the authorities and all certificates", &[], actions);
     }
     for (host, _) in hosts.iter().filter(|(host, _)| host.etcd.is_some()) {
-        second.add(
-            host,
-            "restart etcd",
-            &[],
-            [Action::Systemctl(Verb::Restart, ETCD_UNIT), Action::Wait(Gate::Etcd)],
-        );
+        second.add(host, "restart etcd", &[], etcd_process::restart(host));
     }
     let etcd = second.everything();
     for (host, _) in hosts {
@@ -199,7 +193,7 @@ fn files(spec: &Spec, host: &Host, state: &HostState, stage: Rotation) -> Vec<Ac
     if host.control_plane && stage == Rotation::TrustsBoth {
         actions.extend(sign_with(state, SIGNER_CERTIFICATE));
     }
-    for authority in authorities_on(host) {
+    for authority in authorities_on(spec, host) {
         actions.push(join(ages.iter().map(|age| authority.rotation_path(age)), authority.public_path()));
         if reissues && authority.key_belongs_on(host) {
             actions.push(join([authority.next().key_path()], authority.key_path()));
@@ -227,7 +221,7 @@ fn restarts(planner: &Planner, host: &Host, stage: Rotation) -> Vec<Action> {
     // etcd reads its own certificates at each handshake, but its authorities only as it starts.
     if host.etcd.is_some() && stage != Rotation::Reissued {
         actions.extend(planner.etcd_spare(host));
-        actions.extend([Action::Systemctl(Verb::Restart, ETCD_UNIT), Action::Wait(Gate::Etcd)]);
+        actions.extend(etcd_process::restart(host));
     }
     actions.extend(host.control_plane.then(|| restart_control_plane(spec, host)).into_iter().flatten());
     actions.extend(host.is_node().then(restart_kubelet).into_iter().flatten());
@@ -264,7 +258,7 @@ fn finish(mut planner: Planner, hosts: &[(&Host, &HostState)], stamp: &str) -> P
         published = planner.add(host, "publish the new authority", &[], actions.collect::<Vec<_>>());
     }
     for (host, _) in hosts {
-        let files = authorities_on(host).flat_map(|authority| {
+        let files = authorities_on(spec, host).flat_map(|authority| {
             [authority.rotation_path("old"), authority.next().public_path(), authority.next().key_path()]
         });
         let last = [SIGNER_CERTIFICATE, ROTATION_RECORD, ROTATION_DIR].map(String::from);

@@ -11,7 +11,7 @@ use super::{
     Action, Gate, Limit, Part, control_plane, downloads, drain, is_cordoned_by_us, kubelet, maintain, runtime,
 };
 use crate::Finding;
-use crate::layout::{BACKUP_DIR, ETCD_UNIT};
+use crate::layout::{BACKUP_DIR, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -20,6 +20,8 @@ pub(super) struct Turns<'a> {
     /// The names of those.
     names: BTreeSet<&'a str>,
     maintained: BTreeSet<&'a str>,
+    /// Whether a control plane that is due has to be mended first, and gets the rest in the next round.
+    pub leaves_one_out: bool,
 }
 
 /// The hosts whose pods `apply` would evict.
@@ -48,10 +50,21 @@ impl<'a> Turns<'a> {
             let is_due = world.is_outdated(spec, host) || is_out(host) || maintained.contains(&*host.name);
             is_due && (!host.control_plane || world.api.is_some())
         });
+        // etcd's pod needs its kubelet before any turn.
+        let due = hosts.len();
+        hosts.retain(|(host, state)| {
+            !host.etcd_in_pod || !host.control_plane || state.is_running(KUBELET_UNIT)
+        });
+        let leaves_one_out = hosts.len() < due;
         // A turn that was cut short is finished first.
         hosts.sort_by_key(|(host, state)| (!is_out(host), state.api_ready));
         let hosts: Vec<&Host> = hosts.into_iter().map(|(host, _)| host).collect();
-        Turns { names: hosts.iter().map(|host| host.name.as_str()).collect(), hosts, maintained }
+        Turns {
+            names: hosts.iter().map(|host| host.name.as_str()).collect(),
+            hosts,
+            maintained,
+            leaves_one_out,
+        }
     }
 
     pub fn has(&self, host: &Host) -> bool {

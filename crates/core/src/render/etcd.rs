@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::{HEADER, quote};
-use crate::layout::{ETCD_CLIENT_PORT, ETCD_ENV, ETCD_PEER_PORT};
+use crate::layout::{ETCD_CLIENT_PORT, ETCD_ENV, ETCD_PEER_PORT, ETCD_POD_METRICS_PORT};
 use crate::spec::Host;
-use crate::world::credentials::{Credential, EtcdUse};
+use crate::world::credentials::EtcdUse;
 
 /// What etcd reads only when it starts without data.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,22 +18,11 @@ pub struct Membership {
     pub founding: bool,
 }
 
-impl Membership {
-    pub fn read(environment: &str) -> Option<Membership> {
-        Some(Membership {
-            name: quote::environment_value(environment, "ETCD_NAME")?.to_owned(),
-            initial_cluster: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER")?.to_owned(),
-            // Kubespray leaves `new` in the file long after the founding.
-            founding: quote::environment_value(environment, "ETCD_INITIAL_CLUSTER_STATE")? == "new"
-                && environment.contains(HEADER),
-        })
-    }
-}
-
-pub fn environment(host: &Host, membership: &Membership) -> String {
+/// etcd's options, by the names of their variables. The user's come last.
+pub(super) fn variables<'h>(host: &'h Host, membership: &Membership) -> IndexMap<&'h str, String> {
     let s = &host.settings;
-    let (member, admin, authority) =
-        (EtcdUse::Member.of(host), EtcdUse::Admin.of(host), Credential::EtcdCa.public_path());
+    let (member, peer, authority) =
+        (EtcdUse::Member.of(host), EtcdUse::Peer.of(host), host.etcd_ca().public_path());
     let ip = host.ip;
     let mut variables = IndexMap::from([
         ("ETCD_NAME", membership.name.clone()),
@@ -53,9 +42,9 @@ pub fn environment(host: &Host, membership: &Membership) -> String {
         ("ETCD_CERT_FILE", member.public_path()),
         ("ETCD_KEY_FILE", member.key_path()),
         ("ETCD_PEER_CLIENT_CERT_AUTH", "true".to_owned()),
-        ("ETCD_PEER_TRUSTED_CA_FILE", authority.clone()),
-        ("ETCD_PEER_CERT_FILE", member.public_path()),
-        ("ETCD_PEER_KEY_FILE", member.key_path()),
+        ("ETCD_PEER_TRUSTED_CA_FILE", authority),
+        ("ETCD_PEER_CERT_FILE", peer.public_path()),
+        ("ETCD_PEER_KEY_FILE", peer.key_path()),
         ("ETCD_ELECTION_TIMEOUT", s.etcd_election_timeout.to_string()),
         ("ETCD_HEARTBEAT_INTERVAL", s.etcd_heartbeat_interval.to_string()),
         ("ETCD_AUTO_COMPACTION_RETENTION", s.etcd_compaction_retention.to_string()),
@@ -66,11 +55,10 @@ pub fn environment(host: &Host, membership: &Membership) -> String {
         ("ETCD_METRICS", s.etcd_metrics.to_string()),
         ("ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "true".to_owned()),
         ("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "5s".to_owned()),
-        ("ETCDCTL_ENDPOINTS", format!("https://127.0.0.1:{ETCD_CLIENT_PORT}")),
-        ("ETCDCTL_CACERT", authority),
-        ("ETCDCTL_CERT", admin.public_path()),
-        ("ETCDCTL_KEY", admin.key_path()),
     ]);
+    if host.etcd_in_pod {
+        variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://127.0.0.1:{ETCD_POD_METRICS_PORT}"));
+    }
     if let Some(port) = s.etcd_metrics_port {
         variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://{ip}:{port},http://127.0.0.1:{port}"));
     }
@@ -82,6 +70,19 @@ pub fn environment(host: &Host, membership: &Membership) -> String {
         );
     }
     variables.extend(s.etcd_extra_vars.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    variables
+}
+
+pub fn environment(host: &Host, membership: &Membership) -> String {
+    let (mut variables, admin) = (variables(host, membership), EtcdUse::Admin.of(host));
+    for (name, value) in [
+        ("ETCDCTL_ENDPOINTS", format!("https://127.0.0.1:{ETCD_CLIENT_PORT}")),
+        ("ETCDCTL_CACERT", host.etcd_ca().public_path()),
+        ("ETCDCTL_CERT", admin.public_path()),
+        ("ETCDCTL_KEY", admin.key_path()),
+    ] {
+        variables.entry(name).or_insert(value);
+    }
     quote::environment(variables.iter().map(|(name, value)| (*name, value.as_str())))
 }
 
@@ -117,7 +118,7 @@ WantedBy=multi-user.target
 pub fn client_wrapper(host: &Host) -> String {
     let admin = EtcdUse::Admin.of(host);
     let [program, authority, certificate, key] =
-        [host.program("etcdctl"), Credential::EtcdCa.public_path(), admin.public_path(), admin.key_path()]
+        [host.program("etcdctl"), host.etcd_ca().public_path(), admin.public_path(), admin.key_path()]
             .map(|path| quote::shell(&path));
     format!(
         "#!/bin/sh\n{HEADER}unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY\nexec {program} --cacert {authority} --cert {certificate} --key {key} \"$@\"\n"

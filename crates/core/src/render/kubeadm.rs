@@ -25,6 +25,7 @@ pub fn config(spec: &Spec, host: &Host) -> String {
 pub fn manifest_inputs(spec: &Spec, host: &Host) -> String {
     let [init, mut cluster] = own_documents(spec, host, "");
     cluster["apiServer"]["certSANs"].take();
+    cluster["etcd"].as_object_mut().map(|etcd| etcd.remove("local"));
     crate::sha256(json!([init["localAPIEndpoint"], cluster, control::patches(spec)]).to_string())
 }
 
@@ -47,10 +48,12 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
         init["patches"] = json!({"directory": PATCH_DIR});
     }
     let mut cluster = cluster(spec);
-    let client = EtcdUse::Node.of(host);
     cluster["controlPlaneEndpoint"] = endpoint.into();
-    cluster["etcd"]["external"]["certFile"] = client.public_path().into();
-    cluster["etcd"]["external"]["keyFile"] = client.key_path().into();
+    if !host.etcd_in_pod {
+        let client = EtcdUse::Node.of(host);
+        cluster["etcd"]["external"]["certFile"] = client.public_path().into();
+        cluster["etcd"]["external"]["keyFile"] = client.key_path().into();
+    }
     [init, cluster]
 }
 
@@ -103,6 +106,8 @@ pub(super) fn joined(items: &[impl ToString]) -> String {
 /// The ClusterConfiguration, without what is particular to one host.
 pub fn cluster(spec: &Spec) -> Value {
     let c = &spec.cluster;
+    let mut endpoints: Vec<String> = spec.etcd_hosts().map(Host::etcd_client_url).collect();
+    endpoints.sort();
     let api_server = [
         ("bind-address", spec.control.kube_apiserver_bind_address.word().to_owned()),
         (
@@ -118,6 +123,8 @@ pub fn cluster(spec: &Spec) -> Value {
         ("enable-aggregator-routing", c.kube_api_aggregator_routing.to_string()),
         (encryption::FLAG, spec.encryption_config().unwrap_or_default().to_owned()),
         ("etcd-compaction-interval", c.kube_apiserver_etcd_compaction_interval.to_string()),
+        // kubeadm would name only the host's own member, and the API server would fail whenever that restarts.
+        ("etcd-servers", if spec.etcd_in_pods() { endpoints.join(",") } else { String::new() }),
         ("event-ttl", c.event_ttl_duration.to_string()),
         ("kubelet-preferred-address-types", c.kubelet_preferred_address_types.clone()),
         ("profiling", c.kube_profiling.to_string()),
@@ -147,8 +154,6 @@ pub fn cluster(spec: &Spec) -> Value {
         ("bind-address", spec.control.kube_scheduler_bind_address.word().to_owned()),
         ("profiling", c.kube_profiling.to_string()),
     ];
-    let mut endpoints: Vec<String> = spec.etcd_hosts().map(Host::etcd_client_url).collect();
-    endpoints.sort();
     let (gates, extra) = (c.gates(&c.kube_apiserver_feature_gates), &c.kube_kubeadm_apiserver_extra_args);
     let mut api_server = component(api_server, control::api_server(spec), gates, extra);
     api_server["certSANs"] = api_names(spec).into();
@@ -170,12 +175,23 @@ pub fn cluster(spec: &Spec) -> Value {
             "dnsDomain": &*c.dns_domain, "serviceSubnet": joined(&spec.service_ranges()), "podSubnet": joined(&spec.pod_ranges()),
         },
         "dns": {"disabled": true},
-        "etcd": {"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}},
+        "etcd": etcd(spec, &endpoints),
         "proxy": {"disabled": !spec.has_proxy()},
         "apiServer": api_server,
         "controllerManager": controller_manager,
         "scheduler": scheduler,
     })
+}
+
+/// kubeplant makes the pods and their certificates itself. This tells stock kubeadm what they are.
+fn etcd(spec: &Spec, endpoints: &[String]) -> Value {
+    let (Some(pod), Some(first)) = (&spec.features.etcd_pod, spec.etcd_hosts().next()) else {
+        return json!({"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}});
+    };
+    let repository = pod.etcd_image_repo.strip_suffix("/etcd").unwrap_or(&pod.etcd_image_repo);
+    json!({"local": {
+        "dataDir": &*first.settings.etcd_data_dir, "imageRepository": repository, "imageTag": &*pod.etcd_image_tag,
+    }})
 }
 
 /// The flag replaces kubeadm's, so kubeadm's NodeRestriction is named too, unless the user turns it off.

@@ -8,6 +8,7 @@ pub mod coredns;
 pub mod corefile;
 pub mod encryption;
 pub mod etcd;
+pub mod etcd_pod;
 pub mod firewall;
 pub mod kubeadm;
 pub mod kubeconfig;

@@ -7,7 +7,7 @@ use crate::plan::Limit;
 use crate::settings::Version;
 use crate::spec::Spec;
 use crate::world::backup::{About, Backup};
-use crate::world::credentials::{Credential, ROOTS};
+use crate::world::credentials::Credential;
 use crate::world::records::Fixed;
 use crate::world::{World, encryption};
 use crate::{Finding, Findings, Severity, sha256};
@@ -19,7 +19,7 @@ pub fn before_backup(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     doubts.extend(split(spec, world));
     let mut findings: Findings =
         doubts.into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
-    let missing = ROOTS.iter().filter(|root| root.holder(spec, world).is_none());
+    let missing = spec.roots().into_iter().filter(|root| root.holder(spec, world).is_none());
     let mut missing: Vec<String> = missing
         .map(|root| format!("none has {}, with its key in {}", root.title(), root.key_path()))
         .collect();
@@ -50,8 +50,11 @@ pub fn before_backup(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 
 pub(super) fn fits(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Findings {
     let mut findings = Findings::default();
-    let lacking: Vec<Credential> =
-        ROOTS.into_iter().filter(|root| !backup.roots.contains_key(root)).collect();
+    let lacking: Vec<Credential> = spec
+        .roots()
+        .into_iter()
+        .filter(|root| backup.roots_for(spec).all(|(held, _)| held != *root))
+        .collect();
     keys::check_of(spec, world, limit, &lacking, &mut findings);
     findings.extend(other_cluster(spec, world, backup));
 
@@ -102,9 +105,8 @@ pub(super) fn fits(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -
 /// One root in common shows that the others have been rotated since the backup. The hosts' then stay.
 fn other_cluster(spec: &Spec, world: &World, backup: &Backup) -> Option<Finding> {
     let held = backup
-        .roots
-        .iter()
-        .map(|(credential, root)| (credential, root, keys::holders(spec, world, credential)));
+        .roots_for(spec)
+        .map(|(credential, root)| (credential.clone(), root, keys::holders(spec, world, &credential)));
     let (same, different): (Vec<_>, Vec<_>) = held
         .filter(|(_, _, holders)| !holders.is_empty())
         .partition(|(_, root, holders)| holders.contains_key(root.identity.as_str()));

@@ -93,6 +93,13 @@ fn of_unit(finding: Finding, state: &HostState, name: &str) -> Finding {
     }
 }
 
+fn of_member(finding: Finding, host: &Host, state: &HostState) -> Finding {
+    match host.etcd_in_pod {
+        true => of_container(finding, state, crate::layout::ETCD_POD),
+        false => of_unit(finding, state, ETCD_UNIT),
+    }
+}
+
 fn of_container(finding: Finding, state: &HostState, name: &str) -> Finding {
     let manifest = crate::layout::manifest(name);
     match state.vitals.containers.get(name).filter(|container| !container.running) {
@@ -125,7 +132,7 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
     if host.etcd.is_some() && !state.etcd_healthy && world.members.is_some() {
         let finding =
             Finding::error("etcd.member-down", "the etcd member does not serve; the others have quorum");
-        findings.push(of_unit(finding, state, ETCD_UNIT));
+        findings.push(of_member(finding, host, state));
     }
     if host.control_plane && !state.api_ready {
         findings.push(of_container(
@@ -174,9 +181,10 @@ fn no_quorum(spec: &Spec, world: &World) -> Vec<Finding> {
         return Vec::new();
     }
     let is_up = |host: &&Host| {
-        world.hosts.get(&host.name).is_some_and(|state| {
-            state.listens(crate::layout::ETCD_CLIENT_PORT) && state.is_running(ETCD_UNIT)
-        })
+        world
+            .hosts
+            .get(&host.name)
+            .is_some_and(|state| state.listens(crate::layout::ETCD_CLIENT_PORT) && state.runs_etcd())
     };
     let (up, absent): (Vec<&Host>, Vec<&Host>) = spec.etcd_hosts().partition(is_up);
     let (all, running) = (up.len() + absent.len(), up.len());
@@ -189,7 +197,7 @@ fn no_quorum(spec: &Spec, world: &World) -> Vec<Finding> {
     };
     let finding = |host: &Host| {
         let finding = everywhere(spec, Finding::error("etcd.no-quorum", &message).on(&host.name));
-        world.hosts.get(&host.name).map_or(finding.clone(), |state| of_unit(finding, state, ETCD_UNIT))
+        world.hosts.get(&host.name).map_or(finding.clone(), |state| of_member(finding, host, state))
     };
     blamed.into_iter().map(finding).collect()
 }

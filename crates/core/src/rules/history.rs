@@ -3,7 +3,6 @@
 use crate::layout::*;
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
-use crate::world::credentials::ROOTS;
 use crate::world::records::Fixed;
 use crate::{Finding, Findings};
 
@@ -16,7 +15,11 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
     if !state.has(STATE_DIR) && !state.kubespray.node && !state.kubespray.etcd {
         let signs =
             [KUBELET_CONF, ADMIN_CONF].map(String::from).into_iter().chain([manifest(CONTROL_PLANE[0])]);
-        let roots = ROOTS.iter().filter(|root| root.public_belongs_on(host)).map(|root| root.public_path());
+        let roots = spec
+            .roots()
+            .into_iter()
+            .filter(|root| root.public_belongs_on(host))
+            .map(|root| root.public_path());
         let left: Vec<String> =
             signs.filter(|_| host.is_node()).chain(roots).filter(|path| state.has(path)).collect();
         if !left.is_empty() {
@@ -32,6 +35,9 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
             );
         }
     }
+    if let Some(finding) = other_deployment(host, state) {
+        return findings.push(finding);
+    }
     if host.etcd.is_some() && state.has(&host.etcd_member_dir()) && !state.has(ETCD_RECORD) {
         let finding = Finding::error(
             "etcd.stale-data",
@@ -43,7 +49,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
                 .fix(format!("move {} aside if you still need it, or else {wipe}", host.etcd_member_dir())),
         );
     }
-    if host.etcd.is_none() && state.has(ETCD_RECORD) && state.is_running(ETCD_UNIT) {
+    if host.etcd.is_none() && state.has(ETCD_RECORD) && state.runs_etcd() {
         let finding = Finding::error(
             "setting.fixed",
             "the host runs a member of etcd, but is no longer in the group etcd",
@@ -58,6 +64,16 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
     let changes =
         changes(spec, host, state).filter(|change| !lost || !["ip", "access_ip"].contains(&&*change.name));
     findings.extend(changes.map(|change| change.finding(host)));
+}
+
+/// The member would be started a second time, on the same data.
+pub(super) fn other_deployment(host: &Host, state: &HostState) -> Option<Finding> {
+    let (was, wanted) = match host.etcd_in_pod {
+        true if state.has(ETCD_ENV) && state.unit(ETCD_UNIT).is_some() => ("host", "kubeadm"),
+        false if state.has_etcd_pod() => ("kubeadm", "host"),
+        _ => return None,
+    };
+    Some(Change { name: "etcd_deployment_type".into(), was: was.into(), wanted: wanted.into() }.finding(host))
 }
 
 /// A reset with other directories than the host was installed with would miss its data.

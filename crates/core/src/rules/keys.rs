@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::layout::{ETCD_RECORD, NODE_RECORD, ROTATION_RECORD};
 use crate::plan::Limit;
 use crate::spec::{Host, Spec};
-use crate::world::credentials::{Credential, ROOTS};
+use crate::world::credentials::Credential;
 use crate::world::{HostState, World};
 use crate::{Finding, Findings};
 
@@ -31,12 +31,13 @@ pub(super) fn agree(spec: &Spec, world: &World, findings: &mut Findings) {
     if !unfinished.hosts.is_empty() {
         return findings.push(unfinished);
     }
-    let all = ROOTS.iter().map(|root| (root, holders(spec, world, root)));
+    let roots = spec.roots();
+    let all = roots.iter().map(|root| (root, holders(spec, world, root)));
     findings.extend(all.filter(|(_, holders)| holders.len() > 1).map(|(root, holders)| split(root, holders)));
 }
 
 pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Findings) {
-    check_of(spec, world, limit, &ROOTS, findings);
+    check_of(spec, world, limit, &spec.roots(), findings);
 }
 
 /// Only `roots` have to come from the hosts.

@@ -1,11 +1,10 @@
 //! What would cost etcd its quorum or the cluster its data.
 
-use crate::layout::{ETCD_ENV, ETCD_RECORD, NODE_RECORD};
+use crate::layout::{ETCD_RECORD, NODE_RECORD};
 use crate::plan::{Limit, runs_etcd};
-use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
-use crate::world::World;
 use crate::world::credentials::Credential;
+use crate::world::{HostState, World};
 use crate::{Finding, Findings, Severity};
 
 pub(super) fn too_narrow() -> Finding {
@@ -34,10 +33,13 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
     let etcd = || world.reached(spec.etcd_hosts());
     if world.etcd_is_empty(spec) {
         // An empty etcd under a used cluster would have every kubelet stop its pods.
-        let was_founded = |text: &str| Membership::read(text).is_some_and(|membership| !membership.founding);
-        let founded =
-            etcd().any(|(_, state)| state.text(ETCD_ENV).is_some_and(was_founded) && state.has(ETCD_RECORD));
-        if founded || world.reached(spec.nodes()).any(|(_, state)| state.has(NODE_RECORD)) {
+        let founds = |state: &HostState| state.membership().map(|membership| membership.founding);
+        let founded = etcd().any(|(_, state)| founds(state) == Some(false) && state.has(ETCD_RECORD));
+        // A founder in a pod has its kubelet before it has data.
+        let has_run = |(host, state): (&Host, &HostState)| {
+            state.has(NODE_RECORD) && !(host.etcd_in_pod && founds(state) == Some(true))
+        };
+        if founded || world.reached(spec.nodes()).any(has_run) {
             let finding =
                 Finding::error("etcd.data-lost", "the cluster has run before, but no etcd host has its data");
             let lines = etcd().map(|(host, _)| format!("{} has no {}", host.name, host.etcd_log_dir()));

@@ -2,7 +2,7 @@
 
 use crate::Finding;
 use crate::finding::list;
-use crate::layout::ETCD_UNIT;
+use crate::layout::{ETCD_POD, ETCD_UNIT, manifest};
 use crate::plan::{self, Action, Limit, Step, Verb};
 use crate::spec::{Host, Spec};
 use crate::world::World;
@@ -23,8 +23,11 @@ pub(super) fn of_members(spec: &Spec, world: &World, limit: &Limit) -> Option<Fi
         [&probed.path.from, &probed.path.to].into_iter().all(|name| is_member(name) && stays_closed(name))
     })?;
     let restarts = |step: &Step| {
-        step.actions.contains(&Action::Systemctl(Verb::Restart, ETCD_UNIT))
-            && world.hosts[&step.host].etcd_healthy
+        let restarts = |action: &Action| match action {
+            Action::Write(file) => file.path == manifest(ETCD_POD),
+            other => *other == Action::Systemctl(Verb::Restart, ETCD_UNIT),
+        };
+        step.actions.iter().any(restarts) && world.hosts[&step.host].etcd_healthy
     };
     let hosts = plan::apply(spec, world, limit).steps.into_iter().filter(restarts).map(|step| step.host);
     let finding = Finding::error(

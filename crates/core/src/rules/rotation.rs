@@ -1,9 +1,8 @@
 //! What stands in the way of new certificates and new authorities.
 
 use super::keys;
-use crate::layout::{CONTROL_PLANE, ETCD_CERT_DIR, ROTATION_RECORD, manifest};
+use crate::layout::{CONTROL_PLANE, ETCD_CERT_DIR, ROTATION_RECORD};
 use crate::spec::{Host, Spec};
-use crate::world::credentials::AUTHORITIES;
 use crate::world::{HostState, World};
 use crate::{Finding, Findings};
 
@@ -15,25 +14,21 @@ pub(super) fn unfinished() -> Finding {
 /// The authorities must be there to sign, and etcd must keep its certificates where they are looked for.
 fn can_sign(spec: &Spec, world: &World) -> Findings {
     let mut findings = Findings::default();
-    for authority in AUTHORITIES.iter().filter(|authority| authority.holder(spec, world).is_none()) {
+    for authority in spec.authorities().iter().filter(|authority| authority.holder(spec, world).is_none()) {
         let message = format!("no host that was reached holds {} with its key", authority.title());
         let fix = format!("make such a host reachable, or restore {} from a backup", authority.key_path());
         findings.push(Finding::error("cert.ca-lost", message).fix(fix));
     }
-    for (host, _) in world.reached(&spec.hosts).filter(|(_, state)| state.has(&manifest("etcd"))) {
-        let finding = Finding::error(
-            "setting.unsupported",
-            "etcd_deployment_type is kubeadm on this host, which is not supported",
-        );
-        findings.push(finding.on(&host.name).fix("use `kubeadm certs renew all` there"));
-    }
+    findings.extend(
+        world.reached(&spec.hosts).filter_map(|(host, state)| super::history::other_deployment(host, state)),
+    );
     findings
 }
 
 pub fn before_renewal(spec: &Spec, world: &World) -> Findings {
     let mut findings = can_sign(spec, world);
     keys::agree(spec, world, &mut findings);
-    for authority in AUTHORITIES {
+    for authority in spec.authorities() {
         let expired = world
             .reached(&spec.hosts)
             .filter(|(_, state)| state.is_expired(&authority.public_path(), world.now));

@@ -80,7 +80,10 @@ fn etcd_path(host: &Host, live: Version) -> Option<Finding> {
             format!("etcd_version is {wanted}, but {live} runs, and etcd cannot go back a minor version");
         return Some(Finding::error("upgrade.downgrade", message).fix(format!("set etcd_version: {live}")));
     }
-    let keeps_v2 = host.settings.etcd_extra_vars.get("ETCD_ENABLE_V2").is_some_and(|value| value != "false");
+    let keeps_v2 = ["ETCD_ENABLE_V2", "enable-v2"]
+        .iter()
+        .filter_map(|name| host.settings.etcd_extra_vars.get(*name))
+        .any(|value| value != "false");
     let (why, fix) = match live {
         _ if wanted.minor() == live.minor() => return None,
         _ if live < BEFORE_ETCD_3_6 => (

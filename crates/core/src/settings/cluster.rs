@@ -6,8 +6,9 @@ use indexmap::IndexMap;
 use ipnet::Ipv4Net;
 
 use super::{
-    BalancerKind, Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, ExternalBalancer, FeatureGate,
-    KeyKind, NetworkPlugin, PortRange, PullPolicy, Resources, ServerName, Version, Word, settings,
+    BalancerKind, Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, EtcdDeployment,
+    ExternalBalancer, FeatureGate, KeyKind, NetworkPlugin, PortRange, PullPolicy, Resources, ServerName,
+    Version, Word, settings,
 };
 
 settings! {
@@ -65,7 +66,9 @@ settings! {
         auto_renew_certificates: bool = "false";
         /// When that timer fires. The control planes take turns, ten minutes apart.
         auto_renew_certificates_systemd_calendar: Calendar = "Mon *-*-1,2,3,4,5,6,7 03:00:00";
-        /// How many days etcd's certificates last, when they are made.
+        /// How etcd runs: `host` as a unit on the hosts of the group etcd, `kubeadm` as a static pod on each control plane.
+        etcd_deployment_type: EtcdDeployment = "host";
+        /// How many days the certificates of etcd's units last, when they are made. Static pods' last as long as the control plane's.
         certificates_duration: u16 = "36500";
         /// More names for etcd's certificates.
         etcd_cert_alt_names: Vec<String> = "{{ ['etcd.kube-system.svc.' ~ dns_domain, 'etcd.kube-system.svc', 'etcd.kube-system', 'etcd'] }}";

@@ -17,6 +17,7 @@ pub mod cilium;
 pub mod cluster;
 pub mod control;
 pub mod dns;
+pub mod etcd;
 pub mod features;
 pub mod host;
 pub mod inputs;

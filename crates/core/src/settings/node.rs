@@ -22,7 +22,7 @@ settings! {
         kube_owner: Word = "kube";
         /// The group of that account.
         kube_cert_group: Word = "kube-cert";
-        /// The account that owns etcd's certificates. It is made when missing.
+        /// The account that owns etcd's certificates, or a static pod's new `etcd_data_dir`. It is made when missing.
         etcd_owner: Word = "etcd";
         /// The file that keeps the kernel settings across reboots. Other lines in it stay.
         sysctl_file_path: HostPath = "/etc/sysctl.d/99-sysctl.conf";
@@ -197,7 +197,7 @@ settings! {
         etcd_backup_dir: HostPath = "/var/backups/kubeplant-etcd";
         /// How many of those backups each host keeps. 0 keeps all.
         etcd_backup_keep: u16 = "7";
-        /// More variables for /etc/etcd.env.
+        /// More of etcd's variables. For a static pod, a name in lower case is a flag.
         etcd_extra_vars: IndexMap<String, String> = "{}";
 
         /// The kubelet's log level.

@@ -99,6 +99,11 @@ impl Spec {
         format!("{}/{component}:v{}", self.cluster.kubeadm_image_repo, self.cluster.kube_version)
     }
 
+    /// `None` unless the members are static pods.
+    pub fn etcd_image(&self) -> Option<String> {
+        self.features.etcd_pod.as_ref().map(|pod| format!("{}:{}", pod.etcd_image_repo, pod.etcd_image_tag))
+    }
+
     pub fn coredns_image(&self) -> String {
         format!("{}:{}", self.dns.coredns_image_repo, self.dns.coredns_image_tag)
     }
@@ -116,6 +121,11 @@ impl Spec {
         let control_plane =
             CONTROL_PLANE.iter().filter(|_| host.control_plane).map(|name| self.kube_image(name));
         let balancer = self.has_balancer(host).then(|| self.balancer_image(host));
-        [host.pause_image()].into_iter().chain(control_plane).chain(balancer).collect()
+        [host.pause_image()]
+            .into_iter()
+            .chain(self.etcd_image().filter(|_| host.control_plane))
+            .chain(control_plane)
+            .chain(balancer)
+            .collect()
     }
 }

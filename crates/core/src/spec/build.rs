@@ -223,21 +223,26 @@ impl<'a> Variables<'a> {
             let own = HostSettings::read(reader, |_| name);
             let system = self.systems.get(name);
             let ip = own.ip.or_else(|| default_address(system?)).unwrap_or(Ipv4Addr::UNSPECIFIED);
-            let member = |position: usize| {
-                own.etcd_member_name.as_ref().map_or(format!("etcd{}", position + 1), ToString::to_string)
-            };
+            let member = |usual: String| own.etcd_member_name.as_ref().map_or(usual, ToString::to_string);
             let hostname =
                 system.filter(|_| !settings.override_system_hostname).map_or(name, |system| &system.hostname);
             let is_node =
                 control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
             let ipv6 = (spec.cluster.ipv6_stack && is_node).then(|| HostIpv6Settings::read(reader, |_| name));
+            let node_name = own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase());
             Host {
                 name: name.to_owned(),
                 control_plane: control_planes.contains(name),
                 worker: workers.contains(name),
                 reflector: reflectors.contains(name),
-                etcd: etcd.iter().position(|member| *member == name).map(member),
-                node_name: own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase()),
+                etcd: match spec.etcd_in_pods() {
+                    true => control_planes.contains(name).then(|| member(node_name.clone())),
+                    false => {
+                        etcd.iter().position(|own| *own == name).map(|at| member(format!("etcd{}", at + 1)))
+                    }
+                },
+                etcd_in_pod: spec.etcd_in_pods(),
+                node_name,
                 ssh_address: access::address(reader, name),
                 ip,
                 access_ip: own.access_ip.unwrap_or(ip),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Spec;
 use crate::Finding;
-use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, SETTINGS_RECORD};
+use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD};
 use crate::render::quote;
 use crate::settings::features::FEATURES;
 use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
@@ -80,6 +80,7 @@ cat {SETTINGS_RECORD} && exit
 for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
   echo "${{pair%:*}}_version $({}/"${{pair#*:}}" --version | head -n 1)"
 done
+sed -n 's/^ *image: .*:v\?\([0-9.]*\).*/etcd_version \1/p' {MANIFEST_DIR}/etcd.yaml
 echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
             quote::shell(bin_dir)
         )

@@ -35,7 +35,7 @@ use crate::settings::dns::DnsSettings;
 use crate::settings::features::Features;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
-use crate::settings::{ClusterSettings, HostSettings, NetworkPlugin, NodeSettings};
+use crate::settings::{ClusterSettings, EtcdDeployment, HostSettings, NetworkPlugin, NodeSettings};
 
 #[derive(Clone)]
 pub struct Spec {
@@ -66,6 +66,8 @@ pub struct Host {
     pub reflector: bool,
     /// Its member's name, when it runs etcd.
     pub etcd: Option<String>,
+    /// Whether the cluster's members are static pods, with kubeadm's certificates.
+    pub etcd_in_pod: bool,
     pub node_name: String,
     /// Where SSH finds it.
     pub ssh_address: String,
@@ -96,6 +98,10 @@ impl Spec {
 
     pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
         self.hosts.iter().take_while(|host| host.is_core()).filter(|host| host.etcd.is_some())
+    }
+
+    pub fn etcd_in_pods(&self) -> bool {
+        self.cluster.etcd_deployment_type == EtcdDeployment::Kubeadm
     }
 
     /// The hosts that run a kubelet.
@@ -145,6 +151,11 @@ impl Host {
 
     pub fn program(&self, name: &str) -> String {
         format!("{}/{name}", self.settings.bin_dir)
+    }
+
+    /// Who owns a new `etcd_data_dir`, if not root.
+    pub fn etcd_data_owner(&self) -> Option<&str> {
+        self.etcd_in_pod.then_some(&*self.settings.etcd_owner)
     }
 
     /// The directory in `etcd_data_dir` that holds all of etcd's data.

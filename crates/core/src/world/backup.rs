@@ -80,6 +80,15 @@ pub struct Root {
     pub key: Secret,
 }
 
+impl Backup {
+    /// The roots as the cluster keeps them. A backup serves either way of running etcd.
+    pub fn roots_for<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = (Credential, &'a Root)> {
+        self.roots
+            .iter()
+            .map(|(name, root)| (if name.is_etcd() { spec.etcd_ca() } else { name.clone() }, root))
+    }
+}
+
 impl fmt::Display for About {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "revision {} from {}, taken at {}", self.revision, self.host, self.created)

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::records::Rotation;
 use super::{Certificate, HostState, World};
-use crate::layout::{ETCD_CERT_DIR, KUBE_CERT_DIR, ROTATION_DIR, ROTATION_RECORD};
+use crate::layout::{ETCD_CERT_DIR, KUBE_CERT_DIR, KUBEADM_ETCD_CERT_DIR, ROTATION_DIR, ROTATION_RECORD};
 use crate::spec::{Host, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +18,9 @@ pub enum Credential {
     EtcdCa,
     /// One of a host's certificates from etcd's authority.
     Etcd(EtcdUse, String),
+    /// The same two where kubeadm keeps them, for members in static pods.
+    KubeadmEtcdCa,
+    KubeadmEtcd(EtcdUse, String),
     /// The authority that a rotation puts in place of this one.
     Next(Box<Credential>),
 }
@@ -25,6 +28,8 @@ pub enum Credential {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum EtcdUse {
     Member,
+    /// A member's towards the others.
+    Peer,
     Admin,
     /// The API server's.
     Node,
@@ -33,23 +38,53 @@ pub enum EtcdUse {
 impl EtcdUse {
     pub fn word(self) -> &'static str {
         match self {
-            EtcdUse::Member => "member",
+            EtcdUse::Member | EtcdUse::Peer => "member",
             EtcdUse::Admin => "admin",
             EtcdUse::Node => "node",
         }
     }
 
     pub fn of(self, host: &Host) -> Credential {
-        Credential::Etcd(self, host.name.clone())
+        match self {
+            _ if host.etcd_in_pod => Credential::KubeadmEtcd(self, host.name.clone()),
+            EtcdUse::Peer => EtcdUse::Member.of(host),
+            _ => Credential::Etcd(self, host.name.clone()),
+        }
+    }
+
+    fn kubeadm_name(self) -> &'static str {
+        match self {
+            EtcdUse::Member => "etcd/server",
+            EtcdUse::Peer => "etcd/peer",
+            EtcdUse::Admin => "etcd/healthcheck-client",
+            EtcdUse::Node => "apiserver-etcd-client",
+        }
     }
 }
 
-/// The credentials that a cluster has one of, for its whole life.
+/// The credentials that a cluster has one of, for its whole life. [`Spec::roots`] has them as one cluster keeps them.
 pub const ROOTS: [Credential; 4] =
     [Credential::EtcdCa, Credential::ClusterCa, Credential::FrontProxyCa, Credential::ServiceAccount];
 
-pub const AUTHORITIES: [Credential; 3] =
-    [Credential::EtcdCa, Credential::ClusterCa, Credential::FrontProxyCa];
+impl Host {
+    pub fn etcd_ca(&self) -> Credential {
+        if self.etcd_in_pod { Credential::KubeadmEtcdCa } else { Credential::EtcdCa }
+    }
+}
+
+impl Spec {
+    pub fn etcd_ca(&self) -> Credential {
+        if self.etcd_in_pods() { Credential::KubeadmEtcdCa } else { Credential::EtcdCa }
+    }
+
+    pub fn roots(&self) -> [Credential; 4] {
+        ROOTS.map(|root| if root.is_etcd() { self.etcd_ca() } else { root })
+    }
+
+    pub fn authorities(&self) -> [Credential; 3] {
+        [self.etcd_ca(), Credential::ClusterCa, Credential::FrontProxyCa]
+    }
+}
 
 impl Credential {
     pub fn next(&self) -> Credential {
@@ -58,7 +93,9 @@ impl Credential {
 
     /// Where a rotation keeps the `age` version, old or new, of this authority's certificate.
     pub fn rotation_path(&self, age: &str) -> String {
-        format!("{ROTATION_DIR}/{age}-{}", self.public_path().rsplit('/').next().unwrap_or_default())
+        let path = self.public_path();
+        let name = path.strip_prefix(KUBE_CERT_DIR).or(path.strip_prefix(ETCD_CERT_DIR)).unwrap_or(&path);
+        format!("{ROTATION_DIR}/{age}{}", name.replace('/', "-"))
     }
 
     pub fn title(&self) -> &'static str {
@@ -66,8 +103,8 @@ impl Credential {
             Credential::ClusterCa => "the cluster's certificate authority",
             Credential::FrontProxyCa => "the front proxy's certificate authority",
             Credential::ServiceAccount => "the service account key",
-            Credential::EtcdCa => "etcd's certificate authority",
-            Credential::Etcd(..) => "a certificate for etcd",
+            Credential::EtcdCa | Credential::KubeadmEtcdCa => "etcd's certificate authority",
+            Credential::Etcd(..) | Credential::KubeadmEtcd(..) => "a certificate for etcd",
             Credential::Next(_) => "a new certificate authority",
         }
     }
@@ -79,6 +116,8 @@ impl Credential {
             Credential::ServiceAccount => format!("{KUBE_CERT_DIR}/sa.pub"),
             Credential::EtcdCa => format!("{ETCD_CERT_DIR}/ca.pem"),
             Credential::Etcd(purpose, host) => format!("{ETCD_CERT_DIR}/{}-{host}.pem", purpose.word()),
+            Credential::KubeadmEtcdCa => format!("{KUBEADM_ETCD_CERT_DIR}/ca.crt"),
+            Credential::KubeadmEtcd(purpose, _) => format!("{KUBE_CERT_DIR}/{}.crt", purpose.kubeadm_name()),
             Credential::Next(authority) => authority.rotation_path("new"),
         }
     }
@@ -86,20 +125,22 @@ impl Credential {
     pub fn key_path(&self) -> String {
         let public = self.public_path();
         let stem = public.rsplit_once('.').map_or(public.as_str(), |(stem, _)| stem);
-        if self.is_etcd() { format!("{stem}-key.pem") } else { format!("{stem}.key") }
+        if public.ends_with(".pem") { format!("{stem}-key.pem") } else { format!("{stem}.key") }
     }
 
     pub fn is_etcd(&self) -> bool {
         match self {
             Credential::Next(authority) => authority.is_etcd(),
-            _ => matches!(self, Credential::EtcdCa | Credential::Etcd(..)),
+            Credential::ClusterCa | Credential::FrontProxyCa | Credential::ServiceAccount => false,
+            _ => true,
         }
     }
 
-    /// Whether the host holds the key. Every etcd host has all of etcd's, as Kubespray expects.
+    /// Whether the host holds the key. Every host with etcd's unit has all of etcd's, as Kubespray expects.
     pub fn key_belongs_on(&self, host: &Host) -> bool {
         match self {
             Credential::Etcd(EtcdUse::Node, owner) if *owner == host.name => true,
+            Credential::KubeadmEtcd(_, owner) => *owner == host.name,
             _ if self.is_etcd() => host.etcd.is_some(),
             _ => host.control_plane,
         }
@@ -139,15 +180,22 @@ impl Credential {
 
 /// etcd's certificates, each with the host that it names.
 pub fn etcd_leaves(spec: &Spec) -> Vec<(Credential, &Host)> {
-    let members = spec
-        .etcd_hosts()
-        .flat_map(|host| [(EtcdUse::Member.of(host), host), (EtcdUse::Admin.of(host), host)]);
+    let members = spec.etcd_hosts().flat_map(|host| {
+        let uses =
+            [EtcdUse::Member, EtcdUse::Admin].into_iter().chain(host.etcd_in_pod.then_some(EtcdUse::Peer));
+        uses.map(move |purpose| (purpose.of(host), host))
+    });
     members.chain(spec.control_planes().map(|host| (EtcdUse::Node.of(host), host))).collect()
 }
 
 /// A host's certificates name only that host, so that adding another reissues none.
-pub fn etcd_names(spec: &Spec, host: &Host) -> Vec<String> {
-    let own = [host.name.clone(), host.ip.to_string(), host.access_ip.to_string()];
+pub fn etcd_names(spec: &Spec, host: &Host, leaf: &Credential) -> Vec<String> {
+    let name = match leaf {
+        Credential::KubeadmEtcd(EtcdUse::Admin | EtcdUse::Node, _) => return Vec::new(),
+        Credential::KubeadmEtcd(..) => &host.node_name,
+        _ => &host.name,
+    };
+    let own = [name.clone(), host.ip.to_string(), host.access_ip.to_string()];
     let loopback = ["localhost", "127.0.0.1", "::1"].map(String::from);
     let more = spec
         .cluster
@@ -171,10 +219,11 @@ pub fn kubeadm_leaf_paths(name: &str) -> [String; 2] {
 
 /// The path of each certificate that the host may hold, with that of its issuer's.
 pub fn certificate_paths(spec: &Spec, host: &Host) -> Vec<(String, String)> {
-    let mut paths: Vec<_> = AUTHORITIES.iter().map(|ca| (ca.public_path(), ca.public_path())).collect();
+    let mut paths: Vec<_> =
+        spec.authorities().iter().map(|ca| (ca.public_path(), ca.public_path())).collect();
     if host.is_core() {
         let leaves = etcd_leaves(spec).into_iter().filter(|(leaf, _)| leaf.public_belongs_on(host));
-        paths.extend(leaves.map(|(leaf, _)| (leaf.public_path(), Credential::EtcdCa.public_path())));
+        paths.extend(leaves.map(|(leaf, _)| (leaf.public_path(), spec.etcd_ca().public_path())));
         for (name, authority) in KUBEADM_LEAVES {
             let [certificate, _] = kubeadm_leaf_paths(name);
             paths.push((certificate, authority.public_path()));
@@ -188,7 +237,10 @@ impl World {
     pub fn has_lapsed_authority(&self, spec: &Spec) -> bool {
         self.reached(&spec.hosts).any(|(_, state)| {
             state.record(ROTATION_RECORD) == Some(Rotation::Replacing)
-                || AUTHORITIES.iter().any(|authority| state.is_expired(&authority.public_path(), self.now))
+                || spec
+                    .authorities()
+                    .iter()
+                    .any(|authority| state.is_expired(&authority.public_path(), self.now))
         })
     }
 }

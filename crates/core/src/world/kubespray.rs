@@ -63,7 +63,11 @@ fn is_node(host: &Host, state: &HostState) -> bool {
         && state.has(KUBELET_CONF)
 }
 
-fn is_member(state: &HostState) -> bool {
+fn is_member(host: &Host, state: &HostState) -> bool {
+    if host.etcd_in_pod {
+        return is_theirs(state, &state.etcd_file(), "--initial-cluster=")
+            && (is_node(host, state) || state.has(ETCD_RECORD));
+    }
     is_theirs(state, ETCD_ENV, "ETCD_INITIAL_CLUSTER_TOKEN=k8s_etcd") && state.unit(ETCD_UNIT).is_some()
 }
 
@@ -75,7 +79,7 @@ fn bin_dir<'s>(state: &'s HostState, unit: &str) -> Option<&'s str> {
 /// The readings that tell which versions Kubespray installed.
 pub(super) fn version_scripts(host: &Host, state: &HostState) -> Vec<(&'static str, String)> {
     let script = |(name, unit): (&'static str, &str)| {
-        let is_wanted = if unit == ETCD_UNIT { is_member(state) } else { is_node(host, state) };
+        let is_wanted = if unit == ETCD_UNIT { is_member(host, state) } else { is_node(host, state) };
         let program = format!("{}/{name}", bin_dir(state, unit).filter(|_| is_wanted)?);
         Some((name, format!("{} --version", shell(&program))))
     };
@@ -84,6 +88,11 @@ pub(super) fn version_scripts(host: &Host, state: &HostState) -> Vec<(&'static s
 
 /// The version that one of Kubespray's programs gives, without what a distribution adds to it.
 pub fn version(state: &HostState, program: &str) -> Option<Version> {
+    if program == ETCD_POD && state.kubespray.etcd && state.has_etcd_pod() {
+        let image =
+            state.text(&state.etcd_file())?.lines().find_map(|line| line.trim().strip_prefix("image:"))?;
+        return Version::find(image.split('@').next()?.rsplit(':').next()?);
+    }
     let words = state.reading(program)?.lines().next()?.split([' ', '+', '~', '-']);
     words.into_iter().find_map(|word| Version::parse(&kubeplant_inventory::Value::String(word.into())).ok())
 }
@@ -104,9 +113,10 @@ fn known(version: Option<Version>) -> Option<String> {
 }
 
 fn of_member(state: &HostState) -> Settings {
-    let data = state.text(ETCD_ENV).and_then(|text| environment_value(text, "ETCD_DATA_DIR"));
+    let data = state.etcd_option("data-dir");
+    let url = state.etcd_option("initial-advertise-peer-urls").and_then(|url| url.strip_prefix("https://"));
     vec![
-        ("access_ip", after(state, ETCD_ENV, "ETCD_INITIAL_ADVERTISE_PEER_URLS=https://").map(String::from)),
+        ("access_ip", url.and_then(|url| url.split(':').next()).map(String::from)),
         ("bin_dir", bin_dir(state, ETCD_UNIT).map(String::from)),
         ("etcd_data_dir", data.map(|path| path.trim_end_matches('/').to_owned())),
         ("etcd_version", known(version(state, "etcd"))),
@@ -232,7 +242,7 @@ pub fn recognise(spec: &Spec, world: &mut World) {
     let cluster = of_cluster(world, reference);
     let roles = world.reached(&spec.hosts).map(|(host, state)| {
         let node = is_node(host, state) && shares(Credential::ClusterCa, state);
-        (host, node, is_member(state) && host.etcd.is_some() && shares(Credential::EtcdCa, state))
+        (host, node, is_member(host, state) && host.etcd.is_some() && shares(spec.etcd_ca(), state))
     });
     let roles: Vec<(String, bool, bool)> =
         roles.map(|(host, node, etcd)| (host.name.clone(), node, etcd)).collect();

@@ -7,6 +7,7 @@ pub mod encryption;
 pub mod features;
 pub mod firewall;
 pub mod kubespray;
+mod member;
 pub mod paths;
 pub mod proxy;
 pub mod query;
@@ -30,7 +31,6 @@ use self::paths::Network;
 use self::proxy::Route;
 use self::vitals::{Clock, ClusterVitals, HostVitals};
 use crate::layout;
-use crate::render::quote::environment_value;
 use crate::spec::{Host, Spec};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -137,9 +137,7 @@ impl World {
     /// The URL by which etcd knows the host. That is the one it was installed with, whatever the inventory says now.
     pub fn peer_url(&self, host: &Host) -> String {
         let installed = self.hosts.get(&host.name).filter(|state| state.has(&host.etcd_log_dir()));
-        let advertised = installed.and_then(|state| {
-            environment_value(state.text(layout::ETCD_ENV)?, "ETCD_INITIAL_ADVERTISE_PEER_URLS")
-        });
+        let advertised = installed.and_then(|state| state.etcd_option("initial-advertise-peer-urls"));
         advertised.map_or_else(|| host.etcd_peer_url(), String::from)
     }
 
@@ -233,14 +231,9 @@ impl HostState {
         self.has(layout::NODE_RECORD) || self.has_joined()
     }
 
-    pub fn has_etcd(&self, host: &Host) -> bool {
-        self.has(layout::ETCD_RECORD) || (self.has(layout::ETCD_ENV) && self.has(&host.etcd_log_dir()))
-    }
-
     /// Whether each of the host's roles has been set up.
     pub fn is_installed(&self, host: &Host) -> bool {
-        (host.etcd.is_none() || self.has_etcd(host) || self.has(&layout::manifest("etcd")))
-            && (!host.is_node() || self.has_kubelet())
+        (host.etcd.is_none() || self.has_etcd(host)) && (!host.is_node() || self.has_kubelet())
     }
 
     pub fn reading(&self, name: &str) -> Option<&str> {
@@ -275,7 +268,11 @@ impl HostState {
 
     /// The flags in the manifest of one of the control plane's components, without their dashes.
     pub fn flags<'s>(&'s self, component: &str) -> impl Iterator<Item = (&'s str, &'s str)> + use<'s> {
-        self.text(&layout::manifest(component)).unwrap_or_default().lines().filter_map(|line| {
+        self.flags_in(&layout::manifest(component))
+    }
+
+    fn flags_in<'s>(&'s self, path: &str) -> impl Iterator<Item = (&'s str, &'s str)> + use<'s> {
+        self.text(path).unwrap_or_default().lines().filter_map(|line| {
             let flag = line.trim().strip_prefix("- ")?.trim().trim_matches(['\'', '"']).strip_prefix("--")?;
             Some(flag.split_once('=').unwrap_or((flag, "true")))
         })
@@ -330,9 +327,10 @@ impl Spec {
     pub fn recall_addresses(&mut self, world: &World) {
         for host in self.hosts.iter_mut().filter(|host| !host.has_address()) {
             let node = world.api.as_ref().and_then(|api| internal_ip(api.nodes.get(&host.node_name)?));
-            // A certificate of Kubespray's names every member, and so tells nothing.
+            // A certificate of Kubespray's names every member, and so tells nothing. A pod's is only on its own host.
             let path = credentials::EtcdUse::Member.of(host).public_path();
             let names = world.hosts.values().find_map(|state| state.certificates.get(&path));
+            let names = names.filter(|_| !host.etcd_in_pod);
             let named =
                 names.iter().flat_map(|certificate| &certificate.names).filter_map(|name| name.parse().ok());
             let named: Vec<std::net::Ipv4Addr> =

@@ -3,7 +3,7 @@
 use kubeplant_protocol::{Depth, Query};
 
 use super::HostState;
-use super::credentials::{KUBEADM_LEAVES, ROOTS, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
+use super::credentials::{KUBEADM_LEAVES, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
 use crate::layout::*;
 use crate::render::{control, system, time};
@@ -28,8 +28,11 @@ pub const UNITS: [&str; 5] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_U
 
 /// The units that run the host's roles.
 pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
-    let all =
-        [(CONTAINERD_UNIT, host.is_node()), (ETCD_UNIT, host.etcd.is_some()), (KUBELET_UNIT, host.is_node())];
+    let all = [
+        (CONTAINERD_UNIT, host.is_node()),
+        (ETCD_UNIT, host.etcd.is_some() && !host.etcd_in_pod),
+        (KUBELET_UNIT, host.is_node()),
+    ];
     all.into_iter().filter_map(|(unit, runs)| runs.then_some(unit))
 }
 
@@ -47,10 +50,12 @@ pub fn directories(host: &Host) -> Vec<&str> {
 pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
     let mut ports = Vec::new();
     if host.etcd.is_some() {
+        let is_usual = host.etcd_in_pod && host.settings.etcd_listen_metrics_urls.is_none();
+        let usual = is_usual.then_some(ETCD_POD_METRICS_PORT);
         ports.extend(
             [ETCD_CLIENT_PORT, ETCD_PEER_PORT]
                 .into_iter()
-                .chain(host.settings.etcd_metrics_port)
+                .chain(host.settings.etcd_metrics_port.or(usual))
                 .map(|port| (port, "etcd")),
         );
     }
@@ -108,7 +113,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         STATE_DIR, PENDING_DIR, INSTALLED_DIR, KUBE_DIR, KUBE_CERT_DIR, KUBE_PKI_LINK, MANIFEST_DIR, KUBELET_DIR,
         KUBELET_CLIENT_CERT, BOOTSTRAP_CONF, KUBEADM_KUBELET_CONFIG, KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS, ETCD_CONFIG_DIR,
         ETCD_CERT_DIR, CONTAINERD_HOSTS_DIR, &settings.etcd_data_dir, &host.etcd_member_dir(), &host.etcd_log_dir(),
-        &settings.containerd_storage_dir, &containerd_namespaces(host), CNI_CONFIG_DIR, DOWNLOAD_DIR, &manifest("etcd"),
+        &settings.containerd_storage_dir, &containerd_namespaces(host), CNI_CONFIG_DIR, DOWNLOAD_DIR, KUBEADM_ETCD_CERT_DIR,
         DECRYPTION_CONFIG, &host.program("helm"), KUBELET_SERVER_CERT, PATCH_DIR, NETWORK_RECORD, NETWORK_MANAGER_DIR,
     ];
     listed.iter().for_each(|path| ask(Depth::Stat, path));
@@ -135,6 +140,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .chain(&[KUBELET_CONF, ROOT_KUBECONFIG, ENCRYPTION_CONFIG])
         .for_each(|path| ask(Depth::Digest, path));
     CONTROL_PLANE.iter().for_each(|name| ask(Depth::Content, &manifest(name)));
+    [manifest(ETCD_POD), parked(ETCD_POD)].iter().for_each(|path| ask(Depth::Content, path));
     ask(Depth::Digest, SETTINGS_RECORD);
     [ROTATION_RECORD, CROSS_CERTIFICATE].iter().for_each(|path| ask(Depth::Content, path));
     ask(Depth::Stat, ROTATION_DIR);
@@ -150,7 +156,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .for_each(|path| ask(Depth::Stat, &path));
     let leaves = if host.is_core() { etcd_leaves(spec) } else { Vec::new() };
     for credential in
-        leaves.iter().map(|(leaf, _)| leaf).filter(|leaf| leaf.key_belongs_on(host)).chain(&ROOTS)
+        leaves.iter().map(|(leaf, _)| leaf).filter(|leaf| leaf.key_belongs_on(host)).chain(&spec.roots())
     {
         ask(Depth::Digest, &credential.public_path());
         ask(Depth::Stat, &credential.key_path());

@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 use std::net::Ipv4Addr;
 
 use super::{World, internal_ip};
-use crate::layout::{ETCD_ENV, ETCD_UNIT};
-use crate::render::etcd::Membership;
 use crate::spec::{Host, Spec};
 
 /// A host that the user says will not come back.
@@ -77,7 +75,7 @@ impl World {
         let has_quorum = self.members.is_some() && self.unfinished_restore(spec).is_none();
         let mut all = Vec::new();
         for (host, state) in self.reached(spec.etcd_hosts()) {
-            if state.has(&host.etcd_log_dir()) && !(has_quorum && state.is_running(ETCD_UNIT)) {
+            if state.has(&host.etcd_log_dir()) && !(has_quorum && state.runs_etcd()) {
                 all.push((host, host.etcd_member_dir()));
             }
             // The host that an earlier recovery chose may be lost too, before any other had its data.
@@ -116,12 +114,12 @@ impl Remains {
         let whole: Vec<_> =
             world.reached(spec.etcd_hosts()).filter(|(host, _)| self.is_whole(host)).collect();
         // The lost members may have left the inventory already.
-        let listed = whole.iter().filter_map(|(_, state)| Membership::read(state.text(ETCD_ENV)?));
+        let listed = whole.iter().filter_map(|(_, state)| state.membership());
         let named = spec.etcd_hosts().count() + self.gone.iter().filter(|gone| gone.in_etcd).count();
         let members = listed.map(|list| list.initial_cluster.split(',').count()).fold(named, usize::max);
         if insist || whole.len() <= members / 2 {
             rebuild
-        } else if whole.iter().all(|(_, state)| state.is_running(ETCD_UNIT)) {
+        } else if whole.iter().all(|(_, state)| state.runs_etcd()) {
             Course::LookElsewhere
         } else {
             Course::Start

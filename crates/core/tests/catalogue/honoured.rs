@@ -18,6 +18,7 @@ const VALUES: &[(&str, &str)] = &[
     ("kubelet_image_gc_high_threshold", "90"),
     ("kubelet_image_gc_low_threshold", "70"),
     ("drain_pod_selector", "app=changed"),
+    ("etcd_deployment_type", "kubeadm"),
     ("etcd_version", "3.5.33"),
     ("containerd_version", "2.2.3"),
     ("runc_version", "1.3.4"),

@@ -6,7 +6,6 @@ use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Limit, Plan};
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::backup::{About, Backup, Root, Snapshot};
-use kubeplant_core::world::credentials::ROOTS;
 use kubeplant_core::world::survivors::{Course, Gone, Remains, Survivor};
 use kubeplant_core::{Findings, rules};
 
@@ -22,7 +21,7 @@ use crate::{
 
 const FIVE: Roles = Roles { control_plane: &[1, 2], etcd: &[1, 2, 3, 4, 5], nodes: &[] };
 const SAVED: &str = "saved@5";
-const LIVE: &str = "live@9";
+pub const LIVE: &str = "live@9";
 
 fn ids(findings: Findings) -> Vec<&'static str> {
     errors(findings).iter().map(|finding| finding.id).collect()
@@ -36,9 +35,9 @@ fn live(roles: Roles) -> Cluster {
     cluster
 }
 
-fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
+pub fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
     let world = cluster.observe(spec);
-    let roots = ROOTS.map(|root| {
+    let roots = spec.roots().map(|root| {
         let holder = &root.holder(spec, &world).unwrap().name;
         let read = |path: String| cluster.hosts[holder].text(&path).unwrap().to_owned();
         let identity = root.identity(&world.hosts[holder]).unwrap().to_owned();
@@ -50,7 +49,7 @@ fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
 }
 
 /// Every host is new. What the API held comes back with the data.
-fn blank(cluster: &Cluster) -> Cluster {
+pub fn blank(cluster: &Cluster) -> Cluster {
     Cluster { hosts: Cluster::blank([1, 2, 3, 4, 5, 10]).hosts, members: Vec::new(), ..cluster.clone() }
 }
 
@@ -60,7 +59,7 @@ fn kill(cluster: &mut Cluster, name: &str) {
     host.services.values_mut().for_each(|service| service.life = Life::Stopped);
 }
 
-fn stop_member(cluster: &mut Cluster, name: &str, data: Option<&str>) {
+pub fn stop_member(cluster: &mut Cluster, name: &str, data: Option<&str>) {
     let host = cluster.host(name);
     host.service(ETCD_UNIT).life = Life::Stopped;
     host.files.retain(|path, _| !path.starts_with("/var/lib/etcd/member"));
@@ -97,7 +96,7 @@ fn finish(cluster: &mut Cluster, spec: &Spec, gone: &[Gone], seed: u64, watch: W
     }
 }
 
-fn restore(cluster: &mut Cluster, spec: &Spec, backup: &Backup, seed: u64, watch: Watch) {
+pub fn restore(cluster: &mut Cluster, spec: &Spec, backup: &Backup, seed: u64, watch: Watch) {
     let ((spec, gone), all) = (without_the_dead(cluster, spec), Limit::default());
     let world = cluster.observe(&spec);
     assert_eq!(errors(rules::before_restore(&spec, &world, &all, backup, &gone)), []);
@@ -125,7 +124,7 @@ fn before_recover(cluster: &Cluster, spec: &Spec, gone: &[Gone]) -> Vec<&'static
     ids(rules::before_recover(spec, &world, &Limit::default(), &remains, remains.course(spec, &world, false)))
 }
 
-fn recover(cluster: &mut Cluster, spec: &Spec, seed: u64, watch: Watch) {
+pub fn recover(cluster: &mut Cluster, spec: &Spec, seed: u64, watch: Watch) {
     let (spec, gone) = without_the_dead(cluster, spec);
     // What was starting when the last run ended has started by now.
     for name in spec.etcd_hosts().map(|host| &host.name) {
@@ -144,7 +143,7 @@ fn recover(cluster: &mut Cluster, spec: &Spec, seed: u64, watch: Watch) {
 }
 
 /// The data that every member has.
-fn served(cluster: &Cluster) -> (&str, i64) {
+pub fn served(cluster: &Cluster) -> (&str, i64) {
     let members = cluster.hosts.values().filter(|host| host.reachable);
     let all: BTreeSet<&str> = members.filter_map(|host| host.text(DATA)).collect();
     assert_eq!(all.len(), 1, "{all:?}");
@@ -152,7 +151,7 @@ fn served(cluster: &Cluster) -> (&str, i64) {
 }
 
 /// No host loses what it had at the start, no empty cluster is founded, and no API server sees the data change.
-fn is_safe(start: &Cluster) -> impl Fn(&Cluster) {
+pub fn is_safe(start: &Cluster) -> impl Fn(&Cluster) {
     move |cluster| {
         assert_eq!(cluster.foundings, start.foundings);
         for (name, data) in start.hosts.iter().filter_map(|(name, host)| Some((name, host.text(DATA)?))) {

@@ -6,14 +6,14 @@ use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Limit, Plan};
 use kubeplant_core::rules;
 use kubeplant_core::spec::Spec;
-use kubeplant_core::world::credentials::{AUTHORITIES, Credential, certificate_paths};
+use kubeplant_core::world::credentials::{Credential, certificate_paths};
 
-use crate::cluster::{Cluster, field};
+use crate::cluster::{Cluster, DATA, field};
 use crate::deaths::with_a_death_at_every_step;
 use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting_often, run, stays_available};
 
 /// Every certificate comes from an authority that every host trusts, in its files and in its running etcd.
-fn all_can_talk(cluster: &Cluster, spec: &Spec) {
+pub fn all_can_talk(cluster: &Cluster, spec: &Spec) {
     stays_available(cluster);
     let leaves = spec.hosts.iter().flat_map(|wanted| {
         let paths = certificate_paths(spec, wanted).into_iter().filter(|(path, authority)| path != authority);
@@ -29,7 +29,7 @@ fn all_can_talk(cluster: &Cluster, spec: &Spec) {
                 host.text(&authority).is_none_or(|trusted| trusted.contains(&issuer)),
                 "{name} distrusts {issuer}"
             );
-            let is_etcd = authority == Credential::EtcdCa.public_path() && host.has(ETCD_ENV);
+            let is_etcd = authority == spec.etcd_ca().public_path() && host.has(DATA);
             assert!(
                 !is_etcd || host.services[ETCD_UNIT].started_with.contains(&issuer),
                 "etcd on {name} distrusts {issuer}"
@@ -38,7 +38,7 @@ fn all_can_talk(cluster: &Cluster, spec: &Spec) {
     }
 }
 
-fn rotation(cluster: &Cluster, spec: &Spec, seed: u64) -> Vec<Plan> {
+pub fn rotation(cluster: &Cluster, spec: &Spec, seed: u64) -> Vec<Plan> {
     let world = cluster.observe(spec);
     let refused = !errors(rules::before_rotation(spec, &world)).is_empty();
     if refused { Vec::new() } else { plan::rotate(spec, &world, &seed.to_string()) }
@@ -61,8 +61,11 @@ fn slow_a_rotation_never_parts_two_hosts() {
         cluster.unproven = false;
         assert_converged(cluster, &spec);
         for (name, host) in &cluster.hosts {
-            for path in
-                AUTHORITIES.map(|authority| authority.public_path()).iter().filter(|path| host.has(path))
+            for path in spec
+                .authorities()
+                .map(|authority| authority.public_path())
+                .iter()
+                .filter(|path| host.has(path))
             {
                 assert!(
                     host.text(path) != start.hosts[name].text(path)

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeplant_core::layout::*;
 use kubeplant_core::render::etcd::Membership;
-use kubeplant_core::render::quote::environment_value;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::certificate_paths;
 use kubeplant_core::world::{Api, Certificate, HostState, Member, World, kubespray, query};
@@ -44,7 +43,7 @@ pub fn field(certificate: &str, name: &str) -> Value {
 }
 
 fn peer_url(host: &Host) -> Option<&str> {
-    environment_value(host.text(ETCD_ENV)?, "ETCD_INITIAL_ADVERTISE_PEER_URLS")
+    host.etcd_option("initial-advertise-peer-urls")
 }
 
 impl Cluster {
@@ -102,6 +101,21 @@ impl Cluster {
         if host.life(KUBELET_UNIT) != Life::Running || host.life(CONTAINERD_UNIT) != Life::Running {
             return false;
         }
+        if host.pod_is_stale() {
+            self.host(name).service(ETCD_UNIT).life = Life::Stopped;
+            return true;
+        }
+        if let Some(inputs) =
+            host.pod_inputs().filter(|_| host.life(ETCD_UNIT) == Life::Stopped && self.pod_can_start(host))
+        {
+            assert!(
+                host.images.iter().any(|image| inputs.contains(image)),
+                "{name} starts etcd without its image"
+            );
+            let service = self.host(name).service(ETCD_UNIT);
+            (service.life, service.started_with) = (Life::Starting, inputs);
+            return true;
+        }
         if host.static_pods != host.manifests() {
             assert!(
                 host.images.iter().any(|image| image.contains("kube-apiserver")),
@@ -145,17 +159,30 @@ impl Cluster {
         false
     }
 
+    /// A kubelet tries for ever to start a pod that exits.
+    fn pod_can_start(&self, host: &Host) -> bool {
+        let is_expected =
+            |member: &Member| member.name.is_empty() && Some(&*member.peer_url) == peer_url(host);
+        host.text(DATA).map_or(
+            host.etcd_option("initial-cluster-state") == Some("new") || self.members.iter().any(is_expected),
+            |data| data != DAMAGED,
+        )
+    }
+
     /// Panics wherever real etcd would refuse to start.
     fn start_member(&mut self, name: &str) {
         let host = &self.hosts[name];
-        for variable in ["ETCD_CERT_FILE", "ETCD_TRUSTED_CA_FILE"] {
-            assert!(host.has(environment_value(host.text(ETCD_ENV).unwrap(), variable).unwrap()));
+        for variable in ["cert-file", "peer-cert-file", "trusted-ca-file"] {
+            assert!(host.has(host.etcd_option(variable).unwrap()));
         }
         if host.has(DATA) {
             return self.resume(name);
         }
-        let (own, membership) =
-            (peer_url(host).unwrap().to_owned(), Membership::read(host.text(ETCD_ENV).unwrap()).unwrap());
+        let option = |name: &str| host.etcd_option(name).unwrap().to_owned();
+        let (own, founding) =
+            (option("initial-advertise-peer-urls"), option("initial-cluster-state") == "new");
+        let membership =
+            Membership { name: option("name"), initial_cluster: option("initial-cluster"), founding };
         let mut listed: Vec<&str> =
             membership.initial_cluster.split(',').map(|entry| entry.split_once('=').unwrap().1).collect();
         if membership.founding && !self.hosts.values().any(|host| host.has(DATA)) {

@@ -131,6 +131,31 @@ impl Host {
         lines.filter(|line| !line.starts_with("ETCD_INITIAL_CLUSTER")).chain([definition]).collect()
     }
 
+    /// All that etcd's pod reads when it starts.
+    pub fn pod_inputs(&self) -> Option<String> {
+        Some(
+            [self.text(&manifest(ETCD_POD))?, self.text(&format!("{KUBEADM_ETCD_CERT_DIR}/ca.crt"))?]
+                .concat(),
+        )
+    }
+
+    /// Whether etcd runs as a pod, and with another manifest than is there now.
+    pub fn pod_is_stale(&self) -> bool {
+        let started_with = self.services.get(ETCD_UNIT).map_or("", |service| &service.started_with);
+        self.life(ETCD_UNIT) != Life::Stopped
+            && started_with.contains("kind: Pod")
+            && self.text(&manifest(ETCD_POD)).is_none_or(|text| !started_with.starts_with(text))
+    }
+
+    /// One of etcd's options, by the name of its flag.
+    pub fn etcd_option(&self, name: &str) -> Option<&str> {
+        let Some(pod) = self.text(&manifest(ETCD_POD)).or(self.text(&parked(ETCD_POD))) else {
+            let variable = format!("ETCD_{}", name.to_uppercase().replace('-', "_"));
+            return kubeplant_core::render::quote::environment_value(self.text(ETCD_ENV)?, &variable);
+        };
+        pod.split_once(&format!("\"--{name}="))?.1.split('"').next()
+    }
+
     pub fn start(&mut self, unit: &'static str) {
         let inputs = self.inputs(unit, &self.services[unit].loaded);
         let service = self.service(unit);
@@ -196,6 +221,7 @@ impl Host {
                 ..Unit::default()
             })
         };
+        let pod = self.life(ETCD_UNIT) != Life::Stopped && !self.has(ETCD_ENV);
         Survey {
             paths: query
                 .paths
@@ -210,6 +236,13 @@ impl Host {
             users: facts(&query.users, |name| {
                 self.users.iter().any(|user| user == name).then(|| self.uid(Some(name)))
             }),
+            listeners: Vec::from_iter(pod.then(|| kubeplant_protocol::Listener {
+                ip: [0, 0, 0, 0].into(),
+                port: ETCD_PEER_PORT,
+                pid: None,
+                program: "etcd".into(),
+                unit: String::new(),
+            })),
             ..Survey::default()
         }
     }

@@ -9,6 +9,7 @@ mod cluster;
 mod data;
 mod deaths;
 mod encryption;
+mod etcd_pods;
 mod faults;
 mod health;
 mod host;
@@ -29,7 +30,7 @@ use host::Life;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Limit};
 use kubeplant_core::spec::Spec;
-use kubeplant_core::world::credentials::{ROOTS, etcd_leaves};
+use kubeplant_core::world::credentials::{Credential, ROOTS, etcd_leaves};
 use kubeplant_core::{Finding, Severity, rules};
 use support::Roles;
 
@@ -96,17 +97,26 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
     let shares: BTreeSet<_> =
         spec.nodes().filter_map(|host| cluster.api.nodes[&host.name]["spec"]["podCIDR"].as_str()).collect();
     assert_eq!(shares.len(), if spec.features.calico.is_some() { 0 } else { spec.nodes().count() });
-    let credentials: Vec<_> = etcd_leaves(spec).into_iter().map(|(leaf, _)| leaf).chain(ROOTS).collect();
+    let credentials: Vec<_> =
+        etcd_leaves(spec).into_iter().map(|(leaf, _)| leaf).chain(spec.roots()).collect();
     for wanted in &spec.hosts {
         let host = &cluster.hosts[&wanted.name];
         for (unit, service) in host.services.iter().filter(|(_, service)| service.life != Life::Stopped) {
+            if *unit == ETCD_UNIT && wanted.etcd_in_pod {
+                assert_eq!(Some(&service.started_with), host.pod_inputs().as_ref(), "etcd missed a restart");
+                continue;
+            }
             assert!(
                 service.enabled
                     && service.started_with == host.inputs(unit, host.text(&unit_file(unit)).unwrap()),
                 "{unit} missed a restart"
             );
         }
-        for credential in &credentials {
+        // Each host has its own at the same path.
+        let is_anothers = |credential: &&Credential| {
+            wanted.control_plane && matches!(credential, Credential::KubeadmEtcd(_, owner) if *owner != wanted.name)
+        };
+        for credential in credentials.iter().filter(|credential| !is_anothers(credential)) {
             let key = host.text(&credential.key_path());
             assert_eq!(key.is_some(), credential.key_belongs_on(wanted), "{credential:?} on {}", wanted.name);
             assert!(key.is_none_or(|key| field(host.text(&credential.public_path()).unwrap(), "key") == key));
@@ -155,7 +165,7 @@ fn interrupting_at(
 
 fn is_one_cluster(cluster: &Cluster) {
     assert!(cluster.foundings <= 1);
-    for path in ROOTS.map(|root| root.public_path()) {
+    for path in ROOTS.into_iter().chain([Credential::KubeadmEtcdCa]).map(|root| root.public_path()) {
         assert!(
             cluster.hosts.values().filter_map(|host| host.text(&path)).collect::<BTreeSet<_>>().len() <= 1,
             "{path} differs"

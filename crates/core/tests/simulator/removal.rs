@@ -22,7 +22,7 @@ fn planned(cluster: &Cluster, spec: &Spec, names: &[&str], seed: u64) -> Result<
     }
 }
 
-fn remove(cluster: &mut Cluster, spec: &Spec, names: &[&str], seed: u64, watch: Watch) {
+pub fn remove(cluster: &mut Cluster, spec: &Spec, names: &[&str], seed: u64, watch: Watch) {
     let plan = planned(cluster, spec, names, seed).unwrap();
     run::run(cluster, spec, &plan, &mut fastrand::Rng::with_seed(seed), watch);
 }

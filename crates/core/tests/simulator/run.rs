@@ -126,7 +126,7 @@ impl Run<'_> {
                 Supply::NewAuthority { .. } | Supply::NewKey => (certificate(&key, &key, &[]), key),
                 Supply::Given(root) => (root.public.clone(), root.key.expose().to_owned()),
                 Supply::NewLeaf { names, .. } => {
-                    (certificate(&key, &self.credential(&Credential::EtcdCa).1, names), key)
+                    (certificate(&key, &self.credential(&self.spec.etcd_ca()).1, names), key)
                 }
             };
             self.keyring.insert(credential.clone(), pair);
@@ -163,7 +163,7 @@ impl Run<'_> {
         if needs_api {
             self.credential(&Credential::ClusterCa);
         } else if matches!(action, Action::Member { .. }) {
-            self.credential(&Credential::EtcdCa);
+            self.credential(&self.spec.etcd_ca());
         }
         match action {
             Action::Wait(gate) => return self.holds(name, gate),
@@ -312,6 +312,9 @@ impl Run<'_> {
                 host.files.entry(to.clone()).or_default().text = Some(text.into());
             }
             Action::Restart(names) if names.contains(&CONTROL_PLANE[0]) => host.static_pods = None,
+            Action::Restart(names) if names.contains(&ETCD_POD) => {
+                host.service(ETCD_UNIT).life = Life::Stopped
+            }
             Action::UpgradePackages(_) => host.write(REBOOT_DUE, "", 0o644, None),
             Action::Reboot => {
                 host.files.remove(REBOOT_DUE).unwrap();
@@ -490,7 +493,8 @@ impl Run<'_> {
         match gate {
             Gate::DnsLeft(_) | Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
             Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
-            Gate::Etcd => cluster.etcd_serves(name),
+            Gate::Etcd => cluster.etcd_serves(name) && !host.pod_is_stale(),
+            Gate::EtcdStopped => host.life(ETCD_UNIT) == Life::Stopped,
             Gate::EtcdSpare { others, needed } => {
                 others.iter().filter(|other| cluster.etcd_serves(other)).count() >= *needed
             }

@@ -57,7 +57,7 @@ pub(crate) fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> R
     Ok(Backup {
         snapshot: Snapshot { file: file.to_owned(), identities: identities.to_vec(), sha256: sum, size },
         about,
-        roots: ROOTS.into_iter().filter_map(root).collect(),
+        roots: [Credential::KubeadmEtcdCa].into_iter().chain(ROOTS).filter_map(root).collect(),
         encryption: files.get(layout::ENCRYPTION_CONFIG).cloned(),
         settings: record.map(|record| record.settings).unwrap_or_default(),
     })

@@ -10,7 +10,6 @@ use kubeplant_core::layout::{self, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT, NODE_REC
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::backup::{About, Backup, Secret};
-use kubeplant_core::world::credentials::ROOTS;
 use kubeplant_core::world::{HostState, World};
 use kubeplant_protocol::{Depth, FileOp, Request};
 use tempfile::NamedTempFile;
@@ -117,8 +116,8 @@ pub async fn take(
 }
 
 async fn keys(fleet: &Fleet, spec: &Spec, world: &World) -> Result<BTreeMap<String, Secret>> {
-    let roots = ROOTS.iter().filter_map(|root| Some((root, root.holder(spec, world)?)));
-    let roots = roots.flat_map(|(root, host)| [(host, root.public_path()), (host, root.key_path())]);
+    let roots = spec.roots().into_iter().filter_map(|root| Some((root.holder(spec, world)?, root)));
+    let roots = roots.flat_map(|(host, root)| [(host, root.public_path()), (host, root.key_path())]);
     let encryption = kubeplant_core::world::encryption::holders(spec, world).first().copied();
     let record = world.reached(spec.control_planes()).find_map(|(_, state)| state.text(NODE_RECORD));
     let mut files = BTreeMap::from_iter(record.map(|text| (NODE_RECORD.to_owned(), text.to_owned().into())));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kubeplant_core::Finding;
-use kubeplant_core::layout::ETCD_UNIT;
 use kubeplant_core::plan::MemberChange;
 
 use super::{Event, Job};
@@ -36,7 +35,7 @@ impl Job<'_> {
             Ok(())
         };
         let watch = if change == MemberChange::Promote {
-            Watch::units(&[ETCD_UNIT]).for_seconds(900)
+            Watch::etcd(self.host).for_seconds(900)
         } else {
             Watch::nothing().for_seconds(60)
         };

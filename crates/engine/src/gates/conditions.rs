@@ -28,11 +28,13 @@ impl Job<'_> {
     pub(crate) async fn pass(&self, gate: &Gate) -> Result {
         let watch = match gate {
             Gate::Runtime => Watch::units(&[CONTAINERD_UNIT]),
-            Gate::Etcd => Watch::units(&[ETCD_UNIT]).for_seconds(120),
+            Gate::Etcd => Watch::etcd(self.host).for_seconds(120),
             Gate::Detached { seconds, .. } => Watch::nothing().for_seconds(*seconds),
             Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
             Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and(self.run.spec.balancer().container),
-            Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped => Watch::nothing().for_seconds(30),
+            Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped | Gate::EtcdStopped => {
+                Watch::nothing().for_seconds(30)
+            }
             Gate::DnsLeft(_) => Watch::node(self.host),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
@@ -62,15 +64,21 @@ impl Job<'_> {
             // The image service is the last part of the runtime to come up.
             Gate::Runtime => Ok(remote.cri.images().await.map(drop)?),
             Gate::Etcd => {
+                if self.host.etcd_in_pod {
+                    self.static_pod_runs(
+                        &remote.cri.containers().await?,
+                        ETCD_POD,
+                        &manifest(ETCD_POD),
+                        began,
+                    )
+                    .await?;
+                }
                 Ok(control.etcd(&self.host.name).await?.with_timeout(Duration::from_secs(2)).read().await?)
             }
             Gate::EtcdSpare { others, needed } => self.etcd_spare(others, *needed).await,
             Gate::ControlPlane => self.control_plane_runs(began).await,
-            Gate::ApiStopped => {
-                let port = self.run.spec.cluster.kube_apiserver_port;
-                let survey = remote.survey(Query { ports: [port].into(), ..Query::default() }).await?;
-                Seen::when(survey.listeners.is_empty(), format!("something still listens on tcp {port}"))
-            }
+            Gate::ApiStopped => self.is_closed(self.run.spec.cluster.kube_apiserver_port).await,
+            Gate::EtcdStopped => self.is_closed(ETCD_PEER_PORT).await,
             Gate::Kubelet => {
                 let survey =
                     remote.survey(Query { ports: [KUBELET_PORT].into(), ..Query::default() }).await?;
@@ -117,6 +125,11 @@ impl Job<'_> {
             Gate::DnsLeft(nodes) => self.dns_has_left(nodes).await,
             Gate::Dns => self.dns_is_available(began).await,
         }
+    }
+
+    async fn is_closed(&self, port: u16) -> Result<(), Seen> {
+        let survey = self.remote.survey(Query { ports: [port].into(), ..Query::default() }).await?;
+        Seen::when(survey.listeners.is_empty(), format!("something still listens on tcp {port}"))
     }
 
     async fn has_room(&self, paths: &[String]) -> Result<(), Seen> {

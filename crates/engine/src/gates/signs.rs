@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, KUBELET_UNIT};
+use kubeplant_core::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
 
@@ -36,6 +36,13 @@ impl Watch {
             .chain(BALANCERS.map(|balancer| balancer.container))
             .collect();
         Watch { containers, ..Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]) }
+    }
+
+    pub fn etcd(host: &Host) -> Watch {
+        match host.etcd_in_pod {
+            true => Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]).and(ETCD_POD),
+            false => Watch::units(&[ETCD_UNIT]),
+        }
     }
 
     pub fn and(mut self, container: &'static str) -> Watch {

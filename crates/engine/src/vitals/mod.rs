@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, ETCD_CLIENT_PORT, ETCD_UNIT};
+use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT};
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::vitals::{ClusterVitals, Container, EtcdStatus, HostVitals};
 use kubeplant_core::world::{HostState, World, is_ready, query};
@@ -58,14 +58,15 @@ impl Patient<'_> {
             tokio::join!(join_all(journals), self.containers(), self.etcd(), self.api());
         vitals.logs.extend(journals);
         vitals.answers.extend(api.err().map(|failure| (CONTROL_PLANE[0].to_owned(), failure.summary())));
+        let member = if self.host.etcd_in_pod { ETCD_POD } else { ETCD_UNIT };
         match etcd {
             Ok(status) => {
                 let errors =
                     status.iter().map(|status| status.errors.join("; ")).filter(|errors| !errors.is_empty());
-                vitals.answers.extend(errors.map(|errors| (ETCD_UNIT.to_owned(), errors)));
+                vitals.answers.extend(errors.map(|errors| (member.to_owned(), errors)));
                 vitals.etcd = status;
             }
-            Err(failure) => drop(vitals.answers.insert(ETCD_UNIT.into(), failure.summary())),
+            Err(failure) => drop(vitals.answers.insert(member.into(), failure.summary())),
         }
         vitals
     }
@@ -82,10 +83,12 @@ impl Patient<'_> {
         for container in CONTROL_PLANE
             .into_iter()
             .chain(kubeplant_core::layout::BALANCERS.map(|balancer| balancer.container))
-            .chain(["kube-proxy"])
+            .chain([ETCD_POD, "kube-proxy"])
             .filter_map(|name| latest(&all, name))
         {
-            let is_quiet = container.running && (container.name != CONTROL_PLANE[0] || self.state.api_ready);
+            let is_quiet = container.running
+                && (container.name != CONTROL_PLANE[0] || self.state.api_ready)
+                && (container.name != ETCD_POD || self.state.etcd_healthy);
             let status = if is_quiet { None } else { cri.container_status(&container.id).await.ok() };
             if let Some(status) = &status {
                 vitals.logs.insert(container.name.clone(), excerpt(&self.remote.container_log(status).await));

@@ -1,7 +1,6 @@
 //! `certs`: lists and renews certificates, and rotates the authorities.
 
 use kubeplant_core::plan::{self, Plan};
-use kubeplant_core::world::credentials::AUTHORITIES;
 use kubeplant_core::{Finding, Findings, Severity, rules};
 use kubeplant_engine::timestamp;
 use serde_json::json;
@@ -22,7 +21,7 @@ pub async fn list(project: &Project<'_>) -> Outcome {
                     "type": "certificate",
                     "host": host.name,
                     "path": path,
-                    "authority": AUTHORITIES.iter().any(|authority| authority.public_path() == *path),
+                    "authority": view.spec.authorities().iter().any(|authority| authority.public_path() == *path),
                     "names": certificate.names,
                     "fingerprint": certificate.fingerprint,
                     "expires": timestamp(certificate.not_after),

@@ -10,7 +10,7 @@ use crate::site::{Site, eventually, roles};
 const KEYS: &str =
     "cat /etc/kubernetes/ssl/{ca.key,front-proxy-ca.key,sa.key} /etc/ssl/etcd/ssl/ca-key.pem | sha256sum";
 
-fn file(site: &Site, name: &str) -> String {
+pub fn file(site: &Site, name: &str) -> String {
     site.lab.dir().join(name).to_str().unwrap().to_owned()
 }
 
@@ -21,22 +21,22 @@ fn fetch(site: &Site, host: u32, path: &str, name: &str) -> String {
     file(site, name)
 }
 
-fn mark(site: &Site, host: u32, name: &str) {
+pub fn mark(site: &Site, host: u32, name: &str) {
     site.kubectl(host, &format!("create configmap {name}"));
     site.kubectl(host, &format!("label configmap {name} mark=true"));
 }
 
-fn marks(site: &Site, host: u32) -> String {
+pub fn marks(site: &Site, host: u32) -> String {
     site.kubectl(host, "get configmaps -l mark -o jsonpath={.items[*].metadata.name}")
 }
 
-fn revision(site: &Site, host: u32) -> i64 {
+pub fn revision(site: &Site, host: u32) -> i64 {
     let answer: Value = serde_json::from_str(&site.sh(host, "etcdctl.sh get health -w json")).unwrap();
     answer["header"]["revision"].as_i64().unwrap()
 }
 
 /// A client that asks for what it saw before is told to start over.
-fn assert_no_stale_watch(site: &Site, host: u32, seen: i64) {
+pub fn assert_no_stale_watch(site: &Site, host: u32, seen: i64) {
     assert!(revision(site, host) > seen);
     assert!(
         site.sh(host, &format!("etcdctl.sh get health --rev {seen} 2>&1 || true"))
@@ -44,7 +44,7 @@ fn assert_no_stale_watch(site: &Site, host: u32, seen: i64) {
     );
 }
 
-fn assert_whole(site: &Site, host: u32, members: &str) {
+pub fn assert_whole(site: &Site, host: u32, members: &str) {
     assert_eq!(site.sh(host, "etcdctl.sh member list | grep -c ', started.*false$'"), members);
     assert_eq!(site.expect("plan --exit-code", 0).changed(), 0);
 }

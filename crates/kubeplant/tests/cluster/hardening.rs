@@ -32,6 +32,7 @@ kubelet_feature_gates: [RotateKubeletServerCertificate=true]
 kubelet_seccomp_default: true
 kubelet_systemd_hardening: true
 kubelet_secure_addresses: "localhost link-local {{ kube_pods_subnet }} 203.0.113.110"
+etcd_deployment_type: kubeadm
 kube_owner: root
 kube_cert_group: root
 kube_pod_security_use_default: true

@@ -17,8 +17,15 @@ sed -i 's|^KUBELET_ARGS="|&--runtime-cgroups=/system.slice/containerd.service \\
 echo 'KUBELET_CLOUDPROVIDER=""' >>$kube/kubelet.env
 sed -i 's/^containerRuntimeEndpoint:/containerRuntimeEndpoint :/; s/: true$/: True/' $kube/kubelet-config.yaml
 printf '%s\n' 'readOnlyPort: 0' 'kubeletCgroups: /system.slice/kubelet.service' >>$kube/kubelet-config.yaml
-sed -i 's/=true$/=True/; s/STATE=existing/STATE=new/' /etc/etcd.env
-printf '%s\n' ETCD_PROXY=off ETCD_MAX_SNAPSHOTS=5 ETCD_MAX_WALS=5 >>/etc/etcd.env
+if [ -f /etc/etcd.env ]; then
+  sed -i 's/=true$/=True/; s/STATE=existing/STATE=new/' /etc/etcd.env
+  printf '%s\n' ETCD_PROXY=off ETCD_MAX_SNAPSHOTS=5 ETCD_MAX_WALS=5 >>/etc/etcd.env
+else
+  rm $kube/ssl/etcd/server.* $kube/ssl/etcd/peer.* $kube/ssl/etcd/healthcheck-client.* $kube/ssl/apiserver-etcd-client.* /usr/local/bin/etcd
+  kubeadm init phase certs all --config $kube/kubeadm-config.yaml
+  sed 's/^    dataDir: .*/&\n    extraArgs: [{name: snapshot-count, value: "100000"}]/' $kube/kubeadm-config.yaml >/root/etcd.yaml
+  kubeadm init phase etcd local --config /root/etcd.yaml
+fi
 systemctl daemon-reload
 
 [ -f $kube/admin.conf ] || exit 0

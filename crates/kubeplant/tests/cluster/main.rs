@@ -12,6 +12,7 @@ mod certificates;
 mod client;
 mod dual_stack;
 mod endpoints;
+mod etcd_pods;
 mod failures;
 mod hardening;
 mod highly_available;

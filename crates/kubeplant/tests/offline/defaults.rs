@@ -51,7 +51,7 @@ fn every_provided_default_has_a_value() {
     let names: Vec<&str> = provided.collect();
     let hosts = rendered(&names, "http_proxy: http://198.51.100.1:3128");
     let seen = hosts["worker"]["seen"].as_array().unwrap();
-    assert!(seen.len() == names.len() && names.contains(&"etcd_image_repo"));
+    assert!(seen.len() == names.len() && names.contains(&"etcd_peer_addresses"));
     for (name, value) in names.iter().zip(seen) {
         assert!(!value.to_string().contains("{{"), "{name} is {value}");
     }

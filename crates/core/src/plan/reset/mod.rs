@@ -72,7 +72,7 @@ pub(super) fn work_from_survivors<'a>(planner: &mut Planner<'a>) -> Option<&'a H
     let via = staying().find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
     planner.plan.anchor = anchor.map(|host| host.name.clone());
     // The run's own certificates are signed when first needed, and by then a leaving host may be wiped.
-    for root in [Credential::ClusterCa, Credential::EtcdCa] {
+    for root in [Credential::ClusterCa, spec.etcd_ca()] {
         if let Some((host, _)) =
             staying().find(|(host, state)| root.key_belongs_on(host) && root.is_whole_on(state))
         {
@@ -179,8 +179,9 @@ fn keep<'a>(
             // An API server that ends cleanly takes itself out of the Service kubernetes.
             let others_stay = planner.plan.anchor.is_some() && state.has(&manifest(CONTROL_PLANE[0]));
             draft.actions.extend(others_stay.then(|| Action::Restart(CONTROL_PLANE.into())));
-            draft.actions.extend(state.has(&manifest("etcd")).then(|| Action::Restart(vec!["etcd"])));
         }
+        let has_pod = runs_kubelet(host, state) && state.has_etcd_pod();
+        draft.actions.extend(has_pod.then(|| super::etcd_process::halt(state)).into_iter().flatten());
         draft.actions.extend(stop(ETCD_UNIT, runs_etcd(host, state)));
         let paths = to_copy(host, state);
         let name = if paths.is_empty() {

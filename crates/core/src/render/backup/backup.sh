@@ -40,7 +40,8 @@ take() {
   for file; do cp "/$file" "$file" || exit; done
 }
 kubernetes=etc/kubernetes/ssl
-for files in 'etc/ssl/etcd/ssl/ca.pem etc/ssl/etcd/ssl/ca-key.pem' "$kubernetes/ca.crt $kubernetes/ca.key" \
+for files in 'etc/ssl/etcd/ssl/ca.pem etc/ssl/etcd/ssl/ca-key.pem' \
+  "$kubernetes/etcd/ca.crt $kubernetes/etcd/ca.key" "$kubernetes/ca.crt $kubernetes/ca.key" \
   "$kubernetes/front-proxy-ca.crt $kubernetes/front-proxy-ca.key" "$kubernetes/sa.pub $kubernetes/sa.key" \
   "$kubernetes/secrets_encryption.yaml" var/lib/kubeplant/node.json; do
   # shellcheck disable=SC2086 # These paths have no spaces.

@@ -3,7 +3,7 @@
 use super::{HEADER, quote};
 use crate::layout::{self, ETCD_UNIT};
 use crate::spec::Host;
-use crate::world::credentials::{Credential, EtcdUse};
+use crate::world::credentials::EtcdUse;
 
 pub const SNAPSHOT_SCRIPT: &str = include_str!("snapshot.sh");
 pub const BACKUP_SCRIPT: &str = include_str!("backup.sh");
@@ -16,12 +16,7 @@ pub const DAMAGED: i32 = 65;
 /// The arguments of [`SNAPSHOT_SCRIPT`] that come before the file.
 pub fn client_arguments(host: &Host) -> [String; 4] {
     let admin = EtcdUse::Admin.of(host);
-    [
-        host.settings.bin_dir.to_string(),
-        Credential::EtcdCa.public_path(),
-        admin.public_path(),
-        admin.key_path(),
-    ]
+    [host.settings.bin_dir.to_string(), host.etcd_ca().public_path(), admin.public_path(), admin.key_path()]
 }
 
 pub fn service(host: &Host) -> String {

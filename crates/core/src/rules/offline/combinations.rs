@@ -7,7 +7,7 @@ use crate::settings::control::PodStandard;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
 use crate::settings::{NetworkPlugin, Version, Word};
 use crate::spec::Spec;
-use crate::world::credentials::{KUBEADM_LEAVES, ROOTS, kubeadm_leaf_paths};
+use crate::world::credentials::{KUBEADM_LEAVES, kubeadm_leaf_paths};
 
 /// Whether it applies, the variable, what is wrong with it, and the fix.
 type Fault = (bool, &'static str, &'static str, &'static str);
@@ -196,7 +196,7 @@ fn authentication(spec: &Spec) -> Vec<Fault> {
             .iter()
             .any(|own| own.get("type").is_some_and(|own| own == kind))
     };
-    let roots = ROOTS.iter().flat_map(|root| [root.public_path(), root.key_path()]);
+    let roots = spec.roots().into_iter().flat_map(|root| [root.public_path(), root.key_path()]);
     let mut keys = roots.chain(KUBEADM_LEAVES.iter().flat_map(|(name, _)| kubeadm_leaf_paths(name)));
     let file = c.kube_oidc_ca_file.as_ref().map(|path| path.replace("/kubernetes/pki/", "/kubernetes/ssl/"));
     let overwrites =

@@ -35,21 +35,8 @@ pub(super) fn check(reader: &mut Reader) {
     let mut report = |group: &str, finding: Finding| {
         reader.report(finding.at(inventory.group_origin(group).map(|origin| reader.source(origin))));
     };
-    for group in [CONTROL_PLANE, ETCD].into_iter().filter(|group| inventory.members(group).is_empty()) {
-        let finding = Finding::error("inventory.group-empty", format!("the group {group} has no hosts"));
-        report(group, finding.fix(format!("put one host in {group}, or three to survive the loss of one")));
-    }
-    let etcd = inventory.members(ETCD);
-    if !etcd.is_empty() && etcd.len().is_multiple_of(2) {
-        let message = format!("the group etcd has an even number of hosts: {}", some_of(&etcd));
-        let why =
-            format!("it survives no more losses with {} members than with {}", etcd.len(), etcd.len() - 1);
-        report(
-            ETCD,
-            Finding::error("inventory.etcd-even", message)
-                .with("cause", why)
-                .fix("add one host, or take one out"),
-        );
+    if inventory.members(CONTROL_PLANE).is_empty() {
+        report(CONTROL_PLANE, empty(CONTROL_PLANE));
     }
     for (group, fix) in GONE.into_iter().filter(|(group, _)| !inventory.members(group).is_empty()) {
         report(
@@ -79,6 +66,11 @@ pub(super) fn check(reader: &mut Reader) {
     }
     unused_hosts(reader);
     unused_files(reader);
+}
+
+pub(super) fn empty(group: &str) -> Finding {
+    Finding::error("inventory.group-empty", format!("the group {group} has no hosts"))
+        .fix(format!("put one host in {group}, or three to survive the loss of one"))
 }
 
 fn meant_group(name: &str) -> Option<&'static str> {

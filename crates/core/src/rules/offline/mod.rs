@@ -4,6 +4,7 @@ mod accounting;
 mod addresses;
 mod backups;
 mod combinations;
+mod etcd;
 mod groups;
 mod ipv6;
 mod names;
@@ -22,6 +23,7 @@ use crate::spec::{Host, Spec};
 /// `classes` has the cluster's hosts by their class, the first control plane first.
 pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec<&str>]) {
     groups::check(reader);
+    etcd::check_group(reader, spec.is_some_and(Spec::etcd_in_pods));
     let Some(spec) = spec else { return };
     let mut scope = Scope { reader, spec, classes };
     names::check(&mut scope);
@@ -30,6 +32,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     ipv6::check(&mut scope);
     time::check(&mut scope);
     reflectors::check(&mut scope);
+    etcd::check_image(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
     overrides::check(&mut scope);

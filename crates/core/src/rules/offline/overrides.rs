@@ -62,13 +62,15 @@ type Fault = (&'static str, String, String);
 fn etcd(host: &Host) -> Vec<Fault> {
     let fault = |key: &String| {
         let plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !plain || !key.starts_with(|c: char| c.is_ascii_uppercase()) {
-            let name =
-                key.trim_start_matches('-').to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let name =
+            key.trim_start_matches('-').to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let is_flag = host.etcd_in_pod && key.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+        if !is_flag && (!plain || !key.starts_with(|c: char| c.is_ascii_uppercase())) {
             let fix = format!("write ETCD_{}", name.trim_start_matches("ETCD_"));
             return Some(("etcd_extra_vars", format!("has the key {key:?}, which etcd would not read"), fix));
         }
-        let (_, instead) = ETCD.iter().find(|(name, _)| name == key)?;
+        let (_, instead) =
+            ETCD.iter().find(|(own, _)| own == key || (is_flag && *own == format!("ETCD_{name}")))?;
         let message =
             format!("sets {key}, which would change etcd's data or members behind kubeplant's back");
         Some(("etcd_extra_vars", message, format!("take it out, and use {instead}")))

@@ -5,7 +5,7 @@ use crate::addons;
 use crate::finding::Finding;
 use crate::rules::takeover::way_forward;
 use crate::settings::dns::ResolverMode;
-use crate::settings::{NetworkPlugin, VERSION_UNSUPPORTED, Version};
+use crate::settings::{EtcdDeployment, NetworkPlugin, VERSION_UNSUPPORTED, Version};
 use crate::world::World;
 
 pub(super) fn check(scope: &mut Scope) {
@@ -13,6 +13,7 @@ pub(super) fn check(scope: &mut Scope) {
     let (plugin, resolver) = (scope.spec.cluster.kube_network_plugin, scope.spec.dns.resolvconf_mode);
     let cilium = scope.spec.features.cilium.as_ref().filter(|cilium| cilium.cilium_encryption_enabled);
     let cipher = cilium.map_or("wireguard", |cilium| &cilium.cilium_encryption_type);
+    let etcd = scope.spec.cluster.etcd_deployment_type;
     let choices = [
         ("cilium_encryption_type", cipher != "wireguard", cipher, "wireguard"),
         (
@@ -21,6 +22,7 @@ pub(super) fn check(scope: &mut Scope) {
             plugin.word(),
             "calico, cilium, flannel, kube-router or routed; or custom_cni, with that network's own manifests or chart",
         ),
+        ("etcd_deployment_type", etcd == EtcdDeployment::Docker, etcd.word(), "host or kubeadm"),
         ("resolvconf_mode", resolver == ResolverMode::Docker, resolver.word(), "host_resolvconf or none"),
     ];
     for (name, _, value, instead) in choices.into_iter().filter(|(_, refused, ..)| *refused) {

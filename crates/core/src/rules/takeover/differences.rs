@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::Finding;
 use crate::layout::*;
-use crate::render::etcd::{self, Membership};
-use crate::render::{HEADER, containerd, control, kubeadm, kubelet};
+use crate::render::{HEADER, containerd, control, etcd, etcd_pod, kubeadm, kubelet};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -42,6 +41,8 @@ const KUBELET_FLAGS: &str = "hostname-override node-ip runtime-cgroups volume-pl
 const ETCD: &str =
     "ETCD_ADVERTISE_CLIENT_URLS ETCD_DATA_DIR ETCD_INITIAL_ADVERTISE_PEER_URLS ETCD_INITIAL_CLUSTER
 ETCD_INITIAL_CLUSTER_STATE ETCD_MAX_SNAPSHOTS=5 ETCD_MAX_WALS=5 ETCD_NAME ETCD_PROXY=off";
+const ETCD_FLAGS: &str = "advertise-client-urls data-dir feature-gates=initialcorruptcheck=true
+initial-advertise-peer-urls initial-cluster initial-cluster-state name watch-progress-notify-interval=5s";
 
 pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
     let mut lines = Vec::new();
@@ -77,9 +78,14 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
         let own = control::scheduler(spec).files.into_iter();
         files.extend(own.map(|(_, text)| (SCHEDULER_CONFIG, text, keys as Reader, "")));
     }
-    let membership = state.text(ETCD_ENV).and_then(Membership::read).filter(|_| state.kubespray.etcd);
-    if let Some(membership) = membership {
-        files.push((ETCD_ENV, etcd::environment(host, &membership), variables, ETCD));
+    match state.membership().filter(|_| state.kubespray.etcd) {
+        Some(membership) if host.etcd_in_pod => {
+            let ours = etcd_pod::flags(host, &membership);
+            let ours = options(ours.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+            compare(&manifest(ETCD_POD), options(state.flags(ETCD_POD)), ours, ETCD_FLAGS);
+        }
+        Some(membership) => files.push((ETCD_ENV, etcd::environment(host, &membership), variables, ETCD)),
+        None => {}
     }
     for (path, ours, read, harmless) in files {
         if let Some(live) = state.text(path).filter(|live| !live.contains(HEADER)) {

@@ -1,0 +1,56 @@
+//! Which hosts run etcd, and from which image.
+
+use super::{Scope, some_of};
+use crate::Finding;
+use crate::settings::{Reader, Version};
+use crate::spec::{CONTROL_PLANE, ETCD};
+
+/// With static pods the members are the control planes, whatever the group etcd says.
+pub(super) fn check_group(reader: &mut Reader, in_pods: bool) {
+    let inventory = reader.inventory;
+    let mut report = |group: &str, finding: Finding| {
+        reader.report(finding.at(inventory.group_origin(group).map(|origin| reader.source(origin))));
+    };
+    let group = if in_pods { CONTROL_PLANE } else { ETCD };
+    let members = inventory.members(group);
+    if members.is_empty() && !in_pods {
+        report(ETCD, super::groups::empty(ETCD));
+    } else if !members.is_empty() && members.len().is_multiple_of(2) {
+        let message = format!("the group {group} has an even number of hosts: {}", some_of(&members));
+        let why = format!(
+            "etcd survives no more losses with {} members than with {}",
+            members.len(),
+            members.len() - 1
+        );
+        // Kubespray counts only the group etcd, and installs such a cluster.
+        let weigh = if in_pods { Finding::warning } else { Finding::error };
+        report(
+            group,
+            weigh("inventory.etcd-even", message).with("cause", why).fix("add one host, or take one out"),
+        );
+    }
+    let mut others = inventory.members(ETCD);
+    others.retain(|host| !members.contains(host));
+    if !others.is_empty() {
+        let is_node = |host: &&str| inventory.members("k8s_cluster").contains(host);
+        let weigh = if others.iter().all(is_node) { Finding::warning } else { Finding::error };
+        let message = format!(
+            "with etcd_deployment_type: kubeadm only the control planes run etcd, so the group etcd gives no role to {}",
+            some_of(&others)
+        );
+        let fix = "take them out of the group etcd, or set etcd_deployment_type: host";
+        report(ETCD, weigh("inventory.host-unused", message).fix(fix));
+    }
+}
+
+/// Upgrades are judged by `etcd_version`, and backups are unpacked with its programs.
+pub(super) fn check_image(scope: &mut Scope) {
+    let Some(tag) = scope.spec.features.etcd_pod.as_ref().map(|pod| &pod.etcd_image_tag) else { return };
+    let differs = |version: &Version| Version::find(tag).is_some_and(|tagged| tagged != *version);
+    let version = scope.spec.etcd_hosts().map(|host| host.settings.etcd_version).find(differs);
+    if let Some(version) = version.filter(|_| scope.sound(&["etcd_version", "etcd_image_tag"])) {
+        let message = format!("etcd_image_tag is {tag}, but etcd_version is {version}");
+        let finding = Finding::error("setting.incompatible", message).fix("make both name the same version");
+        scope.report(&["etcd_image_tag", "etcd_version"], finding);
+    }
+}

@@ -66,6 +66,8 @@ pub struct Selection {
     /// `None` for all.
     wanted: Option<BTreeSet<Part>>,
     skipped: BTreeSet<Part>,
+    /// The parts whose tags ask for new versions too. Those of the balancers select the node's part, but do not.
+    upgraded: BTreeSet<Part>,
 }
 
 impl Selection {
@@ -88,7 +90,9 @@ impl Selection {
         };
         let wanted = parts(tags, &[&ALWAYS[..], &["all"]].concat())?;
         let is_all = tags.is_empty() || tags.iter().any(|tag| tag.trim() == "all");
-        Ok(Selection { wanted: (!is_all).then_some(wanted), skipped: parts(skipped, &["never"])? })
+        let upgraded = parts(tags, &[&ALWAYS[..], &["all", "nginx", "haproxy"]].concat())?;
+        let upgraded = if is_all { BTreeSet::new() } else { upgraded };
+        Ok(Selection { wanted: (!is_all).then_some(wanted), upgraded, skipped: parts(skipped, &["never"])? })
     }
 
     /// Whether every part runs that is not skipped.
@@ -176,7 +180,7 @@ fn is_vital(step: &Step, spec: &Spec, world: &World) -> bool {
 /// Refuses the steps that would put another version in the place of one that runs, unless their tag was given.
 pub fn unasked_upgrade(plan: &Plan, selection: &Selection, spec: &Spec, world: &World) -> Option<Finding> {
     let (mut lines, mut hosts) = (BTreeSet::new(), BTreeSet::new());
-    for step in plan.steps.iter().filter(|step| !selection.names(step.part)) {
+    for step in plan.steps.iter().filter(|step| !selection.upgraded.contains(&step.part)) {
         let Some((host, state)) = world.reached(spec.host(&step.host)).next() else { continue };
         for action in &step.actions {
             let Action::Install(artifact, _) = action else { continue };

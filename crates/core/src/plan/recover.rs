@@ -32,7 +32,7 @@ fn start(planner: &mut Planner, remains: &Remains) {
 fn replace(planner: &mut Planner, remains: &Remains) {
     let (spec, world) = (planner.spec, planner.world);
     let members: Vec<&Member> = world.members.iter().flatten().collect();
-    let (serving, others): (Vec<_>, Vec<_>) =
+    let (serving, mut others): (Vec<_>, Vec<_>) =
         world.reached(spec.etcd_hosts()).partition(|(_, state)| state.etcd_healthy);
     let Some(&(via, _)) = serving.first() else { return };
 
@@ -54,6 +54,7 @@ fn replace(planner: &mut Planner, remains: &Remains) {
     }
 
     let member_of = |host: &Host| members.iter().find(|member| member.peer_url == world.peer_url(host));
+    others.sort_by_key(|(_, state)| state.runs_etcd());
     for (host, state) in others.into_iter().filter(|(host, state)| state.has(&host.etcd_log_dir())) {
         // A learner never serves, and a member that is whole and was stopped only has to be started.
         let is_sound = member_of(host).is_some_and(|member| match state.runs_etcd() {
@@ -63,10 +64,14 @@ fn replace(planner: &mut Planner, remains: &Remains) {
         if is_sound {
             continue;
         }
-        let voters = members.iter().filter(|member| !member.learner).count();
+        let stays = |member: &&&Member| !remains.gone.iter().any(|gone| gone.serves(&member.peer_url));
+        let majority = members.iter().filter(|member| !member.learner).filter(stays).count() / 2 + 1;
+        // One that runs may only have been slow to answer, and may be what gives the others their quorum.
+        let may_vote = state.runs_etcd() && member_of(host).is_some();
+        let needed = if may_vote { majority } else { serving.len().min(majority) };
         let others = serving.iter().map(|(host, _)| host.name.clone()).collect();
         let mut draft = Draft::new(state);
-        draft.push(Action::Wait(Gate::EtcdSpare { others, needed: serving.len().min(voters / 2 + 1) }));
+        draft.push(Action::Wait(Gate::EtcdSpare { others, needed }));
         draft.actions.extend(etcd_process::stop(state));
         move_aside(&mut draft, host, state, world);
         last = planner.add(host, "move the member's data aside", &[&last], draft);

@@ -92,8 +92,7 @@ fn drop_gone_members(planner: &mut Planner) {
     let Some((via, _)) = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy) else {
         return;
     };
-    let members = world.members.iter().flatten().map(|member| member.peer_url.clone());
-    let gone = members.filter(|url| spec.etcd_hosts().all(|host| world.peer_url(host) != *url));
+    let gone = world.unlisted_members(spec).map(|member| member.peer_url.clone());
     let remove = |peer_url| Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url };
     planner.add(via, "remove the members that are gone", &[], gone.map(remove).collect::<Vec<_>>());
 }

@@ -8,7 +8,7 @@ use super::graph::{After, Planner};
 use super::{Action, File, Gate, Part, Phase, Undo, addons};
 use crate::addons::Stage;
 use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
-use crate::render::{DIGEST_ANNOTATION, coredns, kubeadm, kubelet};
+use crate::render::{DATA_ANNOTATION, DIGEST_ANNOTATION, coredns, data_digest, kubeadm, kubelet};
 use crate::spec::{Host, Spec};
 use crate::world::Api;
 
@@ -22,7 +22,13 @@ fn digest(parts: &[&Value]) -> String {
 }
 
 fn is_witnessed(object: Option<&Value>, digest: &str) -> bool {
-    object.is_some_and(|object| object["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
+    object.is_some_and(|own| own["metadata"]["annotations"][DIGEST_ANNOTATION] == digest)
+        && !is_edited(object)
+}
+
+fn is_edited(config_map: Option<&Value>) -> bool {
+    let noted = |own: &Value| own["metadata"]["annotations"][DATA_ANNOTATION].as_str().map(String::from);
+    config_map.is_some_and(|own| noted(own).is_some_and(|digest| digest != data_digest(own)))
 }
 
 /// The rules by which nodes join, and `cluster-info`. kubeadm opens that to everyone each time.
@@ -157,7 +163,9 @@ fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> Afte
         actions.extend(deployed.then(|| Action::RollProxy { digest: digest.clone() }));
         actions.push(Action::Witness { config_map: "kube-proxy", digest });
     }
-    planner.add(anchor, "start kube-proxy", &[after], actions)
+    let was_edited = is_edited(api.object("ConfigMap", "kube-proxy"));
+    let name = if was_edited { "undo the edits to kube-proxy's ConfigMap" } else { "start kube-proxy" };
+    planner.add(anchor, name, &[after], actions)
 }
 
 /// The action that puts an object back as it is now.

@@ -110,9 +110,13 @@ impl<'a> Turns<'a> {
         let member = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
         if let Some((member, _)) = member.filter(|_| outdated.iter().any(|host| host.is_core())) {
             let path = format!("{BACKUP_DIR}/kubeplant-upgrade-{}/snapshot.db", world.now);
+            let is_new = |host: &Host| world.api_version(host) == Some(spec.cluster.kube_version);
+            let has_begun =
+                spec.control_planes().any(is_new) && spec.control_planes().any(|host| !is_new(host));
+            let when = if has_begun { "the middle of" } else { "before" };
             let note = Finding::note(
                 "upgrade.snapshot-kept",
-                format!("a snapshot of etcd from before the upgrade is {path}"),
+                format!("a snapshot of etcd from {when} the upgrade is {path}, without the cluster's keys"),
             );
             let note = note
                 .on(&member.name)

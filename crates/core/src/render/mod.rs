@@ -28,3 +28,9 @@ pub const HEADER: &str = "# Managed by kubeplant. Change the inventory, not this
 
 /// The annotation that holds a digest of what an API object was last made from.
 pub const DIGEST_ANNOTATION: &str = "kubeplant.io/digest";
+/// The annotation that holds a digest of the data that kubeadm wrote into a ConfigMap, by which an edit shows.
+pub const DATA_ANNOTATION: &str = "kubeplant.io/data";
+
+pub fn data_digest(config_map: &serde_json::Value) -> String {
+    crate::sha256(config_map["data"].to_string())
+}

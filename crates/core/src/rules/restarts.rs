@@ -2,8 +2,8 @@
 
 use crate::Finding;
 use crate::finding::list;
-use crate::layout::{ETCD_POD, ETCD_UNIT, manifest};
-use crate::plan::{self, Action, Limit, Step, Verb};
+use crate::layout::{CONTROL_PLANE, ETCD_POD, ETCD_UNIT, manifest};
+use crate::plan::{self, Action, Limit, Plan, Step, Verb};
 use crate::spec::{Host, Spec};
 use crate::world::World;
 use crate::world::paths::Purpose;
@@ -40,6 +40,16 @@ pub(super) fn of_members(spec: &Spec, world: &World, limit: &Limit) -> Option<Fi
 
 /// The only API server that serves, if the run would restart it and can bring back none of the others first.
 pub(super) fn of_last_api_server(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
+    of_last_api_server_in(spec, world, limit, || plan::apply(spec, world, limit))
+}
+
+/// The same for any plan.
+pub(super) fn of_last_api_server_in(
+    spec: &Spec,
+    world: &World,
+    limit: &Limit,
+    plan: impl FnOnce() -> Plan,
+) -> Option<Finding> {
     let nodes = &world.api.as_ref()?.nodes;
     let serves = |host: &&Host| world.hosts.get(&host.name).is_some_and(|state| state.api_ready);
     let (serving, others): (Vec<&Host>, Vec<&Host>) = spec.control_planes().partition(serves);
@@ -51,10 +61,11 @@ pub(super) fn of_last_api_server(spec: &Spec, world: &World, limit: &Limit) -> O
     if down.is_empty() {
         return None;
     }
-    let remakes = |step: &Step| {
-        step.host == last.name && step.actions.iter().any(|action| matches!(action, Action::Manifests { .. }))
+    let ends_it = |action: &Action| match action {
+        Action::Restart(containers) => containers.contains(&CONTROL_PLANE[0]),
+        other => matches!(other, Action::Manifests { .. } | Action::Reboot),
     };
-    plan::apply(spec, world, limit).steps.iter().any(remakes).then(|| {
+    plan().steps.iter().any(|step| step.host == last.name && step.actions.iter().any(ends_it)).then(|| {
         Finding::error(
             "cp.restart-unsafe",
             "the only API server that is known to serve would have to restart",

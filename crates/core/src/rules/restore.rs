@@ -6,6 +6,7 @@ use super::book::{self, Blocks};
 use super::{backup, ground, history, keys, takeover, upgrade};
 use crate::layout::RESTORE_RECORD;
 use crate::plan::Limit;
+use crate::settings::Version;
 use crate::spec::{Host, Spec};
 use crate::world::World;
 use crate::world::backup::Backup;
@@ -138,7 +139,9 @@ fn hosts(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Findings {
         history::check(spec, host, state, &mut findings);
     }
     findings.extend(ground(spec, world, limit));
-    findings.extend(upgrade::paths(spec, world, limit));
+    let paths = upgrade::paths(spec, world, limit);
+    findings.extend(paths.is_empty().then(|| unasked_upgrade(spec, world)).flatten());
+    findings.extend(paths);
     findings.extend(
         takeover::check(spec, world, limit, gone)
             .into_iter()
@@ -158,6 +161,28 @@ fn hosts(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Findings {
     findings.into_iter().map(weigh).collect()
 }
 
+/// `apply` follows, and would drain and upgrade a cluster that has only just come back. An upgrade that has begun
+/// has to go on.
+fn unasked_upgrade(spec: &Spec, world: &World) -> Option<Finding> {
+    let kube = world
+        .reached(spec.control_planes())
+        .filter_map(|(_, state)| Some((state.api_version()?, spec.cluster.kube_version)));
+    let etcd = world
+        .reached(spec.etcd_hosts())
+        .filter_map(|(host, state)| Some((state.etcd_version(host)?, host.settings.etcd_version)));
+    let (kube, etcd): (Vec<_>, Vec<_>) = (kube.collect(), etcd.collect());
+    let differs = |(live, wanted): &(Version, Version)| live != wanted;
+    let pins = [("kube_version", &kube), ("etcd_version", &etcd)].map(|(name, pairs)| {
+        let (live, _) = pairs.first().filter(|_| pairs.iter().all(differs))?;
+        Some(format!("-e {name}={live}"))
+    });
+    let pins: Vec<String> = pins.into_iter().flatten().collect();
+    let finding =
+        Finding::error("restore.upgrade-unasked", "the inventory names other versions than those that run");
+    (!pins.is_empty())
+        .then(|| finding.fix(format!("pass {}, and upgrade once the cluster is whole", pins.join(" "))))
+}
+
 /// An API server that lives through a restore serves from a cache of the old data, and a member that does goes on
 /// as a cluster of its own.
 fn all_can_be_stopped(spec: &Spec, world: &World, gone: &[Gone], findings: &mut Findings) {
@@ -167,8 +192,15 @@ fn all_can_be_stopped(spec: &Spec, world: &World, gone: &[Gone], findings: &mut 
             && !spec.hosts.iter().any(|host| host.node_name == **name)
             && !gone.iter().any(|gone| gone.is_node(name, node))
     });
-    let names: Vec<&str> =
-        unreached.map(|host| &*host.name).chain(strangers.map(|(name, _)| &**name)).collect();
+    let members =
+        world.unlisted_members(spec).filter(|member| !gone.iter().any(|gone| gone.serves(&member.peer_url)));
+    let addresses =
+        members.filter_map(|member| Some(member.peer_url.split_once("//")?.1.rsplit_once(':')?.0));
+    let names: Vec<&str> = unreached
+        .map(|host| &*host.name)
+        .chain(strangers.map(|(name, _)| &**name))
+        .chain(addresses)
+        .collect();
     if !names.is_empty() {
         let finding = Finding::error(
             "restore.host-unreached",

@@ -2,6 +2,7 @@
 
 use super::keys;
 use crate::layout::{CONTROL_PLANE, ETCD_CERT_DIR, ROTATION_RECORD};
+use crate::plan::{self, Limit};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 use crate::{Finding, Findings};
@@ -22,11 +23,21 @@ fn can_sign(spec: &Spec, world: &World) -> Findings {
     findings.extend(
         world.reached(&spec.hosts).filter_map(|(host, state)| super::history::other_deployment(host, state)),
     );
+    let is_deaf = |state: &HostState| state.has_api_server() && state.images.is_none();
+    for (host, _) in world.reached(spec.control_planes()).filter(|(_, state)| is_deaf(state)) {
+        let message = "the container runtime does not answer, so the control plane could not be restarted";
+        let fix =
+            "start it; with a runtime that kubeplant does not support, use `kubeadm certs renew all` there";
+        findings.push(Finding::error("runtime.down", message).on(&host.name).fix(fix));
+    }
     findings
 }
 
-pub fn before_renewal(spec: &Spec, world: &World) -> Findings {
+pub fn before_renewal(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = can_sign(spec, world);
+    findings.extend(super::restarts::of_last_api_server_in(spec, world, limit, || {
+        plan::renew(spec, world, limit)
+    }));
     keys::agree(spec, world, &mut findings);
     for authority in spec.authorities() {
         let expired = world
@@ -46,7 +57,8 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
     let nodes = world.api.iter().flat_map(|api| api.nodes.keys());
     let unlisted = nodes.filter(|name| spec.nodes().all(|host| host.node_name != **name));
     let unreached = spec.hosts.iter().map(|host| &host.name).filter(|name| !world.hosts.contains_key(*name));
-    for name in unreached.chain(unlisted) {
+    let strangers = world.unlisted_members(spec).map(|member| &member.peer_url);
+    for name in unreached.chain(unlisted).chain(strangers) {
         let finding =
             Finding::error("cert.rotation-incomplete", "the host would be left with the old authorities");
         let fix =

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{history, host};
+use crate::layout::CONTROL_PLANE;
 use crate::plan::{Leaver, Limit};
-use crate::spec::Spec;
+use crate::spec::{Host, Spec};
 use crate::world::credentials::Credential;
-use crate::world::{World, is_ready};
+use crate::world::{HostState, World, is_ready};
 use crate::{Finding, Findings};
 
 const FOR_THE_DEAD: &str = "-e reset_nodes=false -e allow_ungraceful_removal=true";
@@ -98,7 +99,36 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
                 .fix("add or mend another first; `kubeplant reset` takes the whole cluster down"),
         );
     }
+    if !findings.has_errors() {
+        findings.extend(left_behind(spec, world, &is_leaving));
+    }
     findings
+}
+
+/// The hosts that know only what leaves, as after the cluster grew with `--limit`.
+fn left_behind(spec: &Spec, world: &World, is_leaving: &dyn Fn(&String) -> bool) -> Option<Finding> {
+    let stays = |host: &&Host| !is_leaving(&host.name);
+    let port = spec.cluster.kube_apiserver_port;
+    let is_cut_off = |(host, state): &(&Host, &HostState)| {
+        let servers = state.text(spec.balancer().config).filter(|_| state.has(spec.balancer().manifest));
+        let leads_to = |list: &str, server: &Host| list.contains(&format!(" {}:{port}", server.access_ip));
+        let has_no_api = servers.is_some_and(|list| {
+            let (staying, leaving): (Vec<&Host>, Vec<&Host>) = spec.control_planes().partition(stays);
+            let names = |hosts: &[&Host]| hosts.iter().any(|server| leads_to(list, server));
+            names(&leaving) && !names(&staying)
+        });
+        let members = state.flag(CONTROL_PLANE[0], "etcd-servers").filter(|_| host.control_plane);
+        let is_leavers =
+            |url: &str| spec.etcd_hosts().any(|own| !stays(&own) && own.etcd_client_url() == url);
+        has_no_api || members.is_some_and(|urls| urls.split(',').all(is_leavers))
+    };
+    let hosts = world.reached(spec.hosts.iter().filter(stays)).filter(is_cut_off).map(|(host, _)| &host.name);
+    let finding = Finding::error(
+        "scale.left-behind",
+        "the host knows no other API server or etcd member than those that would leave",
+    );
+    let fix = "run `kubeplant apply` without --limit first, so that it learns of the others";
+    Some(finding.on_all(hosts).fix(fix)).filter(|finding| !finding.hosts.is_empty())
 }
 
 fn out_of_reach(world: &World, leaver: &Leaver) -> Option<Finding> {

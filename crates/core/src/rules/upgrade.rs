@@ -61,7 +61,7 @@ fn kubernetes_path(spec: &Spec, world: &World) -> Option<Finding> {
             "kube_version is {wanted}, but {newest} runs, and Kubernetes cannot go back a minor version"
         );
         let fix = format!(
-            "set kube_version: {newest}; the way back is `kubeplant reset`, then `kubeplant etcd restore` of an earlier backup"
+            "set kube_version: {newest}; the way back is `kubeplant etcd backup NOW` for the keys, `kubeplant reset`, then `kubeplant etcd restore EARLIER --keys-from NOW`"
         );
         return Some(Finding::error("upgrade.downgrade", message).fix(fix));
     }
@@ -123,7 +123,8 @@ fn health(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
             is_down && state.children(PENDING_DIR).iter().all(|subject| !plan::is_restart(subject))
         }
     };
-    let has_turn = world.api.iter().flat_map(|api| api.nodes.values()).any(is_cordoned_by_us);
+    let has_turn =
+        core().filter_map(|host| world.api.as_ref()?.nodes.get(&host.node_name)).any(is_cordoned_by_us);
     let sick = core().filter(|host| is_sick(host) && world.is_live(spec) && !has_turn).map(|host| &host.name);
     let finding = Finding::error(
         "upgrade.unhealthy",

@@ -141,6 +141,12 @@ impl World {
         advertised.map_or_else(|| host.etcd_peer_url(), String::from)
     }
 
+    /// The members that are no host's of the inventory.
+    pub fn unlisted_members<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a Member> {
+        let members = self.members.iter().flatten();
+        members.filter(|member| spec.etcd_hosts().all(|host| self.peer_url(host) != member.peer_url))
+    }
+
     /// The configuration that kube-proxy runs with.
     pub fn proxy_config(&self) -> Option<Value> {
         let config_map = self.api.as_ref()?.object("ConfigMap", "kube-proxy")?;

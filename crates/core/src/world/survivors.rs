@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::net::Ipv4Addr;
 
 use super::{World, internal_ip};
+use crate::layout::RESTORE_RECORD;
 use crate::spec::{Host, Spec};
 
 /// A host that the user says will not come back.
@@ -48,6 +49,8 @@ pub struct Survivor {
     pub directory: String,
     /// The revision that it reached, or the log with which it gave up.
     pub revision: Result<i64, Vec<String>>,
+    /// The term and the index of its log's last entry, if that can be read and compared with the others'.
+    pub log: Option<(u64, u64)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,6 +73,11 @@ pub enum Course<'a> {
 }
 
 impl World {
+    /// Whether all members' logs are of one history. A restore begins a new one.
+    pub fn logs_compare(&self) -> bool {
+        !self.hosts.values().any(|state| state.has(RESTORE_RECORD))
+    }
+
     /// The directories that a recovery has to try, each with its host.
     pub fn suspect_data<'a>(&'a self, spec: &'a Spec) -> Vec<(&'a Host, String)> {
         let has_quorum = self.members.is_some() && self.unfinished_restore(spec).is_none();
@@ -96,10 +104,14 @@ impl Remains {
         self.survivors.iter().find(is_own).is_some_and(|data| data.revision.is_ok())
     }
 
-    /// The first of those with the highest revision.
+    /// The first of those that raft would elect, or else of those with the highest revision. A revision does not count
+    /// the last writes, which a member has acknowledged before it notes them as committed.
     pub fn best(&self) -> Option<&Survivor> {
         let usable = self.survivors.iter().filter_map(|data| Some((*data.revision.as_ref().ok()?, data)));
-        usable.min_by_key(|(revision, _)| Reverse(*revision)).map(|(_, data)| data)
+        let by_log = usable.clone().all(|(_, data)| data.log.is_some());
+        usable
+            .min_by_key(|(revision, data)| Reverse((data.log.filter(|_| by_log), *revision)))
+            .map(|(_, data)| data)
     }
 
     /// `spec` is without the hosts that are gone. With `insist`, whole members do not spare etcd its rebuilding.

@@ -114,6 +114,7 @@ fn remains(cluster: &Cluster, spec: &Spec, gone: &[Gone]) -> Remains {
             host: host.name.clone(),
             directory,
             revision: data.map(|(_, revision)| revision).ok_or(Vec::new()),
+            log: None,
         }
     });
     Remains { gone: gone.to_vec(), survivors: survivors.collect() }
@@ -354,6 +355,50 @@ fn lost_members_are_replaced_with_the_api_available() {
         recover(cluster, &spec, seed, watch);
         assert_eq!(served(cluster), ("live", 9));
     });
+}
+
+#[test]
+fn a_slow_member_that_quorum_needs_is_not_replaced() {
+    let (mut cluster, spec) = (live(STACKED), STACKED.spec(""));
+    stop_member(&mut cluster, "node3", Some(DAMAGED));
+    let (mut world, remains) = (cluster.observe(&spec), remains(&cluster, &spec, &[]));
+    world.hosts.get_mut("node2").unwrap().etcd_healthy = false;
+    let plan = plan::recover(&spec, &world, &Limit::default(), &remains, Course::Replace);
+    let mut random = fastrand::Rng::with_seed(0);
+    let stuck = crate::run::attempt(&mut cluster, &spec, &plan, &mut random, &mut stays_available);
+    assert!(stuck.unwrap_err().contains("have quorum without this one"));
+    assert_eq!(cluster.hosts["node2"].text(DATA), Some(LIVE));
+}
+
+#[test]
+fn the_best_survivor_has_the_newest_log() {
+    let survivor = |host: &str, revision, log| Survivor {
+        host: host.into(),
+        directory: String::new(),
+        revision: Ok(revision),
+        log,
+    };
+    let best =
+        |survivors: Vec<Survivor>| Remains { survivors, gone: Vec::new() }.best().unwrap().host.clone();
+    assert_eq!(best(vec![survivor("a", 9, Some((2, 20))), survivor("b", 9, Some((2, 21)))]), "b");
+    assert_eq!(best(vec![survivor("deposed", 9, Some((2, 90))), survivor("b", 8, Some((3, 21)))]), "b");
+    assert_eq!(best(vec![survivor("a", 8, Some((3, 90))), survivor("torn", 9, None)]), "torn");
+}
+
+#[test]
+fn a_recovery_begins_no_upgrade_and_a_restore_leaves_no_member_running() {
+    let mut cluster = Cluster::blank(STACKED.hosts());
+    apply(&mut cluster, &STACKED.spec("kube_version: 1.35.4"), 0, &mut |_| {});
+    assert_eq!(before_recover(&cluster, &STACKED.spec(""), &[]), ["restore.upgrade-unasked"]);
+
+    let (cluster, spec) = (live(APART), Roles { etcd: &[2], ..APART }.spec(""));
+    let (world, backup) = (cluster.observe(&spec), backup_of(&cluster, &spec));
+    let refusals = errors(rules::before_restore(&spec, &world, &Limit::default(), &backup, &[]));
+    assert_eq!(
+        (refusals[0].id, &refusals[0].hosts[..]),
+        ("restore.host-unreached", &["192.0.2.13", "192.0.2.14"].map(String::from)[..])
+    );
+    assert_eq!(ids(rules::before_rotation(&spec, &world)), ["cert.rotation-incomplete"]);
 }
 
 #[test]

@@ -96,6 +96,17 @@ fn slow_a_rotation_never_parts_two_hosts() {
 }
 
 #[test]
+fn a_renewal_needs_the_runtime_and_spares_the_last_api_server() {
+    let (mut cluster, spec) = (installed(STACKED), STACKED.spec(""));
+    let refusal = |world| errors(rules::before_renewal(&spec, &world, &Limit::default()))[0].id;
+    let mut world = cluster.observe(&spec);
+    world.hosts.get_mut("node2").unwrap().images = None;
+    assert_eq!(refusal(world), "runtime.down");
+    ["node2", "node3"].iter().for_each(|name| cluster.host(name).reachable = false);
+    assert_eq!(refusal(cluster.observe(&spec)), "cp.restart-unsafe");
+}
+
+#[test]
 fn a_renewal_replaces_every_certificate_with_the_api_available() {
     let (start, spec) = (installed(STACKED), STACKED.spec(""));
     let renewal = |cluster: &Cluster| plan::renew(&spec, &cluster.observe(&spec), &Limit::default());

@@ -64,6 +64,18 @@ fn the_first_control_plane_leaves_with_a_copy_and_is_announced_when_it_returns()
 }
 
 #[test]
+fn the_only_server_that_a_host_knows_stays() {
+    let (first, spec) =
+        (Roles { control_plane: &[1], etcd: &[1], nodes: &[4] }, Roles { nodes: &[4], ..STACKED }.spec(""));
+    let mut cluster = installed(first);
+    crate::apply_within(&mut cluster, &spec, &crate::limit(&["node1", "node2", "node3"]), 0, &mut |_| {});
+    assert_eq!(planned(&cluster, &spec, &["node1"], 0).err(), Some("scale.left-behind"));
+    assert!(planned(&cluster, &spec, &["node2"], 0).is_ok());
+    apply(&mut cluster, &spec, 0, &mut |_| {});
+    assert!(planned(&cluster, &spec, &["node1"], 0).is_ok());
+}
+
+#[test]
 fn a_dead_host_leaves_only_when_that_is_asked_for() {
     let mut cluster = installed(STACKED);
     cluster.host("node1").power_off();

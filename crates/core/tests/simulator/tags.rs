@@ -53,6 +53,16 @@ fn an_upgrade_by_tags_goes_only_in_its_order() {
     for early in ["node", "apps"] {
         assert_eq!(run_tag(&mut cluster, &spec, early, &mut |_| {}), ["playbook.tag-needed"]);
     }
+    let world = cluster.observe(&spec);
+    let is_unasked = |tag: &str| {
+        let (selection, mut plan) = (
+            Selection::from_tags(&[tag.into()], &[]).unwrap(),
+            plan::apply(&spec, &world, &Limit::default()),
+        );
+        plan.steps.retain(|step| step.part == plan::Part::Node);
+        plan::unasked_upgrade(&plan, &selection, &spec, &world).is_some()
+    };
+    assert!(is_unasked("nginx") && !is_unasked("node"));
     for tag in ["download", "etcd", "master", "node"] {
         assert_eq!(run_tag(&mut cluster, &spec, tag, &mut stays_available), ["playbook.left-out"], "{tag}");
     }

@@ -68,6 +68,17 @@ impl Remote {
 
     /// The last arguments of [`REPLAY_SCRIPT`], if the log needs them.
     async fn last_commit(&self, member: &str) -> Result<Option<[String; 3]>> {
+        let Some((file, end)) = self.log_end(member).await? else { return Ok(None) };
+        Ok(end.commit().map(|frame| [file, end.offset.to_string(), BASE64_STANDARD.encode(frame)]))
+    }
+
+    /// The term and the index of the last entry in the member's log.
+    pub(super) async fn last_entry(&self, member: &str) -> Option<(u64, u64)> {
+        self.log_end(member).await.ok()??.1.last_entry()
+    }
+
+    /// The log's last file, and how it ends.
+    async fn log_end(&self, member: &str) -> Result<Option<(String, End)>> {
         let mut files = self
             .entry(&format!("{member}/wal"), Depth::Stat)
             .await?
@@ -86,10 +97,7 @@ impl Remote {
             };
             end = later;
         }
-        Ok(files
-            .pop()
-            .zip(end.commit())
-            .map(|(file, frame)| [file, end.offset.to_string(), BASE64_STANDARD.encode(frame)]))
+        Ok(files.pop().map(|file| (file, end)))
     }
 
     async fn replay_with(&self, arguments: &[&str]) -> Result<Result<i64, Vec<String>>> {

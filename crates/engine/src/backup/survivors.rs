@@ -20,7 +20,8 @@ pub async fn survivors(fleet: &Fleet, spec: &Spec, world: &World) -> (Vec<Surviv
         remote.clear(&work).await?;
         let revision = remote.replay(host, directory, &work).await;
         remote.file(FileOp::RemoveTree { path: work }).await?;
-        revision
+        let log = if world.logs_compare() { remote.last_entry(directory).await } else { None };
+        Ok((revision?, log))
     };
     let on_host = async |host: &Host| {
         let mut results = Vec::new();
@@ -32,7 +33,7 @@ pub async fn survivors(fleet: &Fleet, spec: &Spec, world: &World) -> (Vec<Surviv
     let (mut survivors, mut findings) = (Vec::new(), Vec::new());
     for (host, directory, result) in join_all(spec.etcd_hosts().map(on_host)).await.into_iter().flatten() {
         match result {
-            Ok(revision) => survivors.push(Survivor { host, directory, revision }),
+            Ok((revision, log)) => survivors.push(Survivor { host, directory, revision, log }),
             Err(failure) => findings.push(
                 Finding::error(
                     "recover.unexamined",

@@ -10,6 +10,7 @@ use kubeplant_core::layout::{self, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT, NODE_REC
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::backup::{About, Backup, Secret};
+use kubeplant_core::world::survivors::{Remains, Survivor};
 use kubeplant_core::world::{HostState, World};
 use kubeplant_protocol::{Depth, FileOp, Request};
 use tempfile::NamedTempFile;
@@ -79,7 +80,7 @@ pub async fn take(
     let files = keys(fleet, spec, world).await?;
     let members: Vec<_> = world.reached(spec.etcd_hosts()).filter(|(host, _)| limit.has(host)).collect();
     let opened = async {
-        let (host, revision) = newest(fleet, &members).await?;
+        let (host, revision) = newest(fleet, world, &members).await?;
         let (remote, path) = (fleet.remote(&host.name)?, snapshot_in(WORK_DIR));
         let size = remote.entry(&path, Depth::Stat).await?.map_or(0, |entry| entry.size);
         Result::Ok((host, revision, size, remote.connection.open(Request::Read { path }).await?))
@@ -129,8 +130,12 @@ async fn keys(fleet: &Fleet, spec: &Spec, world: &World) -> Result<BTreeMap<Stri
 }
 
 /// Has a snapshot made in [`WORK_DIR`]: by the first member with quorum that can, or else by all, of which the
-/// one with the highest revision counts.
-async fn newest<'a>(fleet: &Fleet, members: &[(&'a Host, &HostState)]) -> Result<(&'a Host, i64)> {
+/// one with the newest data counts.
+async fn newest<'a>(
+    fleet: &Fleet,
+    world: &World,
+    members: &[(&'a Host, &HostState)],
+) -> Result<(&'a Host, i64)> {
     let attempt = async |host: &Host, state: &HostState| {
         let remote = fleet.remote(&host.name)?;
         remote.clear(WORK_DIR).await?;
@@ -142,7 +147,7 @@ async fn newest<'a>(fleet: &Fleet, members: &[(&'a Host, &HostState)]) -> Result
             }
         }
         remote
-            .replay(host, &host.etcd_member_dir(), WORK_DIR)
+            .replay_all(host, &host.etcd_member_dir(), WORK_DIR)
             .await?
             .map_err(|log| Failure::new(log.join(" ")))
     };
@@ -160,7 +165,17 @@ async fn newest<'a>(fleet: &Fleet, members: &[(&'a Host, &HostState)]) -> Result
             join_all(members.iter().map(async |(host, state)| (*host, attempt(host, state).await))).await;
     }
     let saved = results.iter().filter_map(|(host, result)| Some((*host, *result.as_ref().ok()?)));
-    saved.max_by_key(|(_, revision)| *revision).ok_or_else(|| {
+    let survivor = async |(host, revision): (&Host, i64)| {
+        let (directory, remote) = (host.etcd_member_dir(), fleet.remote(&host.name).ok());
+        let log = match remote.filter(|_| world.logs_compare()) {
+            Some(remote) => remote.last_entry(&directory).await,
+            None => None,
+        };
+        Survivor { host: host.name.clone(), directory, revision: Ok(revision), log }
+    };
+    let remains = Remains { survivors: join_all(saved.clone().map(survivor)).await, ..Remains::default() };
+    let best = remains.best().and_then(|best| saved.clone().find(|(host, _)| host.name == best.host));
+    best.ok_or_else(|| {
         let failed = results.iter().filter_map(|(host, result)| {
             Some(format!("{}: {}", host.name, result.as_ref().err()?.summary()))
         });

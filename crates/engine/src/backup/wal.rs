@@ -26,6 +26,8 @@ struct Record {
 
 #[derive(Clone, Message)]
 struct Entry {
+    #[prost(uint64, tag = "2")]
+    term: u64,
     #[prost(uint64, tag = "3")]
     index: u64,
 }
@@ -46,6 +48,7 @@ pub(super) struct End {
     /// Where the whole records of the last file stop.
     pub offset: u64,
     crc: u32,
+    term: u64,
     index: u64,
     state: State,
 }
@@ -75,12 +78,20 @@ impl End {
             match record.kind {
                 CARRY => {}
                 _ if record.crc != checksum(self.crc, &record.data) => return None,
-                ENTRY => self.index = Entry::decode(&*record.data).ok()?.index,
+                ENTRY => {
+                    let entry = Entry::decode(&*record.data).ok()?;
+                    (self.term, self.index) = (entry.term, entry.index);
+                }
                 STATE => self.state = State::decode(&*record.data).ok()?,
                 _ => {}
             }
             (self.crc, self.offset) = (record.crc, self.offset + 8 + length + padding);
         }
+    }
+
+    /// The last entry's term and index.
+    pub fn last_entry(&self) -> Option<(u64, u64)> {
+        (self.index > 0).then_some((self.term, self.index))
     }
 
     /// The frame that commits every entry, unless all are committed.
@@ -107,6 +118,7 @@ mod tests {
     fn the_last_write_gets_committed() {
         let end = End::default().after([LOG, &[0; 64]].concat().as_slice()).unwrap();
         assert_eq!((end.offset, end.index), (LOG.len() as u64, end.state.commit + 1));
+        assert_eq!(end.last_entry(), Some((end.state.term, end.index)));
         let mended = End::default().after([LOG, &end.commit().unwrap()].concat().as_slice()).unwrap();
         assert_eq!(
             (mended.state.commit, mended.state.term, mended.commit()),

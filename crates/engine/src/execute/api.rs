@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use kubeplant_core::plan::Gate;
 use kubeplant_core::render::node::NodeWish;
-use kubeplant_core::render::{DIGEST_ANNOTATION, kubeconfig};
+use kubeplant_core::render::{DATA_ANNOTATION, DIGEST_ANNOTATION, data_digest, kubeconfig};
 use kubeplant_core::world::is_ready;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
@@ -48,7 +48,12 @@ impl Job<'_> {
 
     pub(super) async fn witness(&self, config_map: &str, digest: &str) -> Result {
         let path = format!("/api/v1/namespaces/kube-system/configmaps/{config_map}");
-        self.patch(&path, json!({"metadata": {"annotations": {DIGEST_ANNOTATION: digest}}})).await
+        let data = data_digest(&self.request(async |kube| kube.get(&path).await).await?.unwrap_or_default());
+        self.patch(
+            &path,
+            json!({"metadata": {"annotations": {DIGEST_ANNOTATION: digest, DATA_ANNOTATION: data}}}),
+        )
+        .await
     }
 
     /// The names of the Linux nodes that are ready, and how many others there are.

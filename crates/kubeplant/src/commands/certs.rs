@@ -42,7 +42,7 @@ pub async fn renew(project: &Project<'_>, yes: bool) -> Outcome {
         let missed = view.findings.has_errors();
         let mut findings: Findings =
             view.findings.clone().into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
-        findings.extend(rules::before_renewal(&view.spec, &view.world));
+        findings.extend(rules::before_renewal(&view.spec, &view.world, &project.limit));
         project.judge(findings, Exit::Refused)?;
         let plan = plan::renew(&view.spec, &view.world, &project.limit);
         session.confirm(&plan, yes, "Renew these certificates?").await?;

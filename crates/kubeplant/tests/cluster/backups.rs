@@ -165,6 +165,9 @@ fn slow_the_timer_keeps_its_newest_backups_which_restore_as_a_plain_snapshot_doe
         "systemctl cat kubeplant-etcd-backup.timer || systemctl is-active kubeplant-etcd-backup.timer"
     ));
     site.expect(&format!("etcd restore --yes {plain}"), 3).finding("restore.no-keys");
+    site.expect(&format!("etcd restore --yes {plain} --keys-from {scheduled}"), 0);
+    assert_eq!((marks(&site, 1), site.sh(1, KEYS)), ("early".into(), keys.clone()));
+    site.expect("reset --yes", 0);
     site.expect(&format!("etcd restore --yes {scheduled}"), 0);
     assert_eq!((marks(&site, 1), site.sh(1, KEYS)), ("early late".into(), keys));
     assert_no_stale_watch(&site, 1, seen);

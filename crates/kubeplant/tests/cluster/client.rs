@@ -97,10 +97,14 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Returns the names of the writes that were acknowledged.
+    /// The names of the writes that have been acknowledged so far.
+    pub fn written(&self) -> BTreeSet<String> {
+        self.site.sh(self.worker, "cut -d ' ' -f 2 /root/writes").lines().map(String::from).collect()
+    }
+
     pub fn stop(self) -> BTreeSet<String> {
-        let names = self.site.sh(self.worker, "systemctl stop writes calls; cut -d ' ' -f 2 /root/writes");
-        names.lines().map(String::from).collect()
+        self.site.sh(self.worker, "systemctl stop writes calls");
+        self.written()
     }
 }
 

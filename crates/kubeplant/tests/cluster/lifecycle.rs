@@ -35,6 +35,9 @@ fn slow_a_cluster_grows_changes_upgrades_shrinks_and_is_restored() {
     );
     client.assert_served("reconfiguring");
 
+    site.sh(1, "kubectl -n kube-system get cm kube-proxy -o yaml | sed 's/strictARP: false/strictARP: true/' | kubectl replace -f -");
+    assert!(site.expect("plan", 0).text.contains("undo the edits to kube-proxy's ConfigMap"));
+
     upgrades(&site);
     client.assert_served("upgrading");
 
@@ -45,7 +48,9 @@ fn slow_a_cluster_grows_changes_upgrades_shrinks_and_is_restored() {
     client.assert_served("renewing");
 
     site.expect("remove-node --yes node1,node2,node3", 3).finding("scale.quorum-at-risk");
-    site.expect("remove-node --yes node1", 0).finding("inventory.etcd-even");
+    site.expect("remove-node node1", 3).finding("inventory.etcd-even");
+    site.kill_after("remove-node --yes node1", "take node1 out of etcd");
+    site.expect("remove-node --yes node1", 0);
     site.expect("plan", 0).finding("scale.removed-rejoins");
     site.assign(&roles(&[2, 3], &[2, 3], &[2, 4]));
     site.expect("apply --yes", 0);
@@ -56,13 +61,14 @@ fn slow_a_cluster_grows_changes_upgrades_shrinks_and_is_restored() {
     );
     client.assert_served("removing the first control plane");
 
-    let (written, backup) = (client.stop(), site.lab.dir().join("backup.tar"));
+    let (written, backup) = (client.written(), site.lab.dir().join("backup.tar"));
     site.expect(&format!("etcd backup {}", backup.display()), 0);
+    client.assert_served("backing up");
     site.lab.hosts().iter().for_each(|host| host.stop().unwrap());
-    for _ in 5..=6 {
+    for _ in 5..=7 {
         site.lab.add_host().unwrap();
     }
-    site.assign(&roles(&[5], &[5], &[5, 6]));
+    site.assign(&roles(&[5], &[5, 6, 7], &[5, 6]));
     let restore = format!("etcd restore --yes {}", backup.display());
     site.expect(&format!("{restore} -e kube_service_addresses=10.96.0.0/18"), 3).finding("setting.fixed");
     assert!(site.expect(&restore, 0).has_proved());

@@ -48,7 +48,7 @@ fn longest_gap(site: &Site, secret: &str, work: impl FnOnce() + Send) -> Duratio
 
 #[test]
 #[ignore = "slow"]
-fn slow_a_cluster_with_kubesprays_layout_is_taken_over_and_grows() {
+fn slow_a_cluster_with_kubesprays_layout_is_taken_over_grows_and_shrinks() {
     let site = Site::start(4, &roles(&[1, 2], &[1, 2, 3], &[3]));
     site.set("kube_encrypt_secret_data: true");
     site.apply();
@@ -105,6 +105,11 @@ fn slow_a_cluster_with_kubesprays_layout_is_taken_over_and_grows() {
     site.apply().finding("encryption.setting-overruled");
     assert!(can_read(&site, 4, "early"));
     assert_eq!(site.kubectl(4, "get node node4 -o jsonpath={.spec.podCIDR}"), "10.233.67.0/24");
+
+    site.expect("certs renew --yes", 0);
+    site.expect(&format!("etcd backup {}", crate::backups::file(&site, "backup.tar")), 0);
+    site.expect("remove-node --yes node1", 0);
+    assert!(can_read(&site, 2, "early"));
 }
 
 #[test]

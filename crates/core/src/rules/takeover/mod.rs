@@ -107,13 +107,8 @@ fn versions(spec: &Spec, host: &Host, state: &HostState, follows: bool) -> Optio
 
 /// An inventory that lacks a member or a control plane would point the others away from it.
 fn other_cluster(spec: &Spec, world: &World, gone: &[Gone]) -> Option<Finding> {
-    let members = world
-        .members
-        .iter()
-        .flatten()
-        .filter(|member| !gone.iter().any(|gone| gone.serves(&member.peer_url)));
     let members =
-        members.filter(|member| !spec.etcd_hosts().any(|host| world.peer_url(host) == member.peer_url));
+        world.unlisted_members(spec).filter(|member| !gone.iter().any(|gone| gone.serves(&member.peer_url)));
     let nodes = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, node)| {
         !node["metadata"]["labels"][CONTROL_PLANE_ROLE].is_null()
             && !spec.control_planes().any(|host| host.node_name == **name)

@@ -45,17 +45,24 @@ pub enum Command {
     Defrag(Changing),
 }
 
+/// The `apply` that ends a restore or a recovery upgrades no packages, and reboots nothing.
+fn to_mend<'a>(changing: &'a Changing, output: &'a Output) -> Outcome<Project<'a>> {
+    let mut project = Project::to_change(changing, output)?;
+    project.course.overrule = Some(|settings| settings.system_upgrade = false);
+    Ok(project)
+}
+
 pub async fn run(command: Command, output: &Output) -> Outcome {
     match command {
         Command::Backup { args, common } => backup(&Project::load(&common, output)?, &args).await,
         Command::Restore { args, changing } => {
-            restore(&Project::to_change(&changing, output)?, &args, changing.yes).await
+            restore(&to_mend(&changing, output)?, &args, changing.yes).await
         }
         Command::Defrag(changing) => {
             defrag::defrag(&Project::to_change(&changing, output)?, changing.yes).await
         }
         Command::Recover { lost, changing } => {
-            recover(&Project::to_change(&changing, output)?, &lost, changing.yes).await
+            recover(&to_mend(&changing, output)?, &lost, changing.yes).await
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod clients;
 mod control;
 mod examine;
 mod execute;
+mod external_etcd;
 mod failure;
 mod fleet;
 mod gates;

@@ -65,6 +65,7 @@ pub async fn observe(
         (state.etcd_healthy, state.api_ready) = (healthy.contains(name), ready.contains(name));
     }
     let mut world = World { members, api, ..world };
+    crate::external_etcd::observe(fleet, spec, &mut world).await;
     kubespray::recognise(spec, &mut world);
     (world, findings)
 }

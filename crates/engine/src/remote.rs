@@ -114,6 +114,11 @@ impl Remote {
         dial(&self.latest, loopback(port))
     }
 
+    /// The same to any address that the host can reach.
+    pub fn dial_to(&self, address: std::net::SocketAddr) -> Dial {
+        dial(&self.latest, Endpoint::Tcp(address))
+    }
+
     pub async fn file(&self, operation: FileOp) -> Result {
         self.connection.call(Request::File(operation)).await?;
         Ok(())

@@ -134,7 +134,7 @@ fn configure<'s>(spec: &Spec, world: &'s World, host: &Host) -> (Draft<'s>, bool
     if upgrades && spec.cluster.kubeadm_upgrade_auto_cert_renewal && !renewed {
         draft.actions.extend(certificates::of_control_plane(spec, state, Credential::clone));
         // They last no longer than the others.
-        let of_pod = host.etcd_in_pod.then(|| certificates::of_etcd(spec, host, state, Credential::clone));
+        let of_pod = host.etcd_in_pod().then(|| certificates::of_etcd(spec, host, state, Credential::clone));
         draft.actions.extend(of_pod.into_iter().flatten());
     }
     (draft, renewed)
@@ -157,7 +157,7 @@ fn start_kubelet<'a, 's>(
 /// Starts the kubelet that etcd's pod needs, if none runs. [`run`] then adds only the control plane's own pods.
 pub(super) fn boot<'a>(planner: &mut Planner<'a>, host: &'a Host, programs: &Programs<'a>) -> Vec<Action> {
     let (spec, world) = (planner.spec, planner.world);
-    if !host.etcd_in_pod || world.hosts[&host.name].is_running(KUBELET_UNIT) {
+    if !host.etcd_in_pod() || world.hosts[&host.name].is_running(KUBELET_UNIT) {
         return Vec::new();
     }
     planner.booted.insert(&host.name);

@@ -21,6 +21,9 @@ pub(super) fn run<'a>(
     node: &Programs<'a>,
 ) -> After {
     let (spec, world) = (planner.spec, planner.world);
+    if spec.etcd_is_external() {
+        return After::default();
+    }
     let hosts = planner.selected(spec.etcd_hosts());
     let idle = hosts.iter().filter(|(_, state)| !state.etcd_healthy).map(|(host, _)| *host);
     let programs = install(planner, idle, cleared);
@@ -125,7 +128,7 @@ fn found<'a>(
     for (host, state) in hosts {
         let boot = control_plane::boot(planner, host, node);
         let mut actions = member(planner.spec, host, state, &founder(host), true, boot).0.actions;
-        if host.etcd_in_pod {
+        if host.etcd_in_pod() {
             let waiting =
                 File { path: parked(ETCD_POD), ..etcd_process::options(planner.spec, host, &founder(host)) };
             actions.retain(|action| *action != Action::Remove(parked(ETCD_POD)));
@@ -191,8 +194,8 @@ fn member<'s>(
             etcd_process::options(spec, host, &Membership { founding: false, ..membership.clone() });
         draft.push(Action::Write(File { before, ..settled }));
         // A kubelet restarts the pod for any change.
-        draft.actions.extend(host.etcd_in_pod.then_some(Action::Wait(Gate::Etcd)));
-        interrupts |= host.etcd_in_pod && state.runs_etcd();
+        draft.actions.extend(host.etcd_in_pod().then_some(Action::Wait(Gate::Etcd)));
+        interrupts |= host.etcd_in_pod() && state.runs_etcd();
     }
     (draft, interrupts)
 }

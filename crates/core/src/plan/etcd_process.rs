@@ -12,7 +12,7 @@ use crate::world::HostState;
 
 /// The file that the member starts with, and its text.
 pub(super) fn options(spec: &Spec, host: &Host, membership: &Membership) -> File {
-    match host.etcd_in_pod {
+    match host.etcd_in_pod() {
         true => File::text(&manifest(ETCD_POD), etcd_pod::manifest(spec, host, membership), 0o600),
         false => File::text(ETCD_ENV, etcd::environment(host, membership), 0o640),
     }
@@ -27,7 +27,7 @@ pub(super) fn start(
     membership: &Membership,
     Since { was_stopped, new_program }: Since,
 ) -> bool {
-    if !host.etcd_in_pod {
+    if !host.etcd_in_pod() {
         draft.file(ETCD_ENV, etcd::environment(host, membership), 0o640);
         return draft.service(ETCD_UNIT, etcd::unit(host), was_stopped || new_program, Verb::Start);
     }
@@ -97,7 +97,7 @@ pub(super) fn revive(state: &HostState) -> Vec<Action> {
 
 /// Has a running member read its authorities again.
 pub(super) fn restart(host: &Host) -> [Action; 2] {
-    let restart = match host.etcd_in_pod {
+    let restart = match host.etcd_in_pod() {
         true => Action::Restart(vec![ETCD_POD]),
         false => Action::Systemctl(Verb::Restart, ETCD_UNIT),
     };

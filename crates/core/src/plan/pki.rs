@@ -32,7 +32,8 @@ pub(super) fn new_root(spec: &Spec, root: &Credential) -> Supply {
 /// Writes the parts of `credential` that belong on the host. The public part goes last and so marks a whole pair.
 pub(super) fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
     let mut part = |path: String, content: Content, mode: u32| {
-        let owner = (credential.is_etcd() && !host.etcd_in_pod).then(|| host.settings.etcd_owner.to_string());
+        let owner =
+            (credential.is_etcd() && !host.etcd_in_pod()).then(|| host.settings.etcd_owner.to_string());
         let mode = if owner.is_some() { 0o640 } else { mode };
         draft.push(Action::Write(File { owner, ..File::new(path, content, mode) }));
     };
@@ -43,10 +44,10 @@ pub(super) fn write(draft: &mut Draft, host: &Host, credential: &Credential) {
 }
 
 fn etcd_directories(draft: &mut Draft, host: &Host) {
-    if host.etcd_in_pod {
+    if host.etcd_in_pod() {
         return draft.directory(KUBEADM_ETCD_CERT_DIR, 0o755, None);
     }
-    for path in [ETCD_CONFIG_DIR, ETCD_CERT_DIR] {
+    for path in [ETCD_CONFIG_DIR, ETCD_CERT_DIR].into_iter().filter(|_| host.has_etcd_cert_dir()) {
         draft.directory(path, 0o700, Some(&host.settings.etcd_owner));
     }
 }

@@ -51,6 +51,7 @@ pub fn remove(spec: &Spec, world: &World, leavers: &[Leaver], stamp: &str) -> Pl
     let planner = &mut Planner::new(spec, world, &limit);
     let via = reset::work_from_survivors(planner);
     let anchor = planner.plan.anchor.as_ref().and_then(|name| spec.host(name));
+    let via = via.or(anchor.filter(|_| spec.etcd_is_external()));
     let (Some(api), Some(anchor), Some(via)) = (&world.api, anchor, via) else { return Plan::default() };
 
     // All are cordoned before any is drained, so that no pod moves twice.

@@ -114,7 +114,7 @@ fn store(
         }
         let held = [
             (KUBE_CERT_DIR, "kubernetes-ssl", host.control_plane),
-            (ETCD_CERT_DIR, "etcd-ssl", host.is_core() && !host.etcd_in_pod),
+            (ETCD_CERT_DIR, "etcd-ssl", host.has_etcd_cert_dir()),
         ];
         for (from, name, _) in held.into_iter().filter(|(_, _, holds)| *holds) {
             draft.push(Action::Copy { from: from.into(), to: format!("{copy}/{name}") });

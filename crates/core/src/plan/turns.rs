@@ -53,7 +53,7 @@ impl<'a> Turns<'a> {
         // etcd's pod needs its kubelet before any turn.
         let due = hosts.len();
         hosts.retain(|(host, state)| {
-            !host.etcd_in_pod || !host.control_plane || state.is_running(KUBELET_UNIT)
+            !host.etcd_in_pod() || !host.control_plane || state.is_running(KUBELET_UNIT)
         });
         let leaves_one_out = hosts.len() < due;
         // A turn that was cut short is finished first.

@@ -56,7 +56,7 @@ pub(super) fn variables<'h>(host: &'h Host, membership: &Membership) -> IndexMap
         ("ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK", "true".to_owned()),
         ("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "5s".to_owned()),
     ]);
-    if host.etcd_in_pod {
+    if host.etcd_in_pod() {
         variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://127.0.0.1:{ETCD_POD_METRICS_PORT}"));
     }
     if let Some(port) = s.etcd_metrics_port {

@@ -49,7 +49,7 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
     }
     let mut cluster = cluster(spec);
     cluster["controlPlaneEndpoint"] = endpoint.into();
-    if !host.etcd_in_pod {
+    if host.has_etcd_cert_dir() {
         let client = EtcdUse::Node.of(host);
         cluster["etcd"]["external"]["certFile"] = client.public_path().into();
         cluster["etcd"]["external"]["keyFile"] = client.key_path().into();
@@ -106,8 +106,7 @@ pub(super) fn joined(items: &[impl ToString]) -> String {
 /// The ClusterConfiguration, without what is particular to one host.
 pub fn cluster(spec: &Spec) -> Value {
     let c = &spec.cluster;
-    let mut endpoints: Vec<String> = spec.etcd_hosts().map(Host::etcd_client_url).collect();
-    endpoints.sort();
+    let endpoints = spec.etcd_endpoints();
     let api_server = [
         ("bind-address", spec.control.kube_apiserver_bind_address.word().to_owned()),
         (
@@ -183,8 +182,14 @@ pub fn cluster(spec: &Spec) -> Value {
     })
 }
 
-/// kubeplant makes the pods and their certificates itself. This tells stock kubeadm what they are.
+/// kubeplant makes etcd's pods and their certificates itself. `local` tells stock kubeadm what they are.
 fn etcd(spec: &Spec, endpoints: &[String]) -> Value {
+    if let Some(own) = &spec.features.external_etcd {
+        return json!({"external": {
+            "endpoints": endpoints, "caFile": &*own.etcd_external_ca_file,
+            "certFile": &*own.etcd_external_cert_file, "keyFile": &*own.etcd_external_key_file,
+        }});
+    }
     let (Some(pod), Some(first)) = (&spec.features.etcd_pod, spec.etcd_hosts().next()) else {
         return json!({"external": {"endpoints": endpoints, "caFile": Credential::EtcdCa.public_path()}});
     };

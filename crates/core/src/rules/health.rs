@@ -94,7 +94,7 @@ fn of_unit(finding: Finding, state: &HostState, name: &str) -> Finding {
 }
 
 fn of_member(finding: Finding, host: &Host, state: &HostState) -> Finding {
-    match host.etcd_in_pod {
+    match host.etcd_in_pod() {
         true => of_container(finding, state, crate::layout::ETCD_POD),
         false => of_unit(finding, state, ETCD_UNIT),
     }

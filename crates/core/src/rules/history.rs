@@ -20,6 +20,8 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
             .into_iter()
             .filter(|root| root.public_belongs_on(host))
             .map(|root| root.public_path());
+        // With these, a blank host takes up the cluster in an external etcd.
+        let roots = roots.filter(|_| !(spec.etcd_is_external() && host.control_plane));
         let left: Vec<String> =
             signs.filter(|_| host.is_node()).chain(roots).filter(|path| state.has(path)).collect();
         if !left.is_empty() {
@@ -68,9 +70,9 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
 
 /// The member would be started a second time, on the same data.
 pub(super) fn other_deployment(host: &Host, state: &HostState) -> Option<Finding> {
-    let (was, wanted) = match host.etcd_in_pod {
+    let (was, wanted) = match host.etcd_in_pod() {
         true if state.has(ETCD_ENV) && state.unit(ETCD_UNIT).is_some() => ("host", "kubeadm"),
-        false if state.has_etcd_pod() => ("kubeadm", "host"),
+        false if state.has_etcd_pod() => ("kubeadm", host.etcd_deployment.word()),
         _ => return None,
     };
     Some(Change { name: "etcd_deployment_type".into(), was: was.into(), wanted: wanted.into() }.finding(host))

@@ -7,6 +7,7 @@ mod clocks;
 mod disks;
 mod doctor;
 mod encryption;
+mod external_etcd;
 mod features;
 mod filter;
 mod health;
@@ -31,6 +32,7 @@ mod waivers;
 
 pub use backup::before_backup;
 pub use doctor::{diagnose, drift, explain_failure, may_have_cause};
+pub use external_etcd::refuse_external;
 pub use features::{may_be_running, unless_running};
 pub use health::health;
 pub use logs::name_cause;
@@ -62,6 +64,7 @@ fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
             surroundings::check(spec, world, host, state),
         ];
         findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
+        findings.extend(external_etcd::reach(host, state));
     }
     host::distinct(spec, world, &mut findings);
     addresses::shared(spec, world, &mut findings);

@@ -31,13 +31,15 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit, findings: 
         findings.push(finding.on_all(unseen).fix("set ip for the host"));
     }
     let etcd = || world.reached(spec.etcd_hosts());
-    if world.etcd_is_empty(spec) {
+    if spec.etcd_is_external() {
+        findings.extend(super::external_etcd::before_apply(spec, world, limit));
+    } else if world.etcd_is_empty(spec) {
         // An empty etcd under a used cluster would have every kubelet stop its pods.
         let founds = |state: &HostState| state.membership().map(|membership| membership.founding);
         let founded = etcd().any(|(_, state)| founds(state) == Some(false) && state.has(ETCD_RECORD));
         // A founder in a pod has its kubelet before it has data.
         let has_run = |(host, state): (&Host, &HostState)| {
-            state.has(NODE_RECORD) && !(host.etcd_in_pod && founds(state) == Some(true))
+            state.has(NODE_RECORD) && !(host.etcd_in_pod() && founds(state) == Some(true))
         };
         if founded || world.reached(spec.nodes()).any(has_run) {
             let finding =

@@ -79,7 +79,7 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
     if world.has_lapsed_authority(spec) {
         return findings;
     }
-    if spec.control_planes().count() == 1 || spec.etcd_hosts().count() < 3 {
+    if spec.control_planes().count() == 1 || (1..3).contains(&spec.etcd_hosts().count()) {
         let message = "with one control plane or fewer than three etcd members, the API pauses at each of three restarts";
         findings.push(
             Finding::warning("cert.rotation-pauses", message).fix("choose a quiet time; pods go on running"),

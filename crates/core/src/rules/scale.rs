@@ -56,7 +56,9 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
     let leaving = |is_so: fn(&Leaver) -> bool| {
         leavers.iter().filter(move |leaver| is_so(leaver)).map(|leaver| leaver.name)
     };
-    let (Some(members), Some(_)) = (&world.members, &world.api) else {
+    let (Some(members), Some(_)) =
+        (world.members.as_deref().or(spec.etcd_is_external().then_some(&[])), &world.api)
+    else {
         let finding = Finding::error(
             "scale.cluster-down",
             "etcd or the API does not answer, so no host can be taken out",
@@ -68,7 +70,7 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
     let votes: fn(&Leaver) -> bool = |leaver| leaver.member.is_some_and(|member| !member.learner);
     let voters = members.iter().filter(|member| !member.learner).count() - leaving(votes).count();
     let healthy = staying().filter(|(_, state)| state.etcd_healthy).count();
-    if healthy <= voters / 2 {
+    if healthy <= voters / 2 && !spec.etcd_is_external() {
         let finding = Finding::error(
             "scale.quorum-at-risk",
             "without these members etcd would have no quorum",

@@ -66,7 +66,7 @@ settings! {
         auto_renew_certificates: bool = "false";
         /// When that timer fires. The control planes take turns, ten minutes apart.
         auto_renew_certificates_systemd_calendar: Calendar = "Mon *-*-1,2,3,4,5,6,7 03:00:00";
-        /// How etcd runs: `host` as a unit on the hosts of the group etcd, `kubeadm` as a static pod on each control plane.
+        /// How etcd runs: `host` as a unit on the hosts of the group etcd, `kubeadm` as a static pod on each control plane, `external` as you run it.
         etcd_deployment_type: EtcdDeployment = "host";
         /// How many days the certificates of etcd's units last, when they are made. Static pods' last as long as the control plane's.
         certificates_duration: u16 = "36500";

@@ -20,7 +20,7 @@ choice!(NetworkPlugin {
 });
 choice!(ProxyMode { Iptables = "iptables", Nftables = "nftables", Ipvs = "ipvs" });
 choice!(BalancerKind { Nginx = "nginx", Haproxy = "haproxy" });
-choice!(EtcdDeployment { Host = "host", Kubeadm = "kubeadm", Docker = "docker" });
+choice!(EtcdDeployment { Host = "host", Kubeadm = "kubeadm", External = "external", Docker = "docker" });
 choice!(RebootPolicy { OnUpgrade = "on-upgrade", Always = "always", Never = "never" });
 choice!(Cipher { Secretbox = "secretbox", AesCbc = "aescbc", AesGcm = "aesgcm" });
 choice!(PullPolicy { IfNotPresent = "IfNotPresent", Always = "Always", Never = "Never" });

@@ -5,7 +5,7 @@ use super::apps::*;
 use super::catalogue::{self, Class};
 use super::cilium::CiliumSettings;
 use super::dns::*;
-use super::etcd::EtcdPodSettings;
+use super::etcd::*;
 use super::ipv6::*;
 use super::networks::*;
 use super::proxy::IpvsSettings;
@@ -50,6 +50,7 @@ fn uses(spec: &Spec, plugins: &[NetworkPlugin]) -> bool {
 
 features! {
     etcd_pod: EtcdPodSettings, "etcd in static pods", "etcd_deployment_type: kubeadm", Spec::etcd_in_pods;
+    external_etcd: ExternalEtcdSettings, "An external etcd", "etcd_deployment_type: external", Spec::etcd_is_external;
     ipv6: Ipv6Settings, "A dual stack", "ipv6_stack: true", |spec| spec.cluster.ipv6_stack;
     calico_release: CalicoRelease, "Calico's release", "kube_network_plugin: calico",
         |spec| uses(spec, &[NetworkPlugin::Calico, NetworkPlugin::Canal]);

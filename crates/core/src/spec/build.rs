@@ -236,12 +236,13 @@ impl<'a> Variables<'a> {
                 worker: workers.contains(name),
                 reflector: reflectors.contains(name),
                 etcd: match spec.etcd_in_pods() {
+                    _ if spec.etcd_is_external() => None,
                     true => control_planes.contains(name).then(|| member(node_name.clone())),
                     false => {
                         etcd.iter().position(|own| *own == name).map(|at| member(format!("etcd{}", at + 1)))
                     }
                 },
-                etcd_in_pod: spec.etcd_in_pods(),
+                etcd_deployment: spec.cluster.etcd_deployment_type,
                 node_name,
                 ssh_address: access::address(reader, name),
                 ip,

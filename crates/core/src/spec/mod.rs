@@ -66,8 +66,8 @@ pub struct Host {
     pub reflector: bool,
     /// Its member's name, when it runs etcd.
     pub etcd: Option<String>,
-    /// Whether the cluster's members are static pods, with kubeadm's certificates.
-    pub etcd_in_pod: bool,
+    /// The cluster's.
+    pub etcd_deployment: EtcdDeployment,
     pub node_name: String,
     /// Where SSH finds it.
     pub ssh_address: String,
@@ -102,6 +102,26 @@ impl Spec {
 
     pub fn etcd_in_pods(&self) -> bool {
         self.cluster.etcd_deployment_type == EtcdDeployment::Kubeadm
+    }
+
+    pub fn etcd_is_external(&self) -> bool {
+        self.cluster.etcd_deployment_type == EtcdDeployment::External
+    }
+
+    /// Where the API servers find etcd.
+    pub fn etcd_endpoints(&self) -> Vec<String> {
+        let external = self.features.external_etcd.iter().flat_map(|own| &own.etcd_external_endpoints);
+        let mut all: Vec<String> =
+            external.map(ToString::to_string).chain(self.etcd_hosts().map(Host::etcd_client_url)).collect();
+        all.sort();
+        all
+    }
+
+    /// What all the cluster's keys in etcd begin with.
+    pub fn etcd_prefix(&self) -> String {
+        let mut flags = self.cluster.kube_kubeadm_apiserver_extra_args.iter();
+        let own = flags.find(|(name, _)| name.trim_start_matches('-') == "etcd-prefix");
+        format!("/{}/", own.map_or("registry", |(_, prefix)| prefix.trim_matches('/')))
     }
 
     /// The hosts that run a kubelet.
@@ -145,6 +165,16 @@ impl Host {
         self.control_plane || self.etcd.is_some()
     }
 
+    /// Whether the cluster's members are static pods, with kubeadm's certificates.
+    pub fn etcd_in_pod(&self) -> bool {
+        self.etcd_deployment == EtcdDeployment::Kubeadm
+    }
+
+    /// Whether kubeplant keeps certificates for etcd in their own directory on the host.
+    pub fn has_etcd_cert_dir(&self) -> bool {
+        self.is_core() && !self.etcd_in_pod() && self.etcd_deployment != EtcdDeployment::External
+    }
+
     pub fn has_address(&self) -> bool {
         !self.ip.is_unspecified()
     }
@@ -155,7 +185,7 @@ impl Host {
 
     /// Who owns a new `etcd_data_dir`, if not root.
     pub fn etcd_data_owner(&self) -> Option<&str> {
-        self.etcd_in_pod.then_some(&*self.settings.etcd_owner)
+        self.etcd_in_pod().then_some(&*self.settings.etcd_owner)
     }
 
     /// The directory in `etcd_data_dir` that holds all of etcd's data.

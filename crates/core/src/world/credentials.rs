@@ -46,7 +46,7 @@ impl EtcdUse {
 
     pub fn of(self, host: &Host) -> Credential {
         match self {
-            _ if host.etcd_in_pod => Credential::KubeadmEtcd(self, host.name.clone()),
+            _ if host.etcd_in_pod() => Credential::KubeadmEtcd(self, host.name.clone()),
             EtcdUse::Peer => EtcdUse::Member.of(host),
             _ => Credential::Etcd(self, host.name.clone()),
         }
@@ -68,7 +68,7 @@ pub const ROOTS: [Credential; 4] =
 
 impl Host {
     pub fn etcd_ca(&self) -> Credential {
-        if self.etcd_in_pod { Credential::KubeadmEtcdCa } else { Credential::EtcdCa }
+        if self.etcd_in_pod() { Credential::KubeadmEtcdCa } else { Credential::EtcdCa }
     }
 }
 
@@ -77,12 +77,14 @@ impl Spec {
         if self.etcd_in_pods() { Credential::KubeadmEtcdCa } else { Credential::EtcdCa }
     }
 
-    pub fn roots(&self) -> [Credential; 4] {
-        ROOTS.map(|root| if root.is_etcd() { self.etcd_ca() } else { root })
+    /// Without etcd's authority where that is the user's.
+    pub fn roots(&self) -> Vec<Credential> {
+        let own = ROOTS.into_iter().filter(|root| !root.is_etcd() || !self.etcd_is_external());
+        own.map(|root| if root.is_etcd() { self.etcd_ca() } else { root }).collect()
     }
 
-    pub fn authorities(&self) -> [Credential; 3] {
-        [self.etcd_ca(), Credential::ClusterCa, Credential::FrontProxyCa]
+    pub fn authorities(&self) -> Vec<Credential> {
+        self.roots().into_iter().filter(|root| *root != Credential::ServiceAccount).collect()
     }
 }
 
@@ -182,10 +184,16 @@ impl Credential {
 pub fn etcd_leaves(spec: &Spec) -> Vec<(Credential, &Host)> {
     let members = spec.etcd_hosts().flat_map(|host| {
         let uses =
-            [EtcdUse::Member, EtcdUse::Admin].into_iter().chain(host.etcd_in_pod.then_some(EtcdUse::Peer));
+            [EtcdUse::Member, EtcdUse::Admin].into_iter().chain(host.etcd_in_pod().then_some(EtcdUse::Peer));
         uses.map(move |purpose| (purpose.of(host), host))
     });
-    members.chain(spec.control_planes().map(|host| (EtcdUse::Node.of(host), host))).collect()
+    members
+        .chain(
+            spec.control_planes()
+                .filter(|_| !spec.etcd_is_external())
+                .map(|host| (EtcdUse::Node.of(host), host)),
+        )
+        .collect()
 }
 
 /// A host's certificates name only that host, so that adding another reissues none.

@@ -64,7 +64,7 @@ fn is_node(host: &Host, state: &HostState) -> bool {
 }
 
 fn is_member(host: &Host, state: &HostState) -> bool {
-    if host.etcd_in_pod {
+    if host.etcd_in_pod() {
         return is_theirs(state, &state.etcd_file(), "--initial-cluster=")
             && (is_node(host, state) || state.has(ETCD_RECORD));
     }

@@ -42,6 +42,8 @@ pub struct World {
     pub hosts: BTreeMap<String, HostState>,
     /// etcd's members, when one with quorum gave them.
     pub members: Option<Vec<Member>>,
+    /// Whether an external etcd holds a cluster's data, when it said.
+    pub external_holds_cluster: Option<bool>,
     /// What the API holds, when a ready server gave it.
     pub api: Option<Api>,
     /// The admin.conf that `kubeconfig_localhost` wrote earlier.
@@ -69,6 +71,8 @@ pub struct HostState {
     pub etcd_healthy: bool,
     /// The id of the cluster in which it did so.
     pub etcd_cluster: Option<u64>,
+    /// For a control plane, each endpoint of an external etcd, with why it cannot be used.
+    pub external_etcd: BTreeMap<String, Option<String>>,
     pub api_ready: bool,
     pub clock: Clock,
     /// What the scripts in [`readings`] printed, by name.
@@ -155,13 +159,16 @@ impl World {
 
     /// Whether every etcd host was seen to have no data.
     pub fn etcd_is_empty(&self, spec: &Spec) -> bool {
-        spec.etcd_hosts()
-            .all(|host| self.hosts.get(&host.name).is_some_and(|state| state.lacks(&host.etcd_log_dir())))
+        self.external_holds_cluster != Some(true)
+            && spec
+                .etcd_hosts()
+                .all(|host| self.hosts.get(&host.name).is_some_and(|state| state.lacks(&host.etcd_log_dir())))
     }
 
     /// Whether there is a cluster that has got as far as running a kubelet.
     pub fn is_live(&self, spec: &Spec) -> bool {
-        self.reached(spec.etcd_hosts()).any(|(host, state)| state.has(&host.etcd_log_dir()))
+        let is_external = spec.etcd_is_external() && self.external_holds_cluster != Some(false);
+        (is_external || self.reached(spec.etcd_hosts()).any(|(host, state)| state.has(&host.etcd_log_dir())))
             && self.hosts.values().any(HostState::has_kubelet)
     }
 
@@ -336,7 +343,7 @@ impl Spec {
             // A certificate of Kubespray's names every member, and so tells nothing. A pod's is only on its own host.
             let path = credentials::EtcdUse::Member.of(host).public_path();
             let names = world.hosts.values().find_map(|state| state.certificates.get(&path));
-            let names = names.filter(|_| !host.etcd_in_pod);
+            let names = names.filter(|_| !host.etcd_in_pod());
             let named =
                 names.iter().flat_map(|certificate| &certificate.names).filter_map(|name| name.parse().ok());
             let named: Vec<std::net::Ipv4Addr> =

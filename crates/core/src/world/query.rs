@@ -30,7 +30,7 @@ pub const UNITS: [&str; 5] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_U
 pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
     let all = [
         (CONTAINERD_UNIT, host.is_node()),
-        (ETCD_UNIT, host.etcd.is_some() && !host.etcd_in_pod),
+        (ETCD_UNIT, host.etcd.is_some() && !host.etcd_in_pod()),
         (KUBELET_UNIT, host.is_node()),
     ];
     all.into_iter().filter_map(|(unit, runs)| runs.then_some(unit))
@@ -50,7 +50,7 @@ pub fn directories(host: &Host) -> Vec<&str> {
 pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
     let mut ports = Vec::new();
     if host.etcd.is_some() {
-        let is_usual = host.etcd_in_pod && host.settings.etcd_listen_metrics_urls.is_none();
+        let is_usual = host.etcd_in_pod() && host.settings.etcd_listen_metrics_urls.is_none();
         let usual = is_usual.then_some(ETCD_POD_METRICS_PORT);
         ports.extend(
             [ETCD_CLIENT_PORT, ETCD_PEER_PORT]

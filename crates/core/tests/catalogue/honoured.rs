@@ -19,6 +19,7 @@ const VALUES: &[(&str, &str)] = &[
     ("kubelet_image_gc_low_threshold", "70"),
     ("drain_pod_selector", "app=changed"),
     ("etcd_deployment_type", "kubeadm"),
+    ("etcd_external_endpoints", "['https://203.0.113.2:2379']"),
     ("etcd_version", "3.5.33"),
     ("containerd_version", "2.2.3"),
     ("runc_version", "1.3.4"),
@@ -108,6 +109,7 @@ const VALUES: &[(&str, &str)] = &[
 /// The switch of a setting's feature comes on top.
 #[rustfmt::skip]
 const CONTEXTS: &[(&str, &str)] = &[
+    ("etcd_external_*", "etcd_external_endpoints: ['https://203.0.113.1:2379']"),
     ("etcd_backup_dir", "etcd_backup_calendar: daily"),
     ("etcd_backup_keep", "etcd_backup_calendar: daily"),
     ("auto_renew_certificates_systemd_calendar", "auto_renew_certificates: true"),

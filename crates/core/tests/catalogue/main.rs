@@ -41,7 +41,10 @@ fn without_records(mut plan: Plan) -> Plan {
 /// The plan for blank hosts, unless there is a finding. The worker has a firewall, SELinux and the
 /// classic ntpd, and lacks a package.
 fn plan(variables: &str) -> Result<Plan, Vec<Finding>> {
-    match ROLES.try_spec(variables) {
+    let is_external =
+        variables.lines().any(|line| line.starts_with("etcd_deployment_type") && line.contains("external"));
+    let roles = if is_external { Roles { etcd: &[], ..ROLES } } else { ROLES };
+    match roles.try_spec(variables) {
         (Some(spec), findings) if findings.is_empty() => {
             let mut cluster = cluster::Cluster::blank(ROLES.hosts());
             cluster.hosts.get_mut("node2").unwrap().write(

@@ -37,7 +37,7 @@ fn live(roles: Roles) -> Cluster {
 
 pub fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
     let world = cluster.observe(spec);
-    let roots = spec.roots().map(|root| {
+    let roots = spec.roots().into_iter().map(|root| {
         let holder = &root.holder(spec, &world).unwrap().name;
         let read = |path: String| cluster.hosts[holder].text(&path).unwrap().to_owned();
         let identity = root.identity(&world.hosts[holder]).unwrap().to_owned();
@@ -45,7 +45,7 @@ pub fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
         (root, held)
     });
     let snapshot = Snapshot { file: "backup".into(), identities: Vec::new(), sha256: SAVED.into(), size: 1 };
-    Backup { snapshot, about: None, roots: roots.into(), encryption: None, settings: Default::default() }
+    Backup { snapshot, about: None, roots: roots.collect(), encryption: None, settings: Default::default() }
 }
 
 /// Every host is new. What the API held comes back with the data.

@@ -61,12 +61,9 @@ fn slow_a_rotation_never_parts_two_hosts() {
         cluster.unproven = false;
         assert_converged(cluster, &spec);
         for (name, host) in &cluster.hosts {
-            for path in spec
-                .authorities()
-                .map(|authority| authority.public_path())
-                .iter()
-                .filter(|path| host.has(path))
-            {
+            for path in &Vec::from_iter(
+                spec.authorities().iter().map(Credential::public_path).filter(|path| host.has(path)),
+            ) {
                 assert!(
                     host.text(path) != start.hosts[name].text(path)
                         && host.text(path).unwrap().lines().count() == 1

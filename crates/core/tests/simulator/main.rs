@@ -102,7 +102,7 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
     for wanted in &spec.hosts {
         let host = &cluster.hosts[&wanted.name];
         for (unit, service) in host.services.iter().filter(|(_, service)| service.life != Life::Stopped) {
-            if *unit == ETCD_UNIT && wanted.etcd_in_pod {
+            if *unit == ETCD_UNIT && wanted.etcd_in_pod() {
                 assert_eq!(Some(&service.started_with), host.pod_inputs().as_ref(), "etcd missed a restart");
                 continue;
             }
@@ -114,7 +114,8 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
         }
         // Each host has its own at the same path.
         let is_anothers = |credential: &&Credential| {
-            wanted.control_plane && matches!(credential, Credential::KubeadmEtcd(_, owner) if *owner != wanted.name)
+            wanted.control_plane
+                && matches!(credential, Credential::KubeadmEtcd(_, owner) if *owner != wanted.name)
         };
         for credential in credentials.iter().filter(|credential| !is_anothers(credential)) {
             let key = host.text(&credential.key_path());

@@ -121,6 +121,27 @@ impl Etcd {
         self.call::<Done>("/v3/kv/range", request, Effect::Reads).await.map(drop)
     }
 
+    /// The same on a page that needs no gateway.
+    pub async fn health(&self) -> Result<()> {
+        let call = Call {
+            method: Method::GET,
+            path: "/health",
+            headers: &[],
+            body: Default::default(),
+            repeatable: true,
+        };
+        let answer = self.0.send(&call).await?;
+        if answer.status.is_success() { Ok(()) } else { Err(answer.refusal(&answer.text())) }
+    }
+
+    /// `prefix` ends with a slash.
+    pub async fn has_keys_below(&self, prefix: &str) -> Result<bool> {
+        let end = format!("{}0", prefix.strip_suffix('/').unwrap_or(prefix));
+        let [key, end] = [prefix, &end].map(|text| BASE64_STANDARD.encode(text));
+        let request = json!({"key": key, "range_end": end, "limit": 1, "keys_only": true});
+        Ok(self.call::<Value>("/v3/kv/range", request, Effect::Reads).await?["kvs"].is_array())
+    }
+
     pub async fn add_learner(&self, peer_url: &str) -> Result<()> {
         self.change("/v3/cluster/member/add", json!({"peerURLs": [peer_url], "isLearner": true})).await
     }

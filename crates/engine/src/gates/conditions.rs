@@ -64,7 +64,7 @@ impl Job<'_> {
             // The image service is the last part of the runtime to come up.
             Gate::Runtime => Ok(remote.cri.images().await.map(drop)?),
             Gate::Etcd => {
-                if self.host.etcd_in_pod {
+                if self.host.etcd_in_pod() {
                     self.static_pod_runs(
                         &remote.cri.containers().await?,
                         ETCD_POD,

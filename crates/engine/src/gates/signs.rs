@@ -39,7 +39,7 @@ impl Watch {
     }
 
     pub fn etcd(host: &Host) -> Watch {
-        match host.etcd_in_pod {
+        match host.etcd_in_pod() {
             true => Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]).and(ETCD_POD),
             false => Watch::units(&[ETCD_UNIT]),
         }

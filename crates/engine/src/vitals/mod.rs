@@ -58,7 +58,7 @@ impl Patient<'_> {
             tokio::join!(join_all(journals), self.containers(), self.etcd(), self.api());
         vitals.logs.extend(journals);
         vitals.answers.extend(api.err().map(|failure| (CONTROL_PLANE[0].to_owned(), failure.summary())));
-        let member = if self.host.etcd_in_pod { ETCD_POD } else { ETCD_UNIT };
+        let member = if self.host.etcd_in_pod() { ETCD_POD } else { ETCD_UNIT };
         match etcd {
             Ok(status) => {
                 let errors =

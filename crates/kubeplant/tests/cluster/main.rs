@@ -13,6 +13,7 @@ mod client;
 mod dual_stack;
 mod endpoints;
 mod etcd_pods;
+mod external_etcd;
 mod failures;
 mod hardening;
 mod highly_available;

@@ -46,7 +46,7 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
         }
         draft.remove(&host.program("etcdctl.sh"));
     }
-    if etcd || (kubelet && host.control_plane) {
+    if etcd || (kubelet && host.has_etcd_cert_dir()) {
         tree(&mut draft, ETCD_CERT_DIR);
         if state.entry(ETCD_CONFIG_DIR).is_some_and(|entry| is_disposable(state, entry, &["ssl"])) {
             draft.remove(ETCD_CONFIG_DIR);

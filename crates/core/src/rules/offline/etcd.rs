@@ -2,18 +2,19 @@
 
 use super::{Scope, some_of};
 use crate::Finding;
-use crate::settings::{Reader, Version};
+use crate::settings::{EtcdDeployment, NodeSettings, Reader, Version};
 use crate::spec::{CONTROL_PLANE, ETCD};
 
 /// With static pods the members are the control planes, whatever the group etcd says.
-pub(super) fn check_group(reader: &mut Reader, in_pods: bool) {
+pub(super) fn check_group(reader: &mut Reader, kind: EtcdDeployment) {
+    let (in_pods, is_external) = (kind == EtcdDeployment::Kubeadm, kind == EtcdDeployment::External);
     let inventory = reader.inventory;
     let mut report = |group: &str, finding: Finding| {
         reader.report(finding.at(inventory.group_origin(group).map(|origin| reader.source(origin))));
     };
     let group = if in_pods { CONTROL_PLANE } else { ETCD };
-    let members = inventory.members(group);
-    if members.is_empty() && !in_pods {
+    let members = if is_external { Vec::new() } else { inventory.members(group) };
+    if members.is_empty() && !in_pods && !is_external {
         report(ETCD, super::groups::empty(ETCD));
     } else if !members.is_empty() && members.len().is_multiple_of(2) {
         let message = format!("the group {group} has an even number of hosts: {}", some_of(&members));
@@ -35,11 +36,31 @@ pub(super) fn check_group(reader: &mut Reader, in_pods: bool) {
         let is_node = |host: &&str| inventory.members("k8s_cluster").contains(host);
         let weigh = if others.iter().all(is_node) { Finding::warning } else { Finding::error };
         let message = format!(
-            "with etcd_deployment_type: kubeadm only the control planes run etcd, so the group etcd gives no role to {}",
+            "with etcd_deployment_type: {}, the group etcd gives no role to {}",
+            kind.word(),
             some_of(&others)
         );
         let fix = "take them out of the group etcd, or set etcd_deployment_type: host";
         report(ETCD, weigh("inventory.host-unused", message).fix(fix));
+    }
+}
+
+/// An external etcd needs its addresses, and nothing tunes it.
+pub(super) fn check_external(scope: &mut Scope) {
+    let Some(own) = &scope.spec.features.external_etcd else { return };
+    if own.etcd_external_endpoints.is_empty() && scope.sound(&["etcd_external_endpoints"]) {
+        let message = "etcd_deployment_type is external, but etcd_external_endpoints is empty";
+        let finding = Finding::error("setting.incompatible", message).fix("list the members' URLs in it");
+        scope.report(&["etcd_external_endpoints", "etcd_deployment_type"], finding);
+    }
+    for name in NodeSettings::ENTRIES.iter().map(|entry| entry.name).filter(|name| name.starts_with("etcd_"))
+    {
+        if scope.setter(name).is_some() {
+            // Whoever sets this relies on backups.
+            let weigh = if name == "etcd_backup_calendar" { Finding::error } else { Finding::warning };
+            let finding = weigh("setting.incompatible", format!("{name} has no effect on an external etcd"));
+            scope.report(&[name], finding.fix("take it out"));
+        }
     }
 }
 

@@ -17,13 +17,13 @@ mod time;
 use indexmap::IndexMap;
 
 use crate::finding::Finding;
-use crate::settings::Reader;
+use crate::settings::{EtcdDeployment, Reader};
 use crate::spec::{Host, Spec};
 
 /// `classes` has the cluster's hosts by their class, the first control plane first.
 pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec<&str>]) {
     groups::check(reader);
-    etcd::check_group(reader, spec.is_some_and(Spec::etcd_in_pods));
+    etcd::check_group(reader, spec.map_or(EtcdDeployment::Host, |spec| spec.cluster.etcd_deployment_type));
     let Some(spec) = spec else { return };
     let mut scope = Scope { reader, spec, classes };
     names::check(&mut scope);
@@ -33,6 +33,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     time::check(&mut scope);
     reflectors::check(&mut scope);
     etcd::check_image(&mut scope);
+    etcd::check_external(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
     overrides::check(&mut scope);

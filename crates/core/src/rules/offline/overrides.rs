@@ -64,7 +64,7 @@ fn etcd(host: &Host) -> Vec<Fault> {
         let plain = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let name =
             key.trim_start_matches('-').to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let is_flag = host.etcd_in_pod && key.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+        let is_flag = host.etcd_in_pod() && key.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
         if !is_flag && (!plain || !key.starts_with(|c: char| c.is_ascii_uppercase())) {
             let fix = format!("write ETCD_{}", name.trim_start_matches("ETCD_"));
             return Some(("etcd_extra_vars", format!("has the key {key:?}, which etcd would not read"), fix));

@@ -22,7 +22,7 @@ pub(super) fn check(scope: &mut Scope) {
             plugin.word(),
             "calico, cilium, flannel, kube-router or routed; or custom_cni, with that network's own manifests or chart",
         ),
-        ("etcd_deployment_type", etcd == EtcdDeployment::Docker, etcd.word(), "host or kubeadm"),
+        ("etcd_deployment_type", etcd == EtcdDeployment::Docker, etcd.word(), "host, kubeadm or external"),
         ("resolvconf_mode", resolver == ResolverMode::Docker, resolver.word(), "host_resolvconf or none"),
     ];
     for (name, _, value, instead) in choices.into_iter().filter(|(_, refused, ..)| *refused) {

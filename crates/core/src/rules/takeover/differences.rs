@@ -79,7 +79,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
         files.extend(own.map(|(_, text)| (SCHEDULER_CONFIG, text, keys as Reader, "")));
     }
     match state.membership().filter(|_| state.kubespray.etcd) {
-        Some(membership) if host.etcd_in_pod => {
+        Some(membership) if host.etcd_in_pod() => {
             let ours = etcd_pod::flags(host, &membership);
             let ours = options(ours.iter().map(|(name, value)| (name.as_str(), value.as_str())));
             compare(&manifest(ETCD_POD), options(state.flags(ETCD_POD)), ours, ETCD_FLAGS);

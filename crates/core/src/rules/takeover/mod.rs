@@ -118,10 +118,10 @@ fn other_cluster(spec: &Spec, world: &World, gone: &[Gone]) -> Option<Finding> {
         .reached(spec.control_planes())
         .filter_map(|(_, state)| state.flag(CONTROL_PLANE[0], "etcd-servers"))
         .filter(|urls| {
-            let is_listed = |host: &Host| urls.split(',').any(|url| url == host.etcd_client_url());
+            let is_listed = |own: &String| urls.split(',').any(|url| url == own);
             // kubeadm gives each API server the member beside it.
             let is_beside = spec.etcd_in_pods() && urls.starts_with("https://127.0.0.1:");
-            !is_beside && !spec.etcd_hosts().any(is_listed)
+            !is_beside && !spec.etcd_endpoints().iter().any(is_listed)
         });
     let strangers: std::collections::BTreeSet<String> = members
         .map(|member| format!("the etcd member at {}", member.peer_url))

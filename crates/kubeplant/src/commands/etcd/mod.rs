@@ -12,6 +12,9 @@ pub use self::backup::{BackupArgs, backup};
 pub use self::recover::recover;
 pub use self::restore::{RestoreArgs, restore};
 pub use self::scene::Lost;
+use kubeplant_core::rules;
+use kubeplant_core::spec::Variables;
+
 use crate::Outcome;
 use crate::cli::{Changing, Common};
 use crate::output::Output;
@@ -49,17 +52,30 @@ pub enum Command {
 fn to_mend<'a>(changing: &'a Changing, output: &'a Output) -> Outcome<Project<'a>> {
     let mut project = Project::to_change(changing, output)?;
     project.course.overrule = Some(|settings| settings.system_upgrade = false);
-    Ok(project)
+    managed(project)
+}
+
+/// Refuses an external etcd before any host or file is touched.
+pub fn refuse_external(project: &Project) -> Outcome {
+    let systems = Default::default();
+    let (spec, _) = Variables::new(&project.inventory, &systems).spec();
+    spec.as_ref()
+        .and_then(rules::refuse_external)
+        .map_or(Ok(()), |finding| Err(project.output.reject(finding)))
+}
+
+fn managed(project: Project) -> Outcome<Project> {
+    refuse_external(&project).map(|()| project)
 }
 
 pub async fn run(command: Command, output: &Output) -> Outcome {
     match command {
-        Command::Backup { args, common } => backup(&Project::load(&common, output)?, &args).await,
+        Command::Backup { args, common } => backup(&managed(Project::load(&common, output)?)?, &args).await,
         Command::Restore { args, changing } => {
             restore(&to_mend(&changing, output)?, &args, changing.yes).await
         }
         Command::Defrag(changing) => {
-            defrag::defrag(&Project::to_change(&changing, output)?, changing.yes).await
+            defrag::defrag(&managed(Project::to_change(&changing, output)?)?, changing.yes).await
         }
         Command::Recover { lost, changing } => {
             recover(&to_mend(&changing, output)?, &lost, changing.yes).await

@@ -93,6 +93,7 @@ pub async fn run(args: &PlaybookArgs, output: &Output) -> Outcome {
         Playbook::Reset => reset::reset(&project, yes || inputs.reset_confirmation.is_some()).await,
         Playbook::Recover => {
             spare_the_system(&mut project, &inputs);
+            super::etcd::refuse_external(&project)?;
             recover::run(&mut project, inputs.etcd_snapshot).await
         }
     }

@@ -49,6 +49,12 @@ pub const HAPROXY: Balancer = Balancer {
 };
 pub const BALANCERS: [Balancer; 2] = [NGINX, HAPROXY];
 
+/// The name of its pod and its container.
+pub const KUBE_VIP: &str = "kube-vip";
+pub const VIP_MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yml";
+/// Where that manifest waits until the host has given up its address.
+pub const VIP_PARKED: &str = "/etc/kubernetes/kube-vip.yml.stopped";
+
 pub const ETCD_ENV: &str = "/etc/etcd.env";
 pub const ETCD_CONFIG_DIR: &str = "/etc/ssl/etcd";
 pub const ETCD_CERT_DIR: &str = "/etc/ssl/etcd/ssl";

@@ -2,6 +2,7 @@
 //! address, so they need no open port, no proxy and no balancer.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use kubeplant_core::layout::ETCD_CLIENT_PORT;
 use kubeplant_core::spec::Spec;
@@ -49,6 +50,12 @@ impl<'a> Control<'a> {
             Ok(Kube::new(self.fleet.remote(host)?.dial(self.api_port), &tls)?)
         })
         .await
+    }
+
+    /// The API as any host reaches it at an address.
+    pub async fn kube_at(&self, host: &str, address: Ipv4Addr) -> Result<Kube> {
+        let tls = self.tls(Credential::ClusterCa, None, &address.to_string()).await?;
+        Ok(Kube::new(self.fleet.remote(host)?.dial_at((address, self.api_port).into()), &tls)?)
     }
 
     pub async fn etcd(&self, host: &str) -> Result<&Etcd> {

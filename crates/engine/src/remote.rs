@@ -1,6 +1,6 @@
 //! One host, through its agent.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kubeplant_core::Finding;
@@ -112,6 +112,10 @@ impl Remote {
 
     pub fn dial(&self, port: u16) -> Dial {
         dial(&self.latest, loopback(port))
+    }
+
+    pub fn dial_at(&self, address: SocketAddr) -> Dial {
+        dial(&self.latest, Endpoint::Tcp(address))
     }
 
     pub async fn file(&self, operation: FileOp) -> Result {

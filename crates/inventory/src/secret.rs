@@ -12,7 +12,7 @@ pub const MASK: &str = "********";
 /// Shorter texts turn up everywhere by chance, so they are masked by position only.
 const SHORTEST: usize = 4;
 
-const SECRET: [&str; 14] = [
+const SECRET: [&str; 15] = [
     "password",
     "passwords",
     "passwd",
@@ -27,6 +27,7 @@ const SECRET: [&str; 14] = [
     "apikey",
     "credentials",
     "peerpass",
+    "bgppeers",
 ];
 /// `key` is a secret only after one of these.
 const KEY_KINDS: [&str; 16] = [

@@ -7,7 +7,7 @@ use super::turns::Turns;
 use super::{
     Action, Limit, Part, Plan, Proof, addons, backup_timer, client, control_plane, downloads, encryption,
     etcd, firewall, kubelet, network, pki, remove, renewal_timer, resolver, restore, runtime, services,
-    system, takeover,
+    system, takeover, vip,
 };
 use crate::Finding;
 use crate::layout::SETTINGS_RECORD;
@@ -87,6 +87,8 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
         let api_up = api_up.unwrap_or_else(|| at(&control_planes, anchor));
         let joinable = planner
             .of(Part::ControlPlane, |planner| services::kubeadm_objects(planner, api, anchor, &api_up));
+        let joinable = planner
+            .of(Part::Node, |planner| vip::run(planner, &control_planes, &images.static_pods, &joinable));
         let nodes = planner.only(others(), |planner| {
             planner.of(Part::Node, |planner| {
                 let kubelets = kubelet::workers(
@@ -101,10 +103,12 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
             })
         });
         let api_up = turns.take(planner, |host| !host.is_core(), &subnets).unwrap_or(api_up);
+        let api_up = if spec.nodes_use_vip() { After::all([&api_up, &joinable]) } else { api_up };
         planner.of(Part::Apps, |planner| {
             services::run(planner, api, anchor, &api_up, &nodes, &images.addons);
             addons::rest(planner, api, anchor);
         });
+        planner.of(Part::Node, vip::remove);
         planner.of(Part::System, resolver::run);
         planner.of(Part::Etcd, |planner| backup_timer::run(planner, &etcd));
         planner.of(Part::ControlPlane, |planner| renewal_timer::run(planner, &api_up));

@@ -5,7 +5,7 @@ use super::client::write_local_kubeconfig;
 use super::control_plane::{PENDING, RENEWED, wake_proxy};
 use super::draft::restart_of;
 use super::graph::{After, Planner};
-use super::{Action, Gate, Limit, Plan, Verb, pki};
+use super::{Action, Gate, Limit, Plan, Verb, pki, vip};
 use crate::layout::*;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, KUBEADM_LEAVES, etcd_leaves, kubeadm_leaf_paths};
@@ -87,9 +87,9 @@ pub(super) fn of_kubelet(state: &HostState, signer: Signer) -> Vec<Action> {
     held.map(|holder| reissue(holder, signer(&Credential::ClusterCa), KUBELET_SECONDS)).collect()
 }
 
-pub(super) fn restart_control_plane(spec: &Spec, host: &Host) -> Vec<Action> {
+pub(super) fn restart_control_plane(spec: &Spec, host: &Host, state: &HostState) -> Vec<Action> {
     let restart = [Action::Restart(CONTROL_PLANE.into()), Action::Wait(Gate::ControlPlane)];
-    restart.into_iter().chain(wake_proxy(spec, host)).collect()
+    vip::hand_over(state).into_iter().chain(restart).chain(wake_proxy(spec, host)).collect()
 }
 
 pub(super) fn restart_kubelet() -> [Action; 3] {
@@ -134,7 +134,8 @@ pub fn renew(spec: &Spec, world: &World, limit: &Limit) -> Plan {
     let start = last.clone();
     for (host, state) in control_planes {
         let actions =
-            [of_control_plane(spec, state, same), kubelet(state), restart_control_plane(spec, host)].concat();
+            [of_control_plane(spec, state, same), kubelet(state), restart_control_plane(spec, host, state)]
+                .concat();
         let before = if state.api_ready { &last } else { &start };
         let done = planner.add(
             host,

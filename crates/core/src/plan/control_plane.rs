@@ -4,7 +4,7 @@ use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
-use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet};
+use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet, vip};
 use crate::layout::*;
 use crate::render::{HEADER, control, kubeadm};
 use crate::spec::{Host, Spec};
@@ -75,7 +75,8 @@ pub(super) fn run<'a>(
             if is_booted { (Draft::new(state), false) } else { start_kubelet(spec, world, host, programs) };
         let interrupts = restarts || renewed || late.is_some();
         let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
-        let mut pods = Vec::new();
+        let hands_over = renewed || late.is_some() || (upgrades && remade);
+        let mut pods = Vec::from_iter(vip::hand_over(state).filter(|_| hands_over));
         if renewed {
             let restart = Action::Restart(CONTROL_PLANE.into());
             pods.extend([Action::MarkPending(PENDING.into()), restart, Action::ClearPending(RENEWED.into())]);

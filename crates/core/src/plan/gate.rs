@@ -1,5 +1,7 @@
 //! What a step can wait for.
 
+use std::net::Ipv4Addr;
+
 use crate::settings::Version;
 
 /// A named condition on the step's host.
@@ -26,6 +28,11 @@ pub enum Gate {
     KubeletStays,
     /// Its local balancer runs as its manifest now is.
     Balancer,
+    /// Its kube-vip runs as its manifest now is, and stays up.
+    Vip,
+    VipStopped,
+    /// It reaches one of the cluster's API servers at this address.
+    ApiAt(Ipv4Addr),
     Registered,
     /// Its kubelet has the certificate that it renews by itself.
     KubeletCertificate,
@@ -57,6 +64,9 @@ impl Gate {
             Gate::Kubelet => "the kubelet listens",
             Gate::KubeletStays => "the kubelet stays up",
             Gate::Balancer => "the local balancer listens",
+            Gate::Vip => "kube-vip runs",
+            Gate::VipStopped => "kube-vip has stopped",
+            Gate::ApiAt(_) => "the API answers at kube_vip_address",
             Gate::NodeRuns(_) => "the node is ready with the wanted version",
             Gate::Detached { .. } => "the node's volumes are detached",
             Gate::Registered => "the node is registered",

@@ -37,6 +37,7 @@ mod system;
 mod takeover;
 mod time;
 mod turns;
+mod vip;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -58,6 +59,7 @@ pub use reset::{reset, runs_etcd};
 pub use restore::{Stage, restore};
 pub use rotation::rotate;
 pub use turns::drained;
+pub(crate) use vip::PENDING as VIP_PENDING;
 
 use crate::spec::Host;
 use crate::world::backup::Root;

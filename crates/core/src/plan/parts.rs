@@ -41,7 +41,7 @@ const TAGS: [(Part, &[&str]); 11] = [
     (Part::Network, &["network", "cni", "calico", "cilium", "flannel", "kube-router", "custom_cni"]),
     (Part::Runtime, &["container-engine", "containerd"]),
     (Part::ControlPlane, &["control-plane", "master"]),
-    (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy"]),
+    (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy", "kube-vip"]),
     (Part::Labels, &["node-label", "node-taint"]),
     (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api", "multus", "metrics_server", "cert-manager", "argocd"]),
     (Part::Client, &["client"]),

@@ -1,7 +1,7 @@
 //! Takes hosts out of a cluster that goes on. All but the wiping is done from the hosts that stay.
 
 use super::graph::Planner;
-use super::{Action, Limit, MemberChange, Plan, drain, reset};
+use super::{Action, Limit, MemberChange, Plan, drain, reset, vip};
 use crate::Finding;
 use crate::settings::NodeSettings;
 use crate::spec::{Host, Spec};
@@ -82,6 +82,11 @@ pub fn remove(spec: &Spec, world: &World, leavers: &[Leaver], stamp: &str) -> Pl
         let (change, peer_url) = (MemberChange::Remove, member.peer_url.clone());
         let remove = Action::Member { via: via.name.clone(), change, peer_url };
         left = planner.add(via, format!("take {} out of etcd", leaver.name), &[&left], [remove]);
+    }
+    let spared =
+        leavers.iter().filter(|leaver| !leaver.settings.reset_nodes).filter_map(|leaver| leaver.host);
+    for (host, state) in planner.selected(spared) {
+        planner.add(host, "stop kube-vip", &[&left], vip::retire(host, state));
     }
     let wiped = leavers.iter().filter(|leaver| leaver.settings.reset_nodes).filter_map(|leaver| leaver.host);
     planner.only(wiped, |planner| reset::keep_and_wipe(planner, stamp, &left));

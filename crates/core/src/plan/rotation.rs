@@ -56,7 +56,8 @@ pub fn rotate(spec: &Spec, world: &World, stamp: &str) -> Vec<Plan> {
         ] {
             let (mut planner, mut last) = (new_planner(), After::default());
             for (host, state) in before(wanted) {
-                let actions = [files(spec, host, state, wanted), restarts(&planner, host, wanted)].concat();
+                let actions =
+                    [files(spec, host, state, wanted), restarts(&planner, host, state, wanted)].concat();
                 let done = planner.add(host, name, &[&last], actions);
                 last = if host.is_core() { done } else { last };
             }
@@ -166,9 +167,9 @@ fn replace_at_once<'a>(new_planner: &impl Fn() -> Planner<'a>, hosts: &[(&Host, 
         second.add(host, "restart etcd", &[], etcd_process::restart(host));
     }
     let etcd = second.everything();
-    for (host, _) in hosts {
+    for (host, state) in hosts {
         let kubelet = host.is_node().then(restart_kubelet).into_iter().flatten();
-        let pods = host.control_plane.then(|| restart_control_plane(spec, host)).into_iter().flatten();
+        let pods = host.control_plane.then(|| restart_control_plane(spec, host, state)).into_iter().flatten();
         let actions: Vec<Action> = kubelet.chain(pods).chain([reached(Rotation::TrustsNew)]).collect();
         second.add(host, "take up the new certificates", &[&etcd], actions);
     }
@@ -216,14 +217,15 @@ fn files(spec: &Spec, host: &Host, state: &HostState, stage: Rotation) -> Vec<Ac
     actions
 }
 
-fn restarts(planner: &Planner, host: &Host, stage: Rotation) -> Vec<Action> {
+fn restarts(planner: &Planner, host: &Host, state: &HostState, stage: Rotation) -> Vec<Action> {
     let (spec, mut actions) = (planner.spec, Vec::new());
     // etcd reads its own certificates at each handshake, but its authorities only as it starts.
     if host.etcd.is_some() && stage != Rotation::Reissued {
         actions.extend(planner.etcd_spare(host));
         actions.extend(etcd_process::restart(host));
     }
-    actions.extend(host.control_plane.then(|| restart_control_plane(spec, host)).into_iter().flatten());
+    actions
+        .extend(host.control_plane.then(|| restart_control_plane(spec, host, state)).into_iter().flatten());
     actions.extend(host.is_node().then(restart_kubelet).into_iter().flatten());
     actions.push(reached(stage));
     actions

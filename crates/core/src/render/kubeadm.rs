@@ -69,6 +69,7 @@ pub fn api_names(spec: &Spec) -> Vec<String> {
     names.extend(spec.cluster.supplementary_addresses_in_ssl_keys.iter().map(ToString::to_string));
     names.extend(spec.cluster.loadbalancer_apiserver.iter().map(|balancer| balancer.address.to_string()));
     names.extend(spec.cluster.apiserver_loadbalancer_domain_name.iter().map(ToString::to_string));
+    names.extend(spec.virtual_address().map(|address| address.to_string()));
     names.sort();
     names.into_iter().collect()
 }

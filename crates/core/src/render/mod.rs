@@ -21,6 +21,7 @@ pub mod resolver;
 pub mod routed;
 pub mod system;
 pub mod time;
+pub mod vip;
 pub mod yaml;
 
 /// The line by which kubeplant knows its own files.

@@ -1,7 +1,7 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
 use super::book;
-use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBE_VIP, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
@@ -156,6 +156,9 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
             let message = format!("{name}, the node's way to the API servers, is not running");
             findings.push(logged(Finding::error("cp.balancer-down", message), state, name));
         }
+    }
+    if host.vip.is_some() && containers.get(KUBE_VIP).is_some_and(|container| !container.running) {
+        findings.push(logged(Finding::error("vip.not-running", "kube-vip is not running"), state, KUBE_VIP));
     }
     match world.api.as_ref().filter(|_| host.is_node()).map(|api| api.nodes.get(&host.node_name)) {
         Some(None) => findings.push(logged(

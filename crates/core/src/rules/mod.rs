@@ -27,6 +27,7 @@ mod takeover;
 mod units;
 mod upgrade;
 mod verdict;
+mod vip;
 mod waivers;
 
 pub use backup::before_backup;
@@ -54,12 +55,13 @@ fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = Findings::default();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         host::readable(host, state, &mut findings);
-        let own: [Vec<Finding>; 5] = [
+        let own: [Vec<Finding>; 6] = [
             addresses::check(spec, world, host, state),
             host::check(spec, host, state),
             disks::check(host, state),
             units::check(spec, host, state),
             surroundings::check(spec, world, host, state),
+            vip::check(spec, world, host, state),
         ];
         findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
     }

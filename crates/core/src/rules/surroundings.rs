@@ -64,6 +64,7 @@ fn balancer(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Optio
     let (why, is_certain) = match state.reading(readings::BALANCER)? {
         "0" => return None,
         "6" => ("its name does not resolve", true),
+        _ if super::vip::is_to_come(spec, world) => return None,
         "7" => ("the connection is refused", serves),
         "28" => ("it does not answer", serves),
         _ if serves => ("it takes the connection, and no API server answers", true),
@@ -80,6 +81,12 @@ fn balancer(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Optio
     } else {
         ""
     };
+    if spec.nodes_use_vip() {
+        return Some(
+            finding
+                .fix("see kube-vip's log on the control planes, and that its announcements reach this host"),
+        );
+    }
     Some(finding.fix(format!(
         "have it pass tcp {port} to port {} of the control planes{hairpin}",
         spec.cluster.kube_apiserver_port

@@ -39,6 +39,8 @@ record!(Router {
 
 settings! {
     pub struct AddonSettings {
+        /// Whether kube-vip holds virtual addresses on the control planes, for the API or for Services.
+        kube_vip_enabled: bool = "false";
         /// Whether MetalLB gives Services of the type LoadBalancer their addresses.
         metallb_enabled: bool = "false";
         /// Whether volumes are made in a directory of their pod's node.

@@ -9,6 +9,7 @@ use super::etcd::EtcdPodSettings;
 use super::ipv6::*;
 use super::networks::*;
 use super::proxy::IpvsSettings;
+use super::vip::VipSettings;
 use super::{Entry, NetworkPlugin, ProxyMode, Reader};
 use crate::addons::{MULTUS, NETWORK, NODE_CACHE};
 use crate::spec::Spec;
@@ -74,6 +75,7 @@ features! {
     dns_autoscaler: AutoscalerSettings, "The DNS autoscaler", "enable_dns_autoscaler: true", |spec| spec.dns.enable_dns_autoscaler;
     resolver: ResolverSettings, "The nodes' resolvers", "resolvconf_mode: host_resolvconf",
         |spec| spec.dns.resolvconf_mode == ResolverMode::Host;
+    kube_vip: VipSettings, "kube-vip", "kube_vip_enabled: true", |spec| spec.addons.kube_vip_enabled;
     metallb: MetallbSettings, "MetalLB", "metallb_enabled: true", |spec| spec.addons.metallb_enabled;
     local_path: LocalPathSettings, "Local-path storage", "local_path_provisioner_enabled: true",
         |spec| spec.addons.local_path_provisioner_enabled;

@@ -26,6 +26,7 @@ pub mod networks;
 pub mod node;
 pub mod pinned;
 pub mod proxy;
+pub mod vip;
 
 pub use batches::Batches;
 pub use cluster::ClusterSettings;
@@ -102,6 +103,7 @@ pub fn honoured() -> impl Iterator<Item = &'static Entry> {
         ipv6::HostIpv6Settings::ENTRIES,
         networks::BgpSettings::ENTRIES,
         networks::ReflectionSettings::ENTRIES,
+        vip::HostVipSettings::ENTRIES,
         inputs::ENTRIES,
     ];
     CLUSTER_WIDE.into_iter().chain(of_features).chain(of_hosts).flatten()

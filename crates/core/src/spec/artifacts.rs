@@ -116,6 +116,11 @@ impl Spec {
         }
     }
 
+    pub fn vip_image(&self) -> Option<String> {
+        let v = self.features.kube_vip.as_ref()?;
+        Some(format!("{}:{}", v.kube_vip_image_repo, v.kube_vip_image_tag))
+    }
+
     /// The images of a node's static pods.
     pub fn static_images(&self, host: &Host) -> Vec<String> {
         let control_plane =
@@ -126,6 +131,7 @@ impl Spec {
             .chain(self.etcd_image().filter(|_| host.control_plane))
             .chain(control_plane)
             .chain(balancer)
+            .chain(self.vip_image().filter(|_| host.control_plane))
             .collect()
     }
 }

@@ -22,6 +22,7 @@ use crate::settings::features::{FEATURES, Features};
 use crate::settings::ipv6::HostIpv6Settings;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
+use crate::settings::vip::HostVipSettings;
 use crate::settings::{
     self, CLUSTER_WIDE, ClusterSettings, Entry, HostSettings, NodeSettings, Reader, scalar,
 };
@@ -250,6 +251,8 @@ impl<'a> Variables<'a> {
                 own,
                 bgp: peers.then(|| BgpSettings::read(reader, |_| name)),
                 reflection: (reflects && is_node).then(|| ReflectionSettings::read(reader, |_| name)),
+                vip: (spec.addons.kube_vip_enabled && control_planes.contains(name))
+                    .then(|| HostVipSettings::read(reader, |_| name)),
                 settings,
                 record,
             }

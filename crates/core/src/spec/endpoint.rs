@@ -1,5 +1,7 @@
 //! The ways to the API servers.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use super::{Host, Spec};
 use crate::layout::{Balancer, HAPROXY, NGINX};
 use crate::settings::BalancerKind;
@@ -28,6 +30,25 @@ impl Spec {
         let name =
             self.cluster.apiserver_loadbalancer_domain_name.as_deref().filter(|name| *name != "localhost");
         Some((name.unwrap_or(&balancer.address), balancer.port.unwrap_or(self.cluster.kube_apiserver_port)))
+    }
+
+    /// The address that kube-vip holds for the API.
+    pub fn virtual_address(&self) -> Option<Ipv4Addr> {
+        self.features.kube_vip.as_ref().filter(|own| own.kube_vip_controlplane_enabled)?.kube_vip_address
+    }
+
+    /// Whether `loadbalancer_apiserver` has this address.
+    pub fn balancer_is_at(&self, address: Ipv4Addr) -> bool {
+        self.cluster.loadbalancer_apiserver.as_ref().is_some_and(|own| own.address.parse() == Ok(address))
+    }
+
+    /// Whether the workers and kube-proxy reach the API at kube-vip's address. A name is taken to lead there.
+    pub fn nodes_use_vip(&self) -> bool {
+        let both = self.virtual_address().zip(self.cluster.loadbalancer_apiserver.as_ref());
+        !self.cluster.loadbalancer_apiserver_localhost
+            && both.is_some_and(|(address, own)| {
+                own.address.parse::<IpAddr>().ok().is_none_or(|ip| ip == address)
+            })
     }
 
     pub fn external_url(&self) -> Option<String> {

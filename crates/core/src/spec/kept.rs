@@ -14,6 +14,7 @@ use crate::Finding;
 use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD};
 use crate::render::quote;
 use crate::settings::features::FEATURES;
+use crate::settings::vip::HostVipSettings;
 use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
 use crate::world::records::{decode, encode};
 
@@ -157,8 +158,10 @@ impl Kept {
                 |host: &str, name: &str| recorded(host, name).filter(|_| !follows || keeps_minor(host));
             let common = |name: &str| hosts[..core].iter().find_map(|host| live(host, name));
             let name = entry.name;
-            let by_host =
-                [NodeSettings::ENTRIES, HostSettings::ENTRIES].concat().iter().any(|own| own.name == name);
+            let by_host = [NodeSettings::ENTRIES, HostSettings::ENTRIES, HostVipSettings::ENTRIES]
+                .concat()
+                .iter()
+                .any(|own| own.name == name);
             let for_new_hosts = common(name).filter(|_| !by_host || is_version(name));
             let unset = || hosts.iter().copied().filter(|host| resolver.origin(host, name).is_none());
             let keeps = |host: &str| live(host, name).filter(|_| by_host).or(for_new_hosts);

@@ -35,6 +35,7 @@ use crate::settings::dns::DnsSettings;
 use crate::settings::features::Features;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
+use crate::settings::vip::HostVipSettings;
 use crate::settings::{ClusterSettings, EtcdDeployment, HostSettings, NetworkPlugin, NodeSettings};
 
 #[derive(Clone)]
@@ -82,6 +83,8 @@ pub struct Host {
     pub bgp: Option<BgpSettings>,
     /// Only on the nodes, where Calico has route reflectors.
     pub reflection: Option<ReflectionSettings>,
+    /// Only on the control planes, where they run kube-vip.
+    pub vip: Option<HostVipSettings>,
     pub settings: Arc<NodeSettings>,
     /// The record of its settings, for [`Past`]. Empty when no host was reached.
     pub record: Arc<str>,

@@ -299,6 +299,10 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
             ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(Ipv4Net::from));
         }
     }
+    let vip = spec.virtual_address().filter(|_| direction == Direction::Out && host.is_node());
+    if let Some(address) = vip {
+        ports.entry((Purpose::Api, spec.cluster.kube_apiserver_port)).or_default().push(address.into());
+    }
     let for_pods = [
         (Purpose::Api, spec.cluster.kube_apiserver_port, host.control_plane),
         (Purpose::Kubelet, KUBELET_PORT, host.is_node()),

@@ -129,6 +129,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     ];
     read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
     BALANCERS.iter().flat_map(|own| [own.config, own.manifest]).for_each(|path| ask(Depth::Content, path));
+    [VIP_MANIFEST, VIP_PARKED].iter().for_each(|path| ask(Depth::Content, path));
     if host.control_plane {
         control::files(spec).iter().for_each(|(path, _)| ask(Depth::Content, path));
     }

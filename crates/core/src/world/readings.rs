@@ -3,6 +3,7 @@
 use super::HostState;
 use crate::layout::{
     FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT, SELINUX_CONFIG,
+    VIP_MANIFEST,
 };
 use crate::render::{quote, routed, system};
 use crate::spec::{Host, Spec};
@@ -23,6 +24,8 @@ pub const PACKAGE_LOCK: &str = "package-lock";
 pub const CLIENT_CERTIFICATES: &str = "client-certificates";
 /// curl's exit status after asking the external balancer.
 pub const BALANCER: &str = "external-balancer";
+/// The same for the address of a kube-vip that the host does not run yet.
+pub const VIP: &str = "vip";
 pub const SELINUX: &str = "selinux";
 
 /// A large cluster's Services make megabytes of rules, none of which is a firewall's.
@@ -109,15 +112,15 @@ pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
         let dummy = spec.features.ipvs.is_some() || spec.features.nodelocaldns.is_some();
         let modules: Vec<String> =
             ipvs.chain(dummy.then(|| "dummy".into())).filter(|_| !state.has_kubelet()).collect();
-        let balancer = spec
-            .external_url()
-            .filter(|_| !spec.cluster.loadbalancer_apiserver_localhost && state.has_program("curl"));
-        scripts.extend(balancer.map(|url| {
-            let url = quote::shell(&format!("{url}/livez"));
-            (
-                BALANCER,
+        let balancer = spec.external_url().filter(|_| !spec.cluster.loadbalancer_apiserver_localhost);
+        let vip = spec.virtual_address().filter(|_| host.control_plane && !state.has(VIP_MANIFEST));
+        let urls = [(BALANCER, balancer), (VIP, vip.map(|address| spec.api_url(&address.to_string())))];
+        scripts.extend(urls.into_iter().filter(|_| state.has_program("curl")).filter_map(|(name, url)| {
+            let url = quote::shell(&format!("{}/livez", url?));
+            Some((
+                name,
                 format!("curl -gsk --noproxy '*' --connect-timeout 1.5 -m 3 -o /dev/null {url}; echo $?"),
-            )
+            ))
         }));
         scripts.extend([
             (KERNEL, format!("set -- {}\n{KERNEL_SCRIPT}", modules.join(" "))),

@@ -82,6 +82,16 @@ const VALUES: &[(&str, &str)] = &[
     ("cilium_tunnel_mode", "geneve"),
     ("cilium_enable_hubble_ui", "false"),
     ("helm_version", "3.18.3"),
+    ("kube_vip_enabled", "false"),
+    ("kube_vip_version", "1.0.2"),
+    ("kube_vip_address", "192.0.2.101"),
+    ("kube_vip_cidr", "24"),
+    ("kube_vip_arp_enabled", "false"),
+    ("kube_vip_bgp_enabled", "false"),
+    ("kube_vip_controlplane_enabled", "false"),
+    ("kube_vip_services_enabled", "false"),
+    ("kube_vip_leader_election_enabled", "false"),
+    ("kube_vip_bgppeers", "['203.0.113.2:65001::false']"),
     ("calico_network_backend", "bird"),
     ("calico_pool_cidr", "10.233.64.0/19"),
     ("ipv6_stack", "true"),
@@ -187,6 +197,7 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("ip6", "ipv6_stack: true"),
     ("access_ip6", "ipv6_stack: true\nip6: '2001:db8:1::{{ inventory_hostname[4:] }}'"),
     ("calico_vxlan_mode_ipv6", "calico_network_backend: bird"),
+    ("kube_vip_*", VIP),
     ("typha_enabled", ""),
     ("typha_*", "typha_enabled: true"),
     ("calico_typha_*", "typha_enabled: true"),
@@ -197,6 +208,13 @@ const ADMISSION: &str = "kube_apiserver_admission_control_config_file: true
 kube_apiserver_enable_admission_plugins: [PodSecurity, ResourceQuota, PodNodeSelector, EventRateLimit]
 kube_apiserver_admission_event_rate_limits: {one: {type: User, qps: 1, burst: 1}}
 kube_pod_security_use_default: true";
+const VIP: &str = "kube_vip_enabled: true
+kube_vip_controlplane_enabled: true
+kube_vip_services_enabled: true
+kube_vip_address: 192.0.2.100
+kube_vip_arp_enabled: true
+kube_vip_bgp_enabled: true
+kube_vip_bgp_peeraddress: 192.0.2.1";
 const REFLECTORS: &str = "kube_network_plugin: calico
 calico_network_backend: bird
 peer_with_calico_rr: true

@@ -22,6 +22,7 @@ mod support;
 mod tags;
 mod takeover;
 mod upgrades;
+mod vip;
 
 use std::collections::BTreeSet;
 

@@ -492,6 +492,14 @@ impl Run<'_> {
         let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
         match gate {
             Gate::DnsLeft(_) | Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
+            Gate::Vip => host.has(VIP_MANIFEST) && host.life(KUBELET_UNIT) == Life::Running,
+            Gate::VipStopped => !host.has(VIP_MANIFEST),
+            Gate::ApiAt(_) => {
+                let holds = |(name, host): (&String, &crate::host::Host)| {
+                    host.has(VIP_MANIFEST) && cluster.api_serves(name)
+                };
+                cluster.joinable && cluster.hosts.iter().any(holds)
+            }
             Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
             Gate::Etcd => cluster.etcd_serves(name) && !host.pod_is_stale(),
             Gate::EtcdStopped => host.life(ETCD_UNIT) == Life::Stopped,

@@ -35,6 +35,8 @@ impl Job<'_> {
             Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped | Gate::EtcdStopped => {
                 Watch::nothing().for_seconds(30)
             }
+            Gate::Vip => Watch::units(&[KUBELET_UNIT]),
+            Gate::VipStopped | Gate::ApiAt(_) => Watch::nothing().for_seconds(120),
             Gate::DnsLeft(_) => Watch::node(self.host),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
@@ -92,6 +94,9 @@ impl Job<'_> {
                 let port = self.run.spec.cluster.loadbalancer_apiserver_port;
                 Ok(remote.connection.open(Request::Tunnel(loopback(port))).await.map(drop)?)
             }
+            Gate::Vip => self.vip_runs(began).await,
+            Gate::VipStopped => self.vip_has_stopped().await,
+            Gate::ApiAt(address) => self.api_answers_at(*address).await,
             Gate::NodeRuns(version) => {
                 let node = self.node().await?;
                 let reported = node["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
@@ -162,7 +167,7 @@ impl Job<'_> {
         node.ok_or_else(|| Seen::NotYet(format!("there is no Node {}", self.host.node_name)))
     }
 
-    async fn static_pod_runs(
+    pub(super) async fn static_pod_runs(
         &self,
         containers: &[Container],
         name: &str,

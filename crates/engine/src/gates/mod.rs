@@ -3,6 +3,7 @@
 mod conditions;
 mod pods;
 pub mod signs;
+mod vip;
 mod workloads;
 
 use std::time::{Duration, Instant};

@@ -83,7 +83,7 @@ impl Patient<'_> {
         for container in CONTROL_PLANE
             .into_iter()
             .chain(kubeplant_core::layout::BALANCERS.map(|balancer| balancer.container))
-            .chain([ETCD_POD, "kube-proxy"])
+            .chain([ETCD_POD, "kube-proxy", kubeplant_core::layout::KUBE_VIP])
             .filter_map(|name| latest(&all, name))
         {
             let is_quiet = container.running

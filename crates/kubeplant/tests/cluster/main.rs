@@ -28,3 +28,4 @@ mod site;
 mod takeover;
 mod time;
 mod topologies;
+mod vip;

@@ -2,6 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
 
 use crate::site::Site;
 
@@ -19,15 +24,17 @@ fn serve(site: &Site, port: u16, answer: impl Fn(TcpStream) + Clone + Send + 'st
     site.lab.within(start).unwrap()
 }
 
+/// Reads the head of a request, and returns its first line.
+fn request_line(client: &TcpStream) -> String {
+    let lines = BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    lines.reduce(|first, _| first).unwrap_or_default()
+}
+
 /// Serves each file at every path that ends like its name. Returns the server's URL.
 pub fn files(site: &Site, files: Vec<(String, Vec<u8>)>) -> &'static str {
     serve(site, 8090, move |mut client| {
-        let head: Vec<String> = BufReader::new(&client)
-            .lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+        let request = request_line(&client);
+        let path = request.split(' ').nth(1).unwrap_or_default();
         let found = files.iter().find(|(name, _)| path.ends_with(name));
         let (status, body) = found.map_or(("404 Not Found", &[][..]), |(_, body)| ("200 OK", body));
         write!(client, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
@@ -67,4 +74,70 @@ pub fn released() -> Option<Vec<(String, Vec<u8>)>> {
         (format!("/{}", file.file_name().display()), std::fs::read(file.path()).unwrap())
     };
     Some(std::fs::read_dir(folder).unwrap().flatten().map(read).collect())
+}
+
+/// The path of one file in that folder.
+pub fn released_file(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("KUBEPLANT_TEST_MANIFESTS").map(|folder| Path::new(&folder).join(name));
+    let found = path.filter(|path| path.exists());
+    if found.is_none() {
+        eprintln!("SKIPPED: KUBEPLANT_TEST_MANIFESTS has no {name}");
+    }
+    found
+}
+
+/// A registry in which every image is this static program and nothing else. Returns its name.
+pub fn registry(site: &Site, program: &Path) -> &'static str {
+    const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+    let (folder, name) = (program.parent().unwrap(), program.file_name().unwrap());
+    let layer =
+        Command::new("tar").args(["-ch", "--mode=755", "-C"]).arg(folder).arg(name).output().unwrap().stdout;
+    let digest = |blob: &[u8]| format!("sha256:{}", kubeplant_core::sha256(blob));
+    let config = json!({
+        "os": "linux",
+        "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "config": {"Entrypoint": [format!("/{}", name.display())]},
+        "rootfs": {"type": "layers", "diff_ids": [digest(&layer)]},
+    });
+    let config = config.to_string().into_bytes();
+    let about = |kind: &str, blob: &[u8]| json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest(blob), "size": blob.len()});
+    let manifest = json!({
+        "schemaVersion": 2, "mediaType": MANIFEST,
+        "config": about("config.v1+json", &config), "layers": [about("layer.v1.tar", &layer)],
+    });
+    let blobs =
+        Arc::new([manifest.to_string().into_bytes(), config, layer].map(|blob| (digest(&blob), blob)));
+    serve(site, 8091, move |mut client| {
+        let request = request_line(&client);
+        let (digest, body) = blobs.iter().find(|(digest, _)| request.contains(digest)).unwrap_or(&blobs[0]);
+        let head = format!(
+            "Content-Type: {MANIFEST}\r\nDocker-Content-Digest: {digest}\r\nContent-Length: {}",
+            body.len()
+        );
+        write!(client, "HTTP/1.1 200 OK\r\n{head}\r\nConnection: close\r\n\r\n").ok();
+        if request.starts_with("GET") {
+            client.write_all(body).ok();
+        }
+    });
+    "192.0.2.1:8091"
+}
+
+/// A BGP router in AS 65000 that takes any peer, and adds the body of each UPDATE to `heard`.
+pub fn router(site: &Site, port: u16, heard: Arc<Mutex<Vec<u8>>>) {
+    const OPEN: u8 = 1;
+    const UPDATE: u8 = 2;
+    const KEEPALIVE: u8 = 4;
+    serve(site, port, move |mut peer| {
+        // Version 4, the AS, no hold time, the router's id and no options.
+        for (kind, body) in [(OPEN, &[4, 0xfd, 0xe8, 0, 0, 192, 0, 2, 1, 0][..]), (KEEPALIVE, &[])] {
+            peer.write_all(&[&[0xff; 16][..], &[0, 19 + body.len() as u8, kind], body].concat()).ok();
+        }
+        let mut head = [0; 19];
+        while peer.read_exact(&mut head).is_ok() {
+            let mut body = vec![0; usize::from(u16::from_be_bytes([head[16], head[17]])) - head.len()];
+            if peer.read_exact(&mut body).is_ok() && head[18] == UPDATE {
+                heard.lock().unwrap().extend(body);
+            }
+        }
+    });
 }

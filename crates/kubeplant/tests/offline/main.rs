@@ -12,4 +12,5 @@ mod playbooks;
 mod reports;
 mod secrets;
 mod site;
+mod vip;
 mod waivers;

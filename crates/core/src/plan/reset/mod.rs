@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use self::wipe::{shares_runtime, wipe};
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Gate, Limit, MemberChange, Plan, Supply, Verb};
+use super::{Action, Gate, Limit, MemberChange, Plan, Supply, Verb, vip};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
@@ -176,6 +176,7 @@ fn keep<'a>(
         draft.actions.extend(stop(KUBELET_UNIT, runs_kubelet(host, state)));
         if runs_kubelet(host, state) && state.is_running(CONTAINERD_UNIT) {
             draft.actions.extend(release_volumes(state));
+            draft.actions.extend(vip::hand_over(state));
             // An API server that ends cleanly takes itself out of the Service kubernetes.
             let others_stay = planner.plan.anchor.is_some() && state.has(&manifest(CONTROL_PLANE[0]));
             draft.actions.extend(others_stay.then(|| Action::Restart(CONTROL_PLANE.into())));

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{runs_etcd, runs_kubelet};
 use crate::layout::*;
 use crate::plan::draft::Draft;
-use crate::plan::{Action, File, backup_timer, firewall, renewal_timer, resolver};
+use crate::plan::{Action, File, backup_timer, firewall, renewal_timer, resolver, vip};
 use crate::render::system;
 use crate::spec::Host;
 use crate::world::HostState;
@@ -143,6 +143,7 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     if ours {
         wipe_runtime(draft, host, state);
     }
+    draft.actions.extend(vip::release(host, state));
     draft.retire(ROUTED_UNIT);
     draft.push(Action::script(
         "take away the pod network and kube-proxy's rules",

@@ -50,6 +50,7 @@ copied=$(cmp -s $kube/admin.conf /root/.kube/config && echo yes || echo no)
 kubeadm renew all
 [ ! -f $kube/ssl/ca-cross.crt ] || cat $kube/ssl/ca-cross.crt >>$kube/ssl/apiserver.crt
 [ "$copied" = no ] || cp $kube/admin.conf /root/.kube/config
+[ ! -f $kube/manifests/kube-vip.yml ] || restart kube-vip
 restart kube-controller-manager kube-scheduler kube-apiserver
 for _ in $(seq 300); do
   if "$bin/kubectl" --kubeconfig $kube/admin.conf --server "$server" --request-timeout=5s get --raw /readyz >/dev/null 2>&1; then

@@ -10,6 +10,7 @@ use super::Scope;
 use crate::finding::Finding;
 use crate::settings::catalogue::{self, Accepts, Class, Kind, Rule};
 use crate::settings::networks::BgpSettings;
+use crate::settings::vip::HostVipSettings;
 use crate::settings::{HostSettings, NodeSettings, Setting, is_blank, scalar};
 use crate::spec::Host;
 
@@ -167,6 +168,7 @@ fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
         .iter()
         .chain(HostSettings::ENTRIES)
         .chain(BgpSettings::ENTRIES)
+        .chain(HostVipSettings::ENTRIES)
         .any(|entry| entry.name == name);
     let everywhere =
         ["ip", "access_ip", "bin_dir", "override_system_hostname", "sysctl_file_path", "additional_sysctl"];
@@ -182,7 +184,7 @@ fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
         }
         "etcd_owner" => ("etcd host or control plane", "all", Host::is_core),
         _ if name.starts_with("etcd_") => ("etcd host", "etcd", |host| host.etcd.is_some()),
-        _ if name.starts_with("kubectl_") => {
+        _ if name.starts_with("kubectl_") || name.starts_with("kube_vip_") => {
             ("control plane", "kube_control_plane", |host| host.control_plane)
         }
         _ => ("node", "k8s_cluster", Host::is_node),

@@ -13,6 +13,7 @@ mod overrides;
 mod reflectors;
 mod support;
 mod time;
+mod vip;
 
 use indexmap::IndexMap;
 
@@ -35,6 +36,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     etcd::check_image(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
+    vip::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

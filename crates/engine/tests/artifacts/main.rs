@@ -1,5 +1,6 @@
 //! The cache against servers on loopback. Needs the `docker-registry` program.
 
+mod bundles;
 mod files;
 mod images;
 mod registry;

@@ -11,6 +11,7 @@ use crate::spec::Spec;
 use crate::world::World;
 
 const NODE: &str = "calico-node";
+const CONTROLLERS: &str = "calico-kube-controllers";
 
 fn release(spec: &Spec, name: &str, release: &CalicoRelease, daemon: &'static str) -> Addon {
     let images = [
@@ -21,13 +22,21 @@ fn release(spec: &Spec, name: &str, release: &CalicoRelease, daemon: &'static st
             image(&release.calico_policy_image_repo, &release.calico_policy_image_tag),
         ),
     ];
+    let resources = json!({"resources": {
+        "requests": {"cpu": release.calico_policy_controller_cpu_requests, "memory": release.calico_policy_controller_memory_requests},
+        "limits": {"cpu": release.calico_policy_controller_cpu_limit, "memory": release.calico_policy_controller_memory_limit},
+    }});
+    let images = images.map(|(of, to)| Edit::new_image(of, to, spec.cluster.k8s_image_pull_policy));
     let variables = ["calico_version", "calico_manifest_checksum"];
     Addon {
         name: NETWORK.into(),
         title: format!("{name} {}", release.calico_version),
         stage: Stage::Network,
         source: manifest(&release.calico_manifest_url, &release.calico_manifest_checksum, variables),
-        edits: images.map(|(of, to)| Edit::new_image(of, to, spec.cluster.k8s_image_pull_policy)).into(),
+        edits: images
+            .into_iter()
+            .chain([Edit::container("Deployment", CONTROLLERS, CONTROLLERS, resources)])
+            .collect(),
         sign: Some((DAEMONS, daemon)),
         ..Addon::default()
     }
@@ -76,6 +85,9 @@ pub(super) fn calico(spec: &Spec, world: &World) -> Option<Addon> {
         // It would move a node off host-local at its next start, whatever the inventory says.
         Edit::DropInit(NODE, "upgrade-ipam"),
     ]);
+    if c.calico_felix_prometheusmetricsenabled {
+        addon.edits.push(Edit::scraped(NODE, c.calico_felix_prometheusmetricsport, "/metrics"));
+    }
     if c.typha_enabled {
         let (to, policy) = (
             image(&c.calico_typha_image_repo, &c.calico_typha_image_tag),
@@ -106,14 +118,9 @@ pub(super) fn calico(spec: &Spec, world: &World) -> Option<Addon> {
         let own_network = json!({"hostNetwork": true});
         let is_local = spec.cluster.loadbalancer_apiserver_localhost;
         // In a pod's own network the local balancer's address is the pod.
-        addon.edits.extend(is_local.then(|| Edit::pod("Deployment", "calico-kube-controllers", own_network)));
+        addon.edits.extend(is_local.then(|| Edit::pod("Deployment", CONTROLLERS, own_network)));
         let from = json!({"envFrom": [{"configMapRef": {"name": "kubernetes-services-endpoint"}}]});
-        addon.edits.push(Edit::container(
-            "Deployment",
-            "calico-kube-controllers",
-            "calico-kube-controllers",
-            from,
-        ));
+        addon.edits.push(Edit::container("Deployment", CONTROLLERS, CONTROLLERS, from));
     }
     Some(addon)
 }
@@ -179,7 +186,7 @@ fn node(spec: &Spec, c: &CalicoSettings) -> Value {
     let probe = |what: &str| {
         let bird = (c.calico_network_backend == CalicoBackend::Bird).then(|| format!("-bird-{what}"));
         let command = ["/bin/calico-node".to_owned(), format!("-felix-{what}")].into_iter().chain(bird);
-        json!({"exec": {"command": Value::from_iter(command)}})
+        json!({"exec": {"command": Value::from_iter(command)}, "failureThreshold": 6})
     };
     json!({
         "env": Value::from_iter(env),

@@ -63,6 +63,16 @@ impl Edit {
         Edit::Merge(kind, name, json!({"spec": {"template": {"spec": patch}}}))
     }
 
+    /// Gives a DaemonSet's pods the annotations by which Prometheus is commonly set to find them.
+    pub(super) fn scraped(name: &'static str, port: u16, path: &str) -> Edit {
+        let annotations = json!({"prometheus.io/scrape": "true", "prometheus.io/port": port.to_string(), "prometheus.io/path": path});
+        Edit::Merge(
+            "DaemonSet",
+            name,
+            json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}),
+        )
+    }
+
     pub(super) fn image(&self) -> Option<&str> {
         if let Edit::Image { to, .. } = self { Some(to) } else { None }
     }

@@ -42,7 +42,7 @@ pub(super) fn kube_router(spec: &Spec) -> Option<Addon> {
     let resolvers = if is_named { "Default" } else { &*k.kube_router_dns_policy };
     let own = image(&k.kube_router_image_repo, &k.kube_router_image_tag);
     let variables = ["kube_router_version", "kube_router_manifest_checksum"];
-    Some(Addon {
+    let mut addon = Addon {
         name: NETWORK.into(),
         title: format!("{NAME} {}", k.kube_router_version),
         stage: Stage::Network,
@@ -57,5 +57,14 @@ pub(super) fn kube_router(spec: &Spec) -> Option<Addon> {
         ],
         sign: Some((DAEMONS, NAME)),
         ..Addon::default()
-    })
+    };
+    if k.kube_router_enable_metrics {
+        let port = k.kube_router_metrics_port;
+        let ports = json!([{"name": "metrics", "containerPort": port, "hostPort": port, "protocol": "TCP"}]);
+        addon.edits.extend([
+            Edit::scraped(NAME, port, &k.kube_router_metrics_path),
+            Edit::container("DaemonSet", NAME, NAME, json!({"ports": ports})),
+        ]);
+    }
+    Some(addon)
 }

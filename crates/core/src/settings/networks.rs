@@ -42,6 +42,14 @@ settings! {
         calico_policy_image_repo: Word = "{{ quay_image_repo }}/calico/kube-controllers";
         /// That image's tag.
         calico_policy_image_tag: Word = "v{{ _calico.version }}";
+        /// Their CPU request.
+        calico_policy_controller_cpu_requests: Word = "30m";
+        /// Their CPU limit.
+        calico_policy_controller_cpu_limit: Word = "1000m";
+        /// Their memory request.
+        calico_policy_controller_memory_requests: Word = "64M";
+        /// Their memory limit.
+        calico_policy_controller_memory_limit: Word = "256M";
     }
 }
 

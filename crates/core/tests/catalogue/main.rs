@@ -11,6 +11,7 @@ mod data;
 mod honoured;
 #[path = "../simulator/host.rs"]
 mod host;
+mod networks;
 #[path = "../simulator/run.rs"]
 mod run;
 #[path = "../support/mod.rs"]

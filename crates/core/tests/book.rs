@@ -31,7 +31,7 @@ fn every_id_has_a_page_and_every_page_a_use() {
                 && name.ends_with(char::is_alphanumeric);
             families.contains(family)
                 && is_name
-                && !["local", "env", "service", "partial", "sh"].contains(&name)
+                && !["local", "env", "service", "partial", "sh", "conf"].contains(&name)
         })
     };
     let used: BTreeSet<&str> = text.split('"').filter(is_id).collect();

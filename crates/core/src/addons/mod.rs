@@ -10,6 +10,7 @@ mod edit;
 mod flannel;
 mod kube_router;
 mod metallb;
+pub mod openstack;
 mod projects;
 pub mod record;
 pub mod reflectors;
@@ -25,6 +26,7 @@ use crate::world::World;
 pub const MULTUS: &str = "multus";
 pub const NETWORK: &str = "network";
 pub const NODE_CACHE: &str = "nodelocaldns";
+pub const OPENSTACK: &str = "openstack";
 
 const OWN_MANIFESTS: &str = "manifests";
 const OWN_CHART: &str = "chart-";
@@ -35,6 +37,8 @@ const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Stage {
     Network,
+    /// What lets the nodes take ordinary pods.
+    Cloud,
     Dns,
     #[default]
     Apps,
@@ -140,8 +144,9 @@ pub fn wanted(spec: &Spec, world: &World) -> Vec<Addon> {
         projects::argo,
     ]
     .map(|addon| addon(spec));
+    let cloud = openstack::openstack(spec, world).into_iter().map(Some);
     let mut all: Vec<Addon> =
-        networks.into_iter().chain(dns).chain(apps).flatten().chain(apps::own(spec)).collect();
+        networks.into_iter().chain(cloud).chain(dns).chain(apps).flatten().chain(apps::own(spec)).collect();
     for addon in &mut all {
         let mut edited: Vec<String> = addon.edits.iter().filter_map(Edit::image).map(String::from).collect();
         addon.images.append(&mut edited);

@@ -6,20 +6,20 @@ use crate::addons::{NETWORK, NODE_CACHE, Source, Stage, outlives_its_switch, ref
 use crate::spec::Host;
 use crate::world::Api;
 
-/// Returns the point after the steps for this stage. Those of the first and the last go one by one.
+/// Returns the point after the steps for this stage. Those that may need each other go one by one.
 pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after: &After) -> After {
     let spec = planner.spec;
     let mut done = After::default();
     let due = spec.inherited.addons.iter().filter(|(addon, is_due)| *is_due && addon.stage == stage);
-    // Without a pod network no webhook runs that could admit them.
-    let due = due.filter(|(addon, _)| addon.later.is_empty() || !spec.inherited.lacks_network);
+    // Until pods can start, no webhook runs that could admit them.
+    let due = due.filter(|(addon, _)| addon.later.is_empty() || spec.inherited.runs_pods());
     // A node that joins has no routes until its peers are among the pod network's objects.
     let brings_peers = planner.selected(spec.nodes()).iter().any(|(host, state)| {
         !state.has_joined() && (host.reflector || host.bgp.iter().any(|bgp| !bgp.peers.is_empty()))
     });
     let acts = planner.limit.has(anchor) || (stage == Stage::Network && brings_peers);
     for (addon, _) in due.filter(|_| acts).collect::<Vec<_>>() {
-        let mut needs = if matches!(stage, Stage::Network | Stage::Own) {
+        let mut needs = if matches!(stage, Stage::Network | Stage::Cloud | Stage::Own) {
             After::all([after, &done])
         } else {
             after.clone()
@@ -27,7 +27,9 @@ pub(super) fn install(planner: &mut Planner, anchor: &Host, stage: Stage, after:
         if matches!(addon.source, Some(Source::Chart(_))) {
             needs = After::all([&needs, &planner.installed(anchor, "helm")]);
         }
-        let action = Action::Addon { addon: addon.clone().into(), wait: !spec.inherited.lacks_network };
+        let wait =
+            if stage == Stage::Network { !spec.inherited.lacks_network } else { spec.inherited.runs_pods() };
+        let action = Action::Addon { addon: addon.clone().into(), wait };
         let installed = planner.add(anchor, format!("install {}", addon.title), &[&needs], [action]);
         done = After::all([&done, &installed]);
         // The kubelets can be sent to the cache only in the next round.

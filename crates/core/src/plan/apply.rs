@@ -156,12 +156,23 @@ fn prove(planner: &mut Planner) {
     if planner.plan.changes() > 0 && debtors.is_empty() {
         debtors.extend(owe_proof(planner));
     }
-    if spec.inherited.lacks_network {
-        let note =
-            Finding::note("cni.left-to-user", "the nodes are not ready until you install a pod network");
+    if !spec.inherited.runs_pods() {
+        let (note, what) = match spec.inherited.lacks_network {
+            true => (
+                Finding::note("cni.left-to-user", "the nodes are not ready until you install a pod network"),
+                "pod network",
+            ),
+            false => (
+                Finding::note(
+                    "cloud.left-to-user",
+                    "the nodes take no ordinary pods until a cloud's controller runs",
+                ),
+                "cloud's controller",
+            ),
+        };
         let tell = Action::Tell(note.fix("install one, and run `kubeplant apply` again to have it proved"));
         if let Some(first) = debtors.first().filter(|_| planner.plan.changes() > 0) {
-            planner.add(first, "leave the pod network to you", &[&planner.everything()], [tell]);
+            planner.add(first, format!("leave the {what} to you"), &[&planner.everything()], [tell]);
         }
         return;
     }

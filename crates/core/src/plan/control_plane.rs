@@ -75,7 +75,7 @@ pub(super) fn run<'a>(
             if is_booted { (Draft::new(state), false) } else { start_kubelet(spec, world, host, programs) };
         let interrupts = restarts || renewed || late.is_some();
         let unsettled = remade || renewed || late.is_some() || state.is_pending(PENDING);
-        let hands_over = renewed || late.is_some() || (upgrades && remade);
+        let hands_over = renewed || late.is_some() || remade;
         let mut pods = Vec::from_iter(vip::hand_over(state).filter(|_| hands_over));
         if renewed {
             let restart = Action::Restart(CONTROL_PLANE.into());

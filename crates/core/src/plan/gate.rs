@@ -37,6 +37,8 @@ pub enum Gate {
     /// Its kubelet has the certificate that it renews by itself.
     KubeletCertificate,
     NodeReady,
+    /// The cloud's controller has taken its taint off the Node.
+    Initialised,
     /// Its Node is ready, and reports this version.
     NodeRuns(Version),
     /// No volume is attached to this Node.
@@ -72,6 +74,7 @@ impl Gate {
             Gate::Registered => "the node is registered",
             Gate::KubeletCertificate => "the kubelet has a certificate of its own",
             Gate::NodeReady => "the node is ready",
+            Gate::Initialised => "the cloud's controller has set the node up",
             Gate::Proxy => "kube-proxy has written its rules",
             Gate::DnsLeft(_) => "CoreDNS has left the nodes that are gone",
             Gate::Dns => "CoreDNS is available",

@@ -60,7 +60,7 @@ pub(super) fn draft<'a, 's>(
         draft.push(Action::Remove(format!("{KUBELET_DIR}/cpu_manager_state")));
     }
     draft.file(KUBELET_CONFIG, config, 0o600);
-    draft.file(KUBELET_ENV, kubelet::environment(host), 0o600);
+    draft.file(KUBELET_ENV, kubelet::environment(spec, host), 0o600);
     if !host.control_plane && state.has_joined() {
         draft.actions.extend(own_conf(spec, host, state, false));
     }

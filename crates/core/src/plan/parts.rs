@@ -43,7 +43,7 @@ const TAGS: [(Part, &[&str]); 11] = [
     (Part::ControlPlane, &["control-plane", "master"]),
     (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy", "kube-vip"]),
     (Part::Labels, &["node-label", "node-taint"]),
-    (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api", "multus", "metrics_server", "cert-manager", "argocd"]),
+    (Part::Apps, &["apps", "coredns", "kube-proxy", "nodelocaldns", "metallb", "local-path-provisioner", "gateway_api", "multus", "metrics_server", "cert-manager", "argocd", "external-cloud-controller", "external-openstack"]),
     (Part::Client, &["client"]),
 ];
 

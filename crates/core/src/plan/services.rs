@@ -10,7 +10,7 @@ use crate::addons::Stage;
 use crate::layout::{KUBEADM_CONFIG, STAGING_DIR};
 use crate::render::{DATA_ANNOTATION, DIGEST_ANNOTATION, coredns, data_digest, kubeadm, kubelet};
 use crate::spec::{Host, Spec};
-use crate::world::Api;
+use crate::world::{Api, is_uninitialised};
 
 /// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
 const DNS_QUORUM: usize = 8;
@@ -58,7 +58,7 @@ pub(super) fn kubeadm_objects(planner: &mut Planner, api: &Api, anchor: &Host, a
     joinable
 }
 
-/// Brings up kube-proxy, the pod network and CoreDNS.
+/// Brings up kube-proxy, the pod network, the cloud's controller and CoreDNS.
 pub(super) fn run(
     planner: &mut Planner,
     api: &Api,
@@ -89,9 +89,33 @@ pub(super) fn run(
         ));
     }
     proxied.truncate(DNS_QUORUM);
+    let served = After::all(proxied.iter().chain([api_up, &network]));
+    let initialised = cloud(planner, api, anchor, nodes, &served);
     if !spec.inherited.dns {
-        dns(planner, api, anchor, &After::all(proxied.iter().chain([api_up, &network])));
+        dns(planner, api, anchor, &initialised);
     }
+}
+
+/// Installs the cloud's controller. Returns the point at which the first nodes take ordinary pods.
+fn cloud(planner: &mut Planner, api: &Api, anchor: &Host, nodes: &PerHost, after: &After) -> After {
+    let spec = planner.spec;
+    if !spec.addons.cloud_provider.0 {
+        return after.clone();
+    }
+    // It runs on the Nodes that have the control planes' label.
+    let labelled = After::all(&spec.control_planes().map(|host| at(nodes, host)).collect::<Vec<_>>());
+    let controller = addons::install(planner, anchor, Stage::Cloud, &After::all([after, &labelled]));
+    let mut done = vec![after.clone(), controller.clone()];
+    for (host, _) in planner.selected(spec.nodes().filter(|_| spec.inherited.runs_pods())) {
+        let wait = api
+            .nodes
+            .get(&host.node_name)
+            .is_none_or(is_uninitialised)
+            .then_some(Action::Wait(Gate::Initialised));
+        let needs = [after, &controller, &at(nodes, host)];
+        done.push(planner.add(host, "wait for the cloud's controller", &needs, Vec::from_iter(wait)));
+    }
+    After::all(done.iter().take(2 + DNS_QUORUM))
 }
 
 fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
@@ -117,7 +141,7 @@ fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
     actions.splice(0..0, guard(revive));
     let is_down =
         api.object("Deployment", "coredns").is_some_and(|live| live["status"]["availableReplicas"].is_null());
-    if (!actions.is_empty() || is_down) && !spec.inherited.lacks_network {
+    if (!actions.is_empty() || is_down) && spec.inherited.runs_pods() {
         actions.push(Action::Wait(Gate::Dns));
     }
     let budget = api.object("PodDisruptionBudget", "coredns");

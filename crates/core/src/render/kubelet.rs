@@ -112,12 +112,17 @@ pub fn search_path(host: &Host) -> String {
     format!("{}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", host.settings.bin_dir)
 }
 
-pub fn environment(host: &Host) -> String {
+pub fn environment(spec: &Spec, host: &Host) -> String {
     let own = format!(
         "--bootstrap-kubeconfig={BOOTSTRAP_CONF} --kubeconfig={KUBELET_CONF} --config={KUBELET_CONFIG}"
     );
-    let arguments =
-        [own].into_iter().chain(host.settings.kubelet_custom_flags.clone()).collect::<Vec<_>>().join(" ");
+    let cloud = spec.addons.cloud_provider.0.then(|| "--cloud-provider=external".to_owned());
+    let arguments = [own]
+        .into_iter()
+        .chain(cloud)
+        .chain(host.settings.kubelet_custom_flags.clone())
+        .collect::<Vec<_>>()
+        .join(" ");
     quote::environment([
         ("KUBE_LOG_LEVEL", &*format!("--v={}", host.settings.kube_log_level)),
         ("KUBELET_ADDRESS", &format!("--node-ip={}", kubeadm::joined(&host.node_addresses()))),

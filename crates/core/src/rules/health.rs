@@ -5,7 +5,7 @@ use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBE_V
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
-use crate::world::{HostState, World, is_ready, ready_condition};
+use crate::world::{HostState, World, is_ready, is_uninitialised, ready_condition};
 use crate::{Finding, Findings};
 
 /// The label of the evidence that a part was stopped, and did not fail. Nothing else can be its cause.
@@ -172,6 +172,10 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
                 Finding::error("node.not-ready", "the kubelet's Node is not ready").with_all("saw", said);
             findings.push(logged(finding, state, KUBELET_UNIT));
         }
+        Some(Some(node)) if is_uninitialised(node) => findings.push(Finding::error(
+            "cloud.node-uninitialised",
+            "no cloud's controller has set the Node up, so it takes no ordinary pods",
+        )),
         _ => {}
     }
     findings

@@ -4,6 +4,7 @@ mod addresses;
 mod backup;
 pub mod book;
 mod clocks;
+mod cloud;
 mod disks;
 mod doctor;
 mod encryption;
@@ -83,6 +84,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     keys::check(spec, world, limit, &mut findings);
     findings.extend(scale::comings_and_goings(spec, world, limit));
     findings.extend(reflectors::before_apply(spec, world, limit));
+    findings.extend(cloud::authority(spec, world));
     findings.extend(upgrade::check(spec, world, limit));
     match restore::unfinished(spec, world).or_else(|| restore::split(spec, world)) {
         Some(finding) => findings.push(finding),

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use indexmap::IndexMap;
 
+use super::cloud::External;
 use super::declare::{choice, record};
 use super::{Digest, Domain, Duration, Fields, HostPath, Url, Version, Word, settings};
 
@@ -39,6 +40,8 @@ record!(Router {
 
 settings! {
     pub struct AddonSettings {
+        /// With `external`, a node takes pods only once a cloud's controller has set it up.
+        cloud_provider: External = "''";
         /// Whether kube-vip holds virtual addresses on the control planes, for the API or for Services.
         kube_vip_enabled: bool = "false";
         /// Whether MetalLB gives Services of the type LoadBalancer their addresses.

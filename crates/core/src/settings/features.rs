@@ -4,6 +4,7 @@ use super::addons::*;
 use super::apps::*;
 use super::catalogue::{self, Class};
 use super::cilium::CiliumSettings;
+use super::cloud::{Cloud, CloudSettings, OpenStackSettings};
 use super::dns::*;
 use super::etcd::EtcdPodSettings;
 use super::ipv6::*;
@@ -11,7 +12,7 @@ use super::networks::*;
 use super::proxy::IpvsSettings;
 use super::vip::VipSettings;
 use super::{Entry, NetworkPlugin, ProxyMode, Reader};
-use crate::addons::{MULTUS, NETWORK, NODE_CACHE};
+use crate::addons::{MULTUS, NETWORK, NODE_CACHE, OPENSTACK};
 use crate::spec::Spec;
 
 type Read = for<'h> fn(&mut Spec, &mut Reader, &dyn Fn(&str) -> &'h str);
@@ -75,6 +76,10 @@ features! {
     dns_autoscaler: AutoscalerSettings, "The DNS autoscaler", "enable_dns_autoscaler: true", |spec| spec.dns.enable_dns_autoscaler;
     resolver: ResolverSettings, "The nodes' resolvers", "resolvconf_mode: host_resolvconf",
         |spec| spec.dns.resolvconf_mode == ResolverMode::Host;
+    cloud: CloudSettings, "A cloud's controller", "cloud_provider: external\nexternal_cloud_provider: manual",
+        |spec| spec.addons.cloud_provider.0;
+    openstack: OpenStackSettings, "OpenStack", "cloud_provider: external\nexternal_cloud_provider: openstack",
+        |spec| spec.features.cloud.as_ref().is_some_and(|own| own.external_cloud_provider == Some(Cloud::OpenStack));
     kube_vip: VipSettings, "kube-vip", "kube_vip_enabled: true", |spec| spec.addons.kube_vip_enabled;
     metallb: MetallbSettings, "MetalLB", "metallb_enabled: true", |spec| spec.addons.metallb_enabled;
     local_path: LocalPathSettings, "Local-path storage", "local_path_provisioner_enabled: true",
@@ -108,6 +113,7 @@ pub fn addon_of(name: &str) -> Option<&'static str> {
     match key {
         "calico" | "calico_ipv6" | "calico_release" | "cilium_ipv6" | "canal" | "cilium" | "custom_cni"
         | "flannel" | "kube_router" => Some(NETWORK),
+        "openstack" => Some(OPENSTACK),
         "multus" => Some(MULTUS),
         "metrics_server" => Some("metrics-server"),
         "cert_manager" => Some("cert-manager"),

@@ -14,6 +14,7 @@ pub mod addons;
 pub mod apps;
 pub mod catalogue;
 pub mod cilium;
+pub mod cloud;
 pub mod cluster;
 pub mod control;
 pub mod dns;

@@ -11,7 +11,8 @@ use crate::addons::{self, Addon, NETWORK, NODE_CACHE};
 use crate::layout::{self, ENCRYPTION_CONFIG, KUBELET_CONFIG, NETWORK_RECORD, ROUTED_SCRIPT};
 use crate::render::DIGEST_ANNOTATION;
 use crate::settings::NetworkPlugin;
-use crate::world::{World, encryption};
+use crate::settings::cloud::Cloud;
+use crate::world::{World, encryption, is_uninitialised};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inherited {
@@ -19,6 +20,8 @@ pub struct Inherited {
     pub network: bool,
     /// Whether the pod network is left to the user, who has yet to install it.
     pub lacks_network: bool,
+    /// Whether the cloud's controller is left to the user, and has set up no node yet.
+    pub lacks_cloud: bool,
     /// Whether the controller manager gives each node its share of the pod range.
     pub allocates_ranges: bool,
     /// Whether CoreDNS is another installer's.
@@ -30,6 +33,13 @@ pub struct Inherited {
     /// The names of the wanted add-ons that another installer has put there.
     pub left: BTreeSet<String>,
     encryption: Option<&'static str>,
+}
+
+impl Inherited {
+    /// Whether ordinary pods can start without the user's help.
+    pub fn runs_pods(&self) -> bool {
+        !self.lacks_network && !self.lacks_cloud
+    }
 }
 
 impl Spec {
@@ -60,6 +70,12 @@ impl Spec {
         let inherited = Inherited {
             network,
             lacks_network: is_users && !world.reached(self.nodes()).any(|(_, state)| state.has_cni_config()),
+            lacks_cloud: self
+                .features
+                .cloud
+                .as_ref()
+                .is_some_and(|own| own.external_cloud_provider == Some(Cloud::Manual))
+                && api.is_none_or(|api| api.nodes.values().all(is_uninitialised)),
             allocates_ranges: !self.is_routed()
                 && allocates.filter(|_| network).map_or(needs_ranges, |flag| flag == "true"),
             dns: dns.is_some_and(|dns| dns["metadata"]["annotations"][DIGEST_ANNOTATION].is_null()),

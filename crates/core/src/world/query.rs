@@ -5,6 +5,7 @@ use kubeplant_protocol::{Depth, Query};
 use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
+use crate::addons::openstack::TRUST_STORES;
 use crate::layout::*;
 use crate::render::{control, system, time};
 use crate::spec::{Host, Spec};
@@ -130,6 +131,10 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     read.into_iter().chain(settings.kube_resolv_conf.as_deref()).for_each(|path| ask(Depth::Content, path));
     BALANCERS.iter().flat_map(|own| [own.config, own.manifest]).for_each(|path| ask(Depth::Content, path));
     [VIP_MANIFEST, VIP_PARKED].iter().for_each(|path| ask(Depth::Content, path));
+    if let Some(own) = spec.features.openstack.as_ref().filter(|_| host.control_plane) {
+        own.external_openstack_cacert.iter().for_each(|path| ask(Depth::Content, path));
+        TRUST_STORES.iter().for_each(|path| ask(Depth::Stat, path));
+    }
     if host.control_plane {
         control::files(spec).iter().for_each(|(path, _)| ask(Depth::Content, path));
     }

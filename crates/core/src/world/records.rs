@@ -113,6 +113,7 @@ impl Fixed {
         let cluster = &spec.cluster;
         let mut fixed = Fixed::of([
             ("bin_dir", host.settings.bin_dir.to_string()),
+            ("cloud_provider", spec.addons.cloud_provider.word().to_owned()),
             ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
             ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
             ("dns_domain", cluster.dns_domain.to_string()),

@@ -82,7 +82,9 @@ const VALUES: &[(&str, &str)] = &[
     ("cilium_tunnel_mode", "geneve"),
     ("cilium_enable_hubble_ui", "false"),
     ("helm_version", "3.18.3"),
-    ("kube_vip_enabled", "false"),
+    ("cloud_provider", "external"),
+    ("external_cloud_provider", "openstack"),
+    ("external_openstack_lbaas_enabled", "false"),
     ("kube_vip_version", "1.0.2"),
     ("kube_vip_address", "192.0.2.101"),
     ("kube_vip_cidr", "24"),
@@ -197,6 +199,11 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("ip6", "ipv6_stack: true"),
     ("access_ip6", "ipv6_stack: true\nip6: '2001:db8:1::{{ inventory_hostname[4:] }}'"),
     ("calico_vxlan_mode_ipv6", "calico_network_backend: bird"),
+    ("cloud_provider", "external_cloud_provider: manual"),
+    ("external_openstack_username", LOGIN),
+    ("external_openstack_password", LOGIN),
+    ("external_openstack_domain_id", LOGIN),
+    ("external_*", CREDENTIAL),
     ("kube_vip_*", VIP),
     ("typha_enabled", ""),
     ("typha_*", "typha_enabled: true"),
@@ -208,8 +215,17 @@ const ADMISSION: &str = "kube_apiserver_admission_control_config_file: true
 kube_apiserver_enable_admission_plugins: [PodSecurity, ResourceQuota, PodNodeSelector, EventRateLimit]
 kube_apiserver_admission_event_rate_limits: {one: {type: User, qps: 1, burst: 1}}
 kube_pod_security_use_default: true";
-const VIP: &str = "kube_vip_enabled: true
-kube_vip_controlplane_enabled: true
+const CREDENTIAL: &str = "external_openstack_auth_url: https://keystone.example.com
+external_openstack_region: one
+external_openstack_application_credential_id: id
+external_openstack_application_credential_secret: dummy";
+const LOGIN: &str = "external_openstack_auth_url: https://keystone.example.com
+external_openstack_region: one
+external_openstack_username: user
+external_openstack_password: dummy
+external_openstack_tenant_id: id
+external_openstack_domain_id: id";
+const VIP: &str = "kube_vip_controlplane_enabled: true
 kube_vip_services_enabled: true
 kube_vip_address: 192.0.2.100
 kube_vip_arp_enabled: true
@@ -227,8 +243,9 @@ peers: [{router_id: 203.0.113.1, as: 65000}]";
 /// The lines without which the setting has no effect. Its own comes after them, and wins.
 fn context(name: &str) -> String {
     let fits = |key: &str| key.strip_suffix('*').map_or(key == name, |start| name.starts_with(start));
-    let feature =
-        features::FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name));
+    let has_it = |entries: &[Entry]| entries.iter().any(|entry| entry.name == name);
+    let feature = features::FEATURES.iter().find(|feature| has_it(feature.entries));
+    let feature = feature.or(features::named("kube_vip").filter(|_| has_it(vip::HostVipSettings::ENTRIES)));
     let own = CONTEXTS.iter().find(|(key, _)| fits(key)).map(|(_, text)| *text);
     feature
         .map(|feature| feature.switch)

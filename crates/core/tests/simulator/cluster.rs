@@ -6,13 +6,14 @@ use kubeplant_core::layout::*;
 use kubeplant_core::render::etcd::Membership;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::certificate_paths;
-use kubeplant_core::world::{Api, Certificate, HostState, Member, World, kubespray, query};
+use kubeplant_core::world::{Api, Certificate, HostState, Member, World, is_uninitialised, kubespray, query};
 use serde_json::{Value, json};
 
 use crate::host::{Host, Life};
 use crate::support;
 
 pub const DATA: &str = "/var/lib/etcd/member/wal";
+const UNINITIALISED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const DAMAGED: &str = "damaged";
 /// In data that has been unpacked and has not run yet. It has the one member's name and URL.
 pub const UNSTARTED: &str = "/var/lib/etcd/member/unstarted";
@@ -149,11 +150,21 @@ impl Cluster {
             let mut pods = self.hosts.values().filter_map(|host| host.static_pods.as_ref());
             let allocates = pods.any(|pods| pods.contains("--allocate-node-cidrs=true"));
             let range = format!("10.233.{}.0/24", 100 + self.api.nodes.len());
+            let is_for_cloud =
+                host.text(KUBELET_ENV).is_some_and(|text| text.contains("--cloud-provider=external"));
             let node = self.api.nodes.entry(name.to_owned()).or_default();
+            if node.is_null() && is_for_cloud {
+                node["spec"]["taints"] = json!([{"key": UNINITIALISED, "effect": "NoSchedule"}]);
+            }
             node["status"] = status;
             if allocates && node["spec"]["podCIDR"].is_null() {
                 node["spec"]["podCIDR"] = range.into();
             }
+            return true;
+        }
+        if self.api.addons.contains_key("openstack") && self.api.nodes.get(name).is_some_and(is_uninitialised)
+        {
+            self.initialise(name);
             return true;
         }
         false
@@ -167,6 +178,12 @@ impl Cluster {
             host.etcd_option("initial-cluster-state") == Some("new") || self.members.iter().any(is_expected),
             |data| data != DAMAGED,
         )
+    }
+
+    /// What a cloud's controller does.
+    pub fn initialise(&mut self, node: &str) {
+        let taints = self.api.nodes.get_mut(node).unwrap()["spec"]["taints"].as_array_mut().unwrap();
+        taints.retain(|taint| taint["key"] != UNINITIALISED);
     }
 
     /// Panics wherever real etcd would refuse to start.

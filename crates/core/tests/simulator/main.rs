@@ -5,6 +5,7 @@
 mod addons;
 mod backups;
 mod certificates;
+mod cloud;
 mod cluster;
 mod data;
 mod deaths;

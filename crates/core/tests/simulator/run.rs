@@ -13,7 +13,7 @@ use kubeplant_core::sha256;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
 use kubeplant_core::world::records::{Manifests, Mark, Stamp, encode};
-use kubeplant_core::world::{Member, canonical_image, is_ready};
+use kubeplant_core::world::{Member, canonical_image, is_ready, is_uninitialised};
 use kubeplant_protocol::Installed;
 use serde_json::{Value, json};
 
@@ -229,7 +229,12 @@ impl Run<'_> {
             }
             Action::Addon { addon, wait } => {
                 let nodes = || self.cluster.api.nodes.values();
-                if *wait && addon.stage != Stage::Network && !nodes().any(is_ready) {
+                if *wait
+                    && addon.stage != Stage::Network
+                    && !nodes().any(|node| {
+                        is_ready(node) && (addon.stage == Stage::Cloud || !is_uninitialised(node))
+                    })
+                {
                     return false;
                 }
                 self.cluster.api.addons.insert(addon.name.clone(), addon.digest());
@@ -511,12 +516,16 @@ impl Run<'_> {
             Gate::ApiStopped => host.static_pods.is_none(),
             Gate::Registered => node.is_some(),
             Gate::KubeletCertificate => host.has(KUBELET_CLIENT_CERT),
+            Gate::Initialised => node.is_some_and(|node| !is_uninitialised(node)),
             Gate::NodeReady => node.is_some_and(is_ready),
             Gate::NodeRuns(version) => node.is_some_and(|node| {
                 is_ready(node) && node["status"]["nodeInfo"]["kubeletVersion"] == version.to_string()
             }),
             Gate::Proxy => node.is_some() && cluster.api.object("DaemonSet", "kube-proxy").is_some(),
-            Gate::Dns => cluster.api.object("Deployment", "coredns").is_some(),
+            Gate::Dns => {
+                cluster.api.object("Deployment", "coredns").is_some()
+                    && !cluster.api.nodes.values().all(is_uninitialised)
+            }
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use kubeplant_core::Finding;
+use kubeplant_core::addons::openstack::CONTROLLER;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::Gate;
 use kubeplant_core::settings::Version;
-use kubeplant_core::world::{is_ready, ready_condition};
+use kubeplant_core::world::{is_ready, is_uninitialised, ready_condition};
 use kubeplant_protocol::{Depth, Query, Request};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -43,6 +44,7 @@ impl Job<'_> {
             | Gate::Registered
             | Gate::KubeletCertificate
             | Gate::NodeReady
+            | Gate::Initialised
             | Gate::NodeRuns(_)
             | Gate::Dns => Watch::node(self.host),
         };
@@ -124,6 +126,16 @@ impl Job<'_> {
                     ready_condition(&node)
                         .and_then(|ready| ready["message"].as_str())
                         .unwrap_or("it has no status"),
+                )
+            }
+            Gate::Initialised => {
+                let is_done = !is_uninitialised(&self.node().await?);
+                if !is_done && self.run.spec.features.openstack.is_some() {
+                    self.no_pod_fails(&format!("k8s-app={CONTROLLER}"), |_| true).await?;
+                }
+                Seen::when(
+                    is_done,
+                    "its Node is still uninitialised; the controller must find a server of its name and address",
                 )
             }
             Gate::Proxy => self.proxy_has_rules().await,

@@ -1,5 +1,6 @@
 //! The commands that need no host, through the binary.
 
+mod cloud;
 mod configuration;
 mod corpus;
 mod defaults;

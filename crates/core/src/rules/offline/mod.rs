@@ -3,6 +3,7 @@
 mod accounting;
 mod addresses;
 mod backups;
+mod cloud;
 mod combinations;
 mod etcd;
 mod groups;
@@ -36,6 +37,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     etcd::check_image(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
+    cloud::check(&mut scope);
     vip::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);

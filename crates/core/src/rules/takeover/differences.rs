@@ -71,7 +71,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
     let mut files: Vec<(&str, String, Reader, &str)> = Vec::new();
     if state.kubespray.node {
         files.push((KUBELET_CONFIG, kubelet::config(spec, host, state), keys, KUBELET));
-        files.push((KUBELET_ENV, kubelet::environment(host), flags, KUBELET_FLAGS));
+        files.push((KUBELET_ENV, kubelet::environment(spec, host), flags, KUBELET_FLAGS));
         files.push((CONTAINERD_CONFIG, containerd::config(host), runtimes, ""));
     }
     if state.kubespray.node && host.control_plane {

@@ -27,6 +27,7 @@ const VARIABLES: &str = "access_ip apiserver_loadbalancer_domain_name bin_dir ca
     etcd_member_name etcd_metrics_port eviction_hard ip kube_apiserver_port kube_network_node_prefix kube_network_plugin \
     kube_pods_subnet kube_proxy_mode kube_service_addresses kube_version kubelet_fail_cgroup_v1 kubelet_fail_swap_on \
     loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_port manage_firewall routed_always_vxlan \
+    cloud_provider kube_vip_address kube_vip_controlplane_enabled kube_vip_enabled kube_vip_interface kube_vip_services_interface \
     access_ip6 calico_group_id calico_rr_id cluster_id enable_dual_stack_networks ip6 ipv6_stack kube_network_node_prefix_ipv6 \
     kube_pods_subnet_ipv6 kube_service_addresses_ipv6 peer_with_calico_rr skydns_server supplementary_addresses_in_ssl_keys sysctl_file_path";
 

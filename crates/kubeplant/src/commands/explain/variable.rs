@@ -4,6 +4,7 @@ use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
 use kubeplant_core::settings::features::FEATURES;
 use kubeplant_core::settings::ipv6::HostIpv6Settings;
 use kubeplant_core::settings::networks::{BgpSettings, ReflectionSettings};
+use kubeplant_core::settings::vip::HostVipSettings;
 use kubeplant_core::settings::{
     CLUSTER_WIDE, CONNECTION, Entry, HostSettings, NodeSettings, honoured, inputs,
 };
@@ -45,6 +46,11 @@ pub fn scopes() -> Vec<Scope> {
             "Route reflectors",
             "may differ from host to host, read only with peer_with_calico_rr: true",
             ReflectionSettings::ENTRIES,
+        ),
+        (
+            "kube-vip on each host",
+            "may differ between the control planes, read only with kube_vip_enabled: true",
+            HostVipSettings::ENTRIES,
         ),
         ("IPv6 addresses", "set for each node, read only with ipv6_stack: true", HostIpv6Settings::ENTRIES),
         ("Inputs", "read by the defaults of other settings", inputs::ENTRIES),

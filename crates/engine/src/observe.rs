@@ -7,7 +7,9 @@ use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kubeplant_core::Finding;
 use kubeplant_core::layout::{CONTAINERD_UNIT, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT};
+use kubeplant_core::layout::{VIP_MANIFEST, VIP_PARKED};
 use kubeplant_core::render::encryption::overruled;
+use kubeplant_core::render::vip;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
 use kubeplant_core::world::{
@@ -169,14 +171,20 @@ async fn api(
     // One may hang on an etcd member that has just died, so the next is asked a little later.
     let ask = async |(index, host): (u32, &String)| {
         tokio::time::sleep(Duration::from_millis(700) * index).await;
-        objects(control, spec, host, listing).await.ok()
+        objects(control, spec, world, host, listing).await.ok()
     };
     let answers: FuturesUnordered<_> = (0..).zip(&ready).map(ask).collect();
     let api = answers.filter_map(std::future::ready).next().await;
     (ready, api)
 }
 
-async fn objects(control: &Control<'_>, spec: &Spec, host: &str, listing: Duration) -> Result<Api> {
+async fn objects(
+    control: &Control<'_>,
+    spec: &Spec,
+    world: &World,
+    host: &str,
+    listing: Duration,
+) -> Result<Api> {
     let kube = &control.kube(host).await?.with_timeout(listing);
     let objects = try_join_all(query::OBJECTS.map(async |(version, kind, namespace, name)| {
         let namespace = (!namespace.is_empty()).then_some(namespace);
@@ -190,8 +198,19 @@ async fn objects(control: &Control<'_>, spec: &Spec, host: &str, listing: Durati
         try_join_all(listings.map(async |(setting, path)| {
             Ok((!kube.list(&path).await?.is_empty()).then(|| setting.to_owned()))
         }));
-    let (nodes, objects, features, (addons, foreign)) =
-        tokio::try_join!(kube.list("/api/v1/nodes"), objects, features, crate::addons::observe(kube, spec))?;
+    let balanced = async {
+        match world.hosts.values().any(|state| state.has(VIP_MANIFEST) || state.has(VIP_PARKED)) {
+            true => kube.list("/api/v1/services?fieldSelector=spec.type%3DLoadBalancer").await,
+            false => Ok(Vec::new()),
+        }
+    };
+    let (nodes, objects, features, (addons, foreign), balanced) = tokio::try_join!(
+        kube.list("/api/v1/nodes"),
+        objects,
+        features,
+        crate::addons::observe(kube, spec),
+        balanced
+    )?;
     let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));
     Ok(Api {
         nodes: nodes.into_iter().filter_map(named).collect(),
@@ -199,5 +218,6 @@ async fn objects(control: &Control<'_>, spec: &Spec, host: &str, listing: Durati
         features: features.into_iter().flatten().collect(),
         addons,
         foreign,
+        balanced: balanced.iter().flat_map(vip::addresses_of).collect(),
     })
 }

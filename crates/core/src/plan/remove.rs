@@ -86,7 +86,7 @@ pub fn remove(spec: &Spec, world: &World, leavers: &[Leaver], stamp: &str) -> Pl
     let spared =
         leavers.iter().filter(|leaver| !leaver.settings.reset_nodes).filter_map(|leaver| leaver.host);
     for (host, state) in planner.selected(spared) {
-        planner.add(host, "stop kube-vip", &[&left], vip::retire(host, state));
+        planner.add(host, "stop kube-vip", &[&left], vip::retire(world, host, state));
     }
     let wiped = leavers.iter().filter(|leaver| leaver.settings.reset_nodes).filter_map(|leaver| leaver.host);
     planner.only(wiped, |planner| reset::keep_and_wipe(planner, stamp, &left));

@@ -7,7 +7,7 @@ use super::{Action, Gate, Undo};
 use crate::layout::{CONTAINERD_UNIT, KUBE_VIP, KUBELET_CONF, VIP_MANIFEST, VIP_PARKED};
 use crate::render::{kubeconfig, vip};
 use crate::spec::Host;
-use crate::world::HostState;
+use crate::world::{HostState, World};
 
 /// It stays until the address has answered.
 pub(crate) const PENDING: &str = "kube-vip";
@@ -29,17 +29,17 @@ pub(super) fn run(planner: &mut Planner, running: &PerHost, images: &PerHost, jo
         // An address that is no longer the API's must not outlast the pod that would have dropped it.
         let is_moved = address(host, state).is_some_and(|held| Some(held) != spec.virtual_address());
         if is_moved {
-            draft.actions.splice(0..0, retire(host, state));
+            draft.actions.splice(0..0, retire(planner.world, host, state));
         }
-        let has_run = state.has(VIP_MANIFEST) && !is_moved;
-        let revive = (has_run && !state.is_pending(PENDING)).then_some(Action::Wait(Gate::Vip));
+        let is_live = state.has(VIP_MANIFEST) && !is_moved;
+        let revive = (is_live && !state.is_pending(PENDING)).then_some(Action::Wait(Gate::Vip));
         let (subject, files) = (Some(PENDING.into()), vec![VIP_MANIFEST.into()]);
         let guard = Action::Guard(Undo { subject, files, revive: Vec::from_iter(revive) });
         draft.actions.splice(0..0, [Action::MarkPending(PENDING.into()), guard]);
         draft.push(Action::Wait(Gate::Vip));
         // Those that run change one at a time, so that the others keep the address.
-        let turn = if has_run { last.clone() } else { After::default() };
-        let name = if has_run { "update kube-vip" } else { "start kube-vip" };
+        let turn = if is_live { last.clone() } else { After::default() };
+        let name = if is_live { "update kube-vip" } else { "start kube-vip" };
         let done = planner.add(host, name, &[&at(running, host), joinable, &turn], draft);
         last = After::all([&last, &done]);
         started.push(host);
@@ -72,15 +72,15 @@ pub(super) fn remove(planner: &mut Planner) {
     let after = planner.everything();
     for (host, state) in planner.selected(spec.control_planes()) {
         let is_ours = [VIP_MANIFEST, VIP_PARKED].iter().any(|path| Draft::new(state).is_ours(path));
-        let mut actions = if is_ours { retire(host, state) } else { Vec::new() };
+        let mut actions = if is_ours { retire(planner.world, host, state) } else { Vec::new() };
         actions.extend(state.is_pending(PENDING).then(|| Action::ClearPending(PENDING.into())));
         planner.add(host, "stop kube-vip", &[&after], actions);
     }
 }
 
 /// Ends the pod for good. Its manifest goes last, since only that names the address.
-pub(super) fn retire(host: &Host, state: &HostState) -> Vec<Action> {
-    if !state.has(VIP_MANIFEST) && !state.has(VIP_PARKED) {
+pub(super) fn retire(world: &World, host: &Host, state: &HostState) -> Vec<Action> {
+    if !has_run(state) {
         return Vec::new();
     }
     let park =
@@ -89,7 +89,7 @@ pub(super) fn retire(host: &Host, state: &HostState) -> Vec<Action> {
     let stop = stop.into_iter().filter(|_| state.is_running(CONTAINERD_UNIT));
     park.into_iter()
         .chain(stop)
-        .chain(release(host, state))
+        .chain(release(world, host, state))
         .chain([Action::Remove(VIP_PARKED.into())])
         .collect()
 }
@@ -105,9 +105,23 @@ fn address(host: &Host, state: &HostState) -> Option<std::net::Ipv4Addr> {
     vip::address_in(manifest).filter(|address| *address != host.ip)
 }
 
-/// One that was killed, or that announced with BGP, leaves the address on its link.
-pub(super) fn release(host: &Host, state: &HostState) -> Option<Action> {
-    let address = address(host, state)?;
-    let argv = ["ip", "-4", "address", "flush", "to", &format!("{address}/32")];
-    Some(Action::run(format!("give up the virtual address {address}"), &argv))
+/// One that was killed, or that announced with BGP, leaves its addresses on their links.
+pub(super) fn release(world: &World, host: &Host, state: &HostState) -> Vec<Action> {
+    let of_api = address(host, state).map(|address| {
+        let argv = ["ip", "-4", "address", "flush", "to", &format!("{address}/32")];
+        Action::run(format!("give up the virtual address {address}"), &argv)
+    });
+    // kube-vip marks its own as deprecated. kube-proxy holds the same ones for IPVS, and those stay.
+    let script = r#"for address; do ip address flush to "$address" deprecated || exit; done"#;
+    let balanced: Vec<String> =
+        world.api.iter().flat_map(|api| &api.balanced).map(ToString::to_string).collect();
+    let of_services = (has_run(state) && !balanced.is_empty()).then(|| {
+        let addresses: Vec<&str> = balanced.iter().map(String::as_str).collect();
+        Action::script("give up the Services' virtual addresses", script, &addresses)
+    });
+    of_api.into_iter().chain(of_services).collect()
+}
+
+fn has_run(state: &HostState) -> bool {
+    state.has(VIP_MANIFEST) || state.has(VIP_PARKED)
 }

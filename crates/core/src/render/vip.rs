@@ -1,6 +1,6 @@
 //! kube-vip's static pod.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use kubeplant_inventory::read_yaml;
 use secrecy::ExposeSecret;
@@ -107,6 +107,17 @@ pub fn address_in(manifest: &str) -> Option<Ipv4Addr> {
     let variables = pod["spec"]["containers"][0]["env"].as_array()?;
     let value = |name: &str| variables.iter().find(|variable| variable["name"] == name)?["value"].as_str();
     value(ADDRESS).filter(|_| value("cp_enable") == Some("true"))?.parse().ok()
+}
+
+/// The addresses that kube-vip may hold for a Service.
+pub fn addresses_of(service: &Value) -> impl Iterator<Item = IpAddr> {
+    let given = service["status"]["loadBalancer"]["ingress"].as_array().into_iter().flatten();
+    let asked = [
+        &service["metadata"]["annotations"]["kube-vip.io/loadbalancerIPs"],
+        &service["spec"]["loadBalancerIP"],
+    ];
+    let texts = given.map(|ingress| &ingress["ip"]).chain(asked).filter_map(Value::as_str);
+    texts.flat_map(|text| text.split(',')).filter_map(|address| address.trim().parse().ok())
 }
 
 pub fn holds_login(text: &str) -> bool {

@@ -18,7 +18,7 @@ choice!(NameFamily { First = "first", Ipv4 = "ipv4", Ipv6 = "ipv6", Dual = "dual
 #[derive(Clone, Default)]
 pub struct Peer(pub SecretString);
 
-from_line!(Peer, Shape::Text("ADDRESS:AS[:PASSWORD[:MULTIHOP[:PORT]]]"), Peer::default(), |text| {
+from_line!(Peer, Shape::Text("ADDRESS:AS[:PASSWORD[:MULTIHOP]]"), Peer::default(), |text| {
     let (peer, options) = text.split_once('/').map_or((text, None), |(peer, more)| (peer, Some(more)));
     let (address, rest) = match peer.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once("]:"),
@@ -30,8 +30,7 @@ from_line!(Peer, Shape::Text("ADDRESS:AS[:PASSWORD[:MULTIHOP[:PORT]]]"), Peer::d
     let fits = address.parse::<IpAddr>().is_ok()
         && parts[0].parse::<u32>().is_ok()
         && parts.get(2).is_none_or(|multihop| ["true", "false", "True", "False"].contains(multihop))
-        && parts.get(3).is_none_or(|port| port.parse::<u16>().is_ok())
-        && parts.len() <= 4
+        && parts.len() <= 3
         && options.is_none_or(|options| options.split(';').all(is_option))
         && !text.contains(',');
     let why = "it has another form; a password with one of , : / goes in kube_vip_bgp_peerpass";

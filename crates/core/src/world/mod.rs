@@ -114,6 +114,8 @@ pub struct Api {
     pub addons: BTreeMap<String, String>,
     /// The names of the wanted add-ons that another installer has put there.
     pub foreign: BTreeSet<String>,
+    /// The addresses of the Services of the type LoadBalancer. Only where a host has kube-vip.
+    pub balanced: BTreeSet<IpAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

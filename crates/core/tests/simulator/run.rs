@@ -358,7 +358,7 @@ impl Run<'_> {
                 "sh" if run.stdin.contains("route flush") => {
                     host.system.routes.retain(|route| route.protocol != 107)
                 }
-                "sh" if run.stdin.contains("modprobe") => {}
+                "sh" if run.stdin.contains("modprobe") || run.stdin.contains("address flush") => {}
                 "sh" => host.static_pods = None,
                 _ => {}
             },

@@ -123,11 +123,11 @@ pub fn registry(site: &Site, program: &Path) -> &'static str {
 }
 
 /// A BGP router in AS 65000 that takes any peer, and adds the body of each UPDATE to `heard`.
-pub fn router(site: &Site, port: u16, heard: Arc<Mutex<Vec<u8>>>) {
+pub fn router(site: &Site, heard: Arc<Mutex<Vec<u8>>>) {
     const OPEN: u8 = 1;
     const UPDATE: u8 = 2;
     const KEEPALIVE: u8 = 4;
-    serve(site, port, move |mut peer| {
+    serve(site, 179, move |mut peer| {
         // Version 4, the AS, no hold time, the router's id and no options.
         for (kind, body) in [(OPEN, &[4, 0xfd, 0xe8, 0, 0, 192, 0, 2, 1, 0][..]), (KEEPALIVE, &[])] {
             peer.write_all(&[&[0xff; 16][..], &[0, 19 + body.len() as u8, kind], body].concat()).ok();

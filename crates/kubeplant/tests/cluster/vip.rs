@@ -99,13 +99,13 @@ fn slow_kube_vip_fails_over_outlives_new_certificates_and_leaves_with_its_host()
 fn slow_kube_vip_announces_with_bgp_rolls_back_and_gives_its_addresses_up() {
     let Some((site, on)) = start(1, &roles(&[1], &[1], &[1])) else { return };
     let heard = Arc::new(Mutex::new(Vec::new()));
-    servers::router(&site, 1179, heard.clone());
+    servers::router(&site, heard.clone());
     let announced = |address: &str| {
         let route = [&[32][..], &address.parse::<std::net::Ipv4Addr>().unwrap().octets()].concat();
         let is_heard = || heard.lock().unwrap().windows(5).any(|bytes| bytes == route);
         eventually("the router has the route", || is_heard().then_some(()).ok_or(()));
     };
-    site.set(&format!("{on}kube_vip_bgp_enabled: true\nkube_vip_bgppeers: ['192.0.2.1:65000::false:1179']"));
+    site.set(&format!("{on}kube_vip_bgp_enabled: true\nkube_vip_bgppeers: ['192.0.2.1:65000::false']"));
     site.apply();
     expose(&site);
     [API, SERVICE].into_iter().for_each(announced);

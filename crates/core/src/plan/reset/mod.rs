@@ -42,8 +42,12 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
             left = planner.add(host, "leave etcd", &[&left], [remove]);
             gone = left.clone();
         }
-        let wiped =
-            planner.add(host, "wipe the host", &[&gone], wipe(host, state, copies.get(&*host.name).cloned()));
+        let wiped = planner.add(
+            host,
+            "wipe the host",
+            &[&gone],
+            wipe(world, host, state, copies.get(&*host.name).cloned()),
+        );
         if planner.plan.anchor.is_some()
             && world.api.as_ref().is_some_and(|api| api.nodes.contains_key(&host.node_name))
         {
@@ -59,7 +63,12 @@ pub(super) fn keep_and_wipe(planner: &mut Planner, stamp: &str, after: &After) {
     let hosts = planner.selected(&planner.spec.hosts);
     let (kept, copies) = keep(planner, &hosts, stamp, after);
     for (host, state) in &hosts {
-        planner.add(host, "wipe the host", &[&kept], wipe(host, state, copies.get(&*host.name).cloned()));
+        planner.add(
+            host,
+            "wipe the host",
+            &[&kept],
+            wipe(planner.world, host, state, copies.get(&*host.name).cloned()),
+        );
     }
     tell_of_runtimes(planner, &hosts);
 }

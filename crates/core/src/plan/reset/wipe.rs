@@ -8,9 +8,9 @@ use crate::plan::draft::Draft;
 use crate::plan::{Action, File, backup_timer, firewall, renewal_timer, resolver, vip};
 use crate::render::system;
 use crate::spec::Host;
-use crate::world::HostState;
 use crate::world::query::containerd_namespaces;
 use crate::world::records::{Reset, Stamp, encode};
+use crate::world::{HostState, World};
 
 /// Whether containerd was there first or serves something else, such as Docker. It then stays, without the pods.
 pub(super) fn shares_runtime(host: &Host, state: &HostState) -> bool {
@@ -19,7 +19,7 @@ pub(super) fn shares_runtime(host: &Host, state: &HostState) -> bool {
 }
 
 /// `copy` is where the host's data and keys have been kept.
-pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) -> Draft<'s> {
+pub(super) fn wipe<'s>(world: &World, host: &Host, state: &'s HostState, copy: Option<String>) -> Draft<'s> {
     let mut draft = Draft::new(state);
     let (etcd, kubelet) = (runs_etcd(host, state), runs_kubelet(host, state));
     let tree = |draft: &mut Draft, path: &str| {
@@ -29,7 +29,7 @@ pub(super) fn wipe<'s>(host: &Host, state: &'s HostState, copy: Option<String>) 
     if kubelet {
         renewal_timer::remove(&mut draft, host);
         draft.retire(KUBELET_UNIT);
-        wipe_node(&mut draft, host, state);
+        wipe_node(&mut draft, world, host, state);
         tree(&mut draft, KUBE_DIR);
     }
     if etcd {
@@ -123,7 +123,7 @@ const PLUGIN_FILES: [&str; 8] = [
     "calico-kubeconfig",
 ];
 
-fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
+fn wipe_node(draft: &mut Draft, world: &World, host: &Host, state: &HostState) {
     let is_shared = state.entry(KUBELET_DIR).is_some_and(|entry| is_own_place(state, entry));
     let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
     let trees = if is_shared { within(KUBELET_TREES).into() } else { vec![KUBELET_DIR.to_owned()] };
@@ -143,7 +143,7 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     if ours {
         wipe_runtime(draft, host, state);
     }
-    draft.actions.extend(vip::release(host, state));
+    draft.actions.extend(vip::release(world, host, state));
     draft.retire(ROUTED_UNIT);
     draft.push(Action::script(
         "take away the pod network and kube-proxy's rules",

@@ -58,7 +58,7 @@ async fn ask(
     let (name, port) = url.parts();
     let tls = Tls { authority, identity: Some(Pair { cert, key: key.into() }), server_name: name.into() };
     let etcd =
-        Etcd::new(remote.dial_to((resolve(remote, name).await?, port).into()), &tls)?.with_timeout(PATIENCE);
+        Etcd::new(remote.dial_at((resolve(remote, name).await?, port).into()), &tls)?.with_timeout(PATIENCE);
     etcd.health().await?;
     Ok(etcd.has_keys_below(prefix).await.ok())
 }

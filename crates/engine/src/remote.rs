@@ -1,6 +1,6 @@
 //! One host, through its agent.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kubeplant_core::Finding;
@@ -115,7 +115,7 @@ impl Remote {
     }
 
     /// The same to any address that the host can reach.
-    pub fn dial_to(&self, address: std::net::SocketAddr) -> Dial {
+    pub fn dial_at(&self, address: SocketAddr) -> Dial {
         dial(&self.latest, Endpoint::Tcp(address))
     }
 

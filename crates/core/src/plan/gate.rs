@@ -1,5 +1,7 @@
 //! What a step can wait for.
 
+use std::net::Ipv4Addr;
+
 use crate::settings::Version;
 
 /// A named condition on the step's host.
@@ -26,10 +28,17 @@ pub enum Gate {
     KubeletStays,
     /// Its local balancer runs as its manifest now is.
     Balancer,
+    /// Its kube-vip runs as its manifest now is, and stays up.
+    Vip,
+    VipStopped,
+    /// It reaches one of the cluster's API servers at this address.
+    ApiAt(Ipv4Addr),
     Registered,
     /// Its kubelet has the certificate that it renews by itself.
     KubeletCertificate,
     NodeReady,
+    /// The cloud's controller has taken its taint off the Node.
+    Initialised,
     /// Its Node is ready, and reports this version.
     NodeRuns(Version),
     /// No volume is attached to this Node.
@@ -57,11 +66,15 @@ impl Gate {
             Gate::Kubelet => "the kubelet listens",
             Gate::KubeletStays => "the kubelet stays up",
             Gate::Balancer => "the local balancer listens",
+            Gate::Vip => "kube-vip runs",
+            Gate::VipStopped => "kube-vip has stopped",
+            Gate::ApiAt(_) => "the API answers at kube_vip_address",
             Gate::NodeRuns(_) => "the node is ready with the wanted version",
             Gate::Detached { .. } => "the node's volumes are detached",
             Gate::Registered => "the node is registered",
             Gate::KubeletCertificate => "the kubelet has a certificate of its own",
             Gate::NodeReady => "the node is ready",
+            Gate::Initialised => "the cloud's controller has set the node up",
             Gate::Proxy => "kube-proxy has written its rules",
             Gate::DnsLeft(_) => "CoreDNS has left the nodes that are gone",
             Gate::Dns => "CoreDNS is available",

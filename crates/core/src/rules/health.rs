@@ -1,11 +1,11 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
 use super::book;
-use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBE_VIP, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
-use crate::world::{HostState, World, is_ready, ready_condition};
+use crate::world::{HostState, World, is_ready, is_uninitialised, ready_condition};
 use crate::{Finding, Findings};
 
 /// The label of the evidence that a part was stopped, and did not fail. Nothing else can be its cause.
@@ -157,6 +157,9 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
             findings.push(logged(Finding::error("cp.balancer-down", message), state, name));
         }
     }
+    if host.vip.is_some() && containers.get(KUBE_VIP).is_some_and(|container| !container.running) {
+        findings.push(logged(Finding::error("vip.not-running", "kube-vip is not running"), state, KUBE_VIP));
+    }
     match world.api.as_ref().filter(|_| host.is_node()).map(|api| api.nodes.get(&host.node_name)) {
         Some(None) => findings.push(logged(
             Finding::error("node.not-registered", "the cluster has no Node for the host's kubelet"),
@@ -169,6 +172,10 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
                 Finding::error("node.not-ready", "the kubelet's Node is not ready").with_all("saw", said);
             findings.push(logged(finding, state, KUBELET_UNIT));
         }
+        Some(Some(node)) if is_uninitialised(node) => findings.push(Finding::error(
+            "cloud.node-uninitialised",
+            "no cloud's controller has set the Node up, so it takes no ordinary pods",
+        )),
         _ => {}
     }
     findings

@@ -4,6 +4,7 @@ mod addresses;
 mod backup;
 pub mod book;
 mod clocks;
+mod cloud;
 mod disks;
 mod doctor;
 mod encryption;
@@ -28,6 +29,7 @@ mod takeover;
 mod units;
 mod upgrade;
 mod verdict;
+mod vip;
 mod waivers;
 
 pub use backup::before_backup;
@@ -56,12 +58,13 @@ fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = Findings::default();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         host::readable(host, state, &mut findings);
-        let own: [Vec<Finding>; 5] = [
+        let own: [Vec<Finding>; 6] = [
             addresses::check(spec, world, host, state),
             host::check(spec, host, state),
             disks::check(host, state),
             units::check(spec, host, state),
             surroundings::check(spec, world, host, state),
+            vip::check(spec, world, host, state),
         ];
         findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
         findings.extend(external_etcd::reach(host, state));
@@ -84,6 +87,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     keys::check(spec, world, limit, &mut findings);
     findings.extend(scale::comings_and_goings(spec, world, limit));
     findings.extend(reflectors::before_apply(spec, world, limit));
+    findings.extend(cloud::authority(spec, world));
     findings.extend(upgrade::check(spec, world, limit));
     match restore::unfinished(spec, world).or_else(|| restore::split(spec, world)) {
         Some(finding) => findings.push(finding),

@@ -14,6 +14,7 @@ pub mod addons;
 pub mod apps;
 pub mod catalogue;
 pub mod cilium;
+pub mod cloud;
 pub mod cluster;
 pub mod control;
 pub mod dns;
@@ -26,6 +27,7 @@ pub mod networks;
 pub mod node;
 pub mod pinned;
 pub mod proxy;
+pub mod vip;
 
 pub use batches::Batches;
 pub use cluster::ClusterSettings;
@@ -102,6 +104,7 @@ pub fn honoured() -> impl Iterator<Item = &'static Entry> {
         ipv6::HostIpv6Settings::ENTRIES,
         networks::BgpSettings::ENTRIES,
         networks::ReflectionSettings::ENTRIES,
+        vip::HostVipSettings::ENTRIES,
         inputs::ENTRIES,
     ];
     CLUSTER_WIDE.into_iter().chain(of_features).chain(of_hosts).flatten()

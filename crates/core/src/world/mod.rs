@@ -118,6 +118,8 @@ pub struct Api {
     pub addons: BTreeMap<String, String>,
     /// The names of the wanted add-ons that another installer has put there.
     pub foreign: BTreeSet<String>,
+    /// The addresses of the Services of the type LoadBalancer. Only where a host has kube-vip.
+    pub balanced: BTreeSet<IpAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -313,6 +315,12 @@ impl HostState {
 /// Whether a Node or a Pod says that it is ready.
 pub fn is_ready(object: &Value) -> bool {
     ready_condition(object).is_some_and(|condition| condition["status"] == "True")
+}
+
+/// Whether a Node still has the taint that a cloud's controller takes off.
+pub fn is_uninitialised(node: &Value) -> bool {
+    let mut taints = node["spec"]["taints"].as_array().into_iter().flatten();
+    taints.any(|taint| taint["key"] == "node.cloudprovider.kubernetes.io/uninitialized")
 }
 
 pub fn ready_condition(object: &Value) -> Option<&Value> {

@@ -5,6 +5,7 @@
 mod addons;
 mod backups;
 mod certificates;
+mod cloud;
 mod cluster;
 mod data;
 mod deaths;
@@ -22,6 +23,7 @@ mod support;
 mod tags;
 mod takeover;
 mod upgrades;
+mod vip;
 
 use std::collections::BTreeSet;
 

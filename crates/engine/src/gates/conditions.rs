@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use kubeplant_core::Finding;
+use kubeplant_core::addons::openstack::CONTROLLER;
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::Gate;
 use kubeplant_core::settings::Version;
-use kubeplant_core::world::{is_ready, ready_condition};
+use kubeplant_core::world::{is_ready, is_uninitialised, ready_condition};
 use kubeplant_protocol::{Depth, Query, Request};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -35,12 +36,15 @@ impl Job<'_> {
             Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped | Gate::EtcdStopped => {
                 Watch::nothing().for_seconds(30)
             }
+            Gate::Vip => Watch::units(&[KUBELET_UNIT]),
+            Gate::VipStopped | Gate::ApiAt(_) => Watch::nothing().for_seconds(120),
             Gate::DnsLeft(_) => Watch::node(self.host),
             Gate::Proxy => Watch::node(self.host).and("kube-proxy"),
             Gate::ControlPlane
             | Gate::Registered
             | Gate::KubeletCertificate
             | Gate::NodeReady
+            | Gate::Initialised
             | Gate::NodeRuns(_)
             | Gate::Dns => Watch::node(self.host),
         };
@@ -92,6 +96,9 @@ impl Job<'_> {
                 let port = self.run.spec.cluster.loadbalancer_apiserver_port;
                 Ok(remote.connection.open(Request::Tunnel(loopback(port))).await.map(drop)?)
             }
+            Gate::Vip => self.vip_runs(began).await,
+            Gate::VipStopped => self.vip_has_stopped().await,
+            Gate::ApiAt(address) => self.api_answers_at(*address).await,
             Gate::NodeRuns(version) => {
                 let node = self.node().await?;
                 let reported = node["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
@@ -119,6 +126,16 @@ impl Job<'_> {
                     ready_condition(&node)
                         .and_then(|ready| ready["message"].as_str())
                         .unwrap_or("it has no status"),
+                )
+            }
+            Gate::Initialised => {
+                let is_done = !is_uninitialised(&self.node().await?);
+                if !is_done && self.run.spec.features.openstack.is_some() {
+                    self.no_pod_fails(&format!("k8s-app={CONTROLLER}"), |_| true).await?;
+                }
+                Seen::when(
+                    is_done,
+                    "its Node is still uninitialised; the controller must find a server of its name and address",
                 )
             }
             Gate::Proxy => self.proxy_has_rules().await,
@@ -162,7 +179,7 @@ impl Job<'_> {
         node.ok_or_else(|| Seen::NotYet(format!("there is no Node {}", self.host.node_name)))
     }
 
-    async fn static_pod_runs(
+    pub(super) async fn static_pod_runs(
         &self,
         containers: &[Container],
         name: &str,

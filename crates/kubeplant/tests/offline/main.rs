@@ -1,5 +1,6 @@
 //! The commands that need no host, through the binary.
 
+mod cloud;
 mod configuration;
 mod corpus;
 mod defaults;
@@ -12,4 +13,5 @@ mod playbooks;
 mod reports;
 mod secrets;
 mod site;
+mod vip;
 mod waivers;

@@ -3,6 +3,7 @@
 mod accounting;
 mod addresses;
 mod backups;
+mod cloud;
 mod combinations;
 mod etcd;
 mod groups;
@@ -13,6 +14,7 @@ mod overrides;
 mod reflectors;
 mod support;
 mod time;
+mod vip;
 
 use indexmap::IndexMap;
 
@@ -36,6 +38,8 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     etcd::check_external(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
+    cloud::check(&mut scope);
+    vip::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

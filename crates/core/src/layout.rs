@@ -61,13 +61,61 @@ pub const ETCD_POD_METRICS_PORT: u16 = 2381;
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
 
+/// A program that can be a node's container runtime.
+pub struct Manager {
+    /// As in `container_manager`. Its program and its artifact have this name too.
+    pub name: &'static str,
+    pub title: &'static str,
+    pub unit: &'static str,
+    pub socket: &'static str,
+    /// The socket, as the kubelet and kubeadm are given it.
+    pub endpoint: &'static str,
+    /// The drop-in that gives it a proxy.
+    pub proxy: &'static str,
+}
+
+pub const CONTAINERD: Manager = Manager {
+    name: "containerd",
+    title: "containerd",
+    unit: CONTAINERD_UNIT,
+    socket: "/run/containerd/containerd.sock",
+    endpoint: "unix:///var/run/containerd/containerd.sock",
+    proxy: CONTAINERD_PROXY,
+};
+pub const CRIO: Manager = Manager {
+    name: "crio",
+    title: "CRI-O",
+    unit: CRIO_UNIT,
+    socket: "/run/crio/crio.sock",
+    endpoint: "unix:///var/run/crio/crio.sock",
+    proxy: "/etc/systemd/system/crio.service.d/http-proxy.conf",
+};
+pub const MANAGERS: [&Manager; 2] = [&CONTAINERD, &CRIO];
+
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_BASE_SPEC: &str = "/etc/containerd/cri-base.json";
 pub const CONTAINERD_HOSTS_DIR: &str = "/etc/containerd/certs.d";
 pub const CONTAINERD_PROXY: &str = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
-pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
-pub const CRI_ENDPOINT: &str = "unix:///var/run/containerd/containerd.sock";
 pub const CRICTL_CONFIG: &str = "/etc/crictl.yaml";
+
+pub const CRIO_CONFIG: &str = "/etc/crio/crio.conf";
+pub const CRIO_STORAGE: &str = "/etc/crio/storage.conf";
+pub const CRIO_LOGINS: &str = "/etc/crio/config.json";
+pub const CRIO_MOUNTS: &str = "/etc/crio/mounts.conf";
+/// Only on a host that has no signature policy of its own.
+pub const CRIO_POLICY: &str = "/etc/crio/policy.json";
+pub const CRIO_PINS: &str = "/etc/crio/crio.conf.d/10-kubeplant-pins.conf";
+pub const CRIO_REGISTRIES: &str = "/etc/containers/registries.conf.d/90-kubeplant.conf";
+pub const CRIO_FILES: [&str; 7] =
+    [CRIO_CONFIG, CRIO_STORAGE, CRIO_LOGINS, CRIO_MOUNTS, CRIO_POLICY, CRIO_PINS, CRIO_REGISTRIES];
+pub const CRIO_RUN_DIR: &str = "/run/crio";
+/// What CRI-O shares with Podman, Buildah and skopeo.
+pub const CONTAINERS_STORE: &str = "/var/lib/containers/storage";
+pub const CONTAINERS_POLICY: &str = "/etc/containers/policy.json";
+pub const CONTAINERS_REGISTRIES: &str = "/etc/containers/registries.conf";
+pub const CONTAINERS_REGISTRIES_DIR: &str = "/etc/containers/registries.conf.d";
+pub const CONTAINERS_CERT_DIR: &str = "/etc/containers/certs.d";
+pub const SUBORDINATE_IDS: [&str; 2] = ["/etc/subuid", "/etc/subgid"];
 
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
 pub const CNI_CONFIG_DIR: &str = "/etc/cni/net.d";
@@ -91,6 +139,7 @@ pub const NETWORK_MANAGER_DIR: &str = "/etc/NetworkManager/conf.d";
 pub const NETWORK_MANAGER_CONFIG: &str = "/etc/NetworkManager/conf.d/kubeplant.conf";
 
 pub const CONTAINERD_UNIT: &str = "containerd.service";
+pub const CRIO_UNIT: &str = "crio.service";
 pub const ETCD_UNIT: &str = "etcd.service";
 pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const ROUTED_UNIT: &str = "kubeplant-routed.service";
@@ -118,6 +167,8 @@ pub const RESET_RECORD: &str = "/var/lib/kubeplant/reset.json";
 pub const RESTORE_RECORD: &str = "/var/lib/kubeplant/restore.json";
 /// Says that the host had a containerd before kubeplant came.
 pub const FOUND_RUNTIME: &str = "/var/lib/kubeplant/found-containerd.json";
+/// Says that CRI-O's store held something before kubeplant came.
+pub const FOUND_STORE: &str = "/var/lib/kubeplant/found-store.json";
 pub const FIREWALL_SCRIPT: &str = "/var/lib/kubeplant/firewall.sh";
 /// Outside `STATE_DIR`, since the checks fetch into it before a host is changed.
 pub const DOWNLOAD_DIR: &str = "/var/cache/kubeplant";
@@ -160,11 +211,13 @@ pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
-pub const SHARED_FILES: [&str; 6] = [
+pub const SHARED_FILES: [&str; 8] = [
     NGINX.config,
     HAPROXY.config,
     CONTAINERD_CONFIG,
     CONTAINERD_PROXY,
+    CRIO_CONFIG,
+    CRIO.proxy,
     CRICTL_CONFIG,
     "/etc/systemd/system/containerd.service",
 ];

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{CONTAINERD_UNIT, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT};
+use kubeplant_core::layout::{ENCRYPTION_CONFIG, ETCD_CLIENT_PORT};
 use kubeplant_core::render::encryption::overruled;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
@@ -75,9 +75,10 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
         survey: remote.survey(query::first(spec, host)).await?,
         ..HostState::default()
     };
-    let has_runtime = host.is_node() && state.is_running(CONTAINERD_UNIT);
-    let images =
-        async { if has_runtime { remote.cri.with_timeout(PATIENCE).images().await.ok() } else { None } };
+    let has_runtime = host.is_node() && state.is_running(host.runtime().unit);
+    let images = async {
+        if has_runtime { remote.cri(host).with_timeout(PATIENCE).images().await.ok() } else { None }
+    };
     let scripts = readings::always(spec, host, &state);
     let deeper = async {
         while let Some(next) = query::next(&state) {

@@ -4,8 +4,9 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::CONTAINERD_SOCKET;
+use kubeplant_core::layout::{CONTAINERD, CRIO, Manager};
 use kubeplant_core::render::quote;
+use kubeplant_core::spec::Host;
 use kubeplant_core::world::vitals::Clock;
 use kubeplant_protocol::{
     Command, Depth, Endpoint, Entry, Fact, FileOp, Output, Query, Request, Response, Survey, Unit,
@@ -21,7 +22,8 @@ const LOG_LINES: usize = 12;
 
 pub(crate) struct Remote {
     pub connection: Connection,
-    pub cri: Cri,
+    containerd: Cri,
+    crio: Cri,
     /// As it was when the host last gave its facts.
     pub clock: Mutex<Clock>,
     /// The host's latest connection, through which clients dial that outlast a reboot.
@@ -96,8 +98,13 @@ impl Remote {
     }
 
     fn sharing(latest: Arc<Mutex<Connection>>, connection: Connection) -> Remote {
-        let cri = Cri::new(dial(&latest, Endpoint::Unix(CONTAINERD_SOCKET.into())));
-        Remote { cri, connection, clock: Mutex::default(), latest, successor: OnceLock::new() }
+        let client = |runtime: Manager| Cri::new(dial(&latest, Endpoint::Unix(runtime.socket.into())));
+        let (containerd, crio) = (client(CONTAINERD), client(CRIO));
+        Remote { containerd, crio, connection, clock: Mutex::default(), latest, successor: OnceLock::new() }
+    }
+
+    pub fn cri(&self, host: &Host) -> &Cri {
+        if host.crio.is_some() { &self.crio } else { &self.containerd }
     }
 
     /// The same host with its latest connection.

@@ -3,7 +3,7 @@
 use super::{Action, Content, File, MemberChange, Verb};
 use crate::addons::Source;
 use crate::finding::list;
-use crate::render::{containerd, control};
+use crate::render::{containerd, control, crio};
 
 /// A URL without the login and the query that it may hold.
 pub fn public_url(url: &str) -> String {
@@ -128,7 +128,8 @@ impl File {
     pub fn texts(&self) -> Option<(&str, &str)> {
         let Content::Text(after) = &self.content else { return None };
         let before = self.before.as_deref().unwrap_or_default();
-        let holds_login = |text| containerd::holds_login(text) || control::holds_login(text);
+        let holds_login =
+            |text| containerd::holds_login(text) || crio::holds_login(text) || control::holds_login(text);
         (!holds_login(before) && !holds_login(after)).then_some((before, after))
     }
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::apply::{PerHost, at};
 use super::draft::restart_of;
 use super::graph::{After, Planner};
-use super::{Action, Fetch, Part};
+use super::{Action, Fetch, Part, crio};
 use crate::addons::Stage;
-use crate::layout::{self, CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{self, CONTAINERD_UNIT, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Artifact, Host, Spec};
 use crate::world::proxy::{Proxy, Route, server_of};
 use crate::world::records::Stamp;
@@ -55,7 +55,11 @@ fn is_installed(spec: &Spec, state: &HostState, artifact: &Artifact) -> bool {
             })
         });
         let same_source = stamp.unavailable.is_none_or(|url| url == crate::sha256(&artifact.url));
+        let has_helpers = artifact.helpers.iter().all(|(directory, names)| {
+            names.iter().all(|name| stamp.files.iter().any(|file| file.path == format!("{directory}/{name}")))
+        });
         Some(stamp.digest) == artifact.digest
+            && has_helpers
             && stamp.directory == artifact.directory
             && untouched
             && same_source
@@ -127,7 +131,7 @@ pub(super) fn programs<'a>(
             let (name, mut actions) = (artifact.name, Vec::new());
             let step = format!("install {name} {}", artifact.version);
             if artifact.digest.is_some() && !is_installed(spec, state, &artifact) {
-                let unit = [ETCD_UNIT, CONTAINERD_UNIT, KUBELET_UNIT]
+                let unit = [ETCD_UNIT, CONTAINERD_UNIT, CRIO_UNIT, KUBELET_UNIT]
                     .into_iter()
                     .find(|unit| unit.strip_suffix(".service") == Some(name));
                 actions.extend(
@@ -160,6 +164,8 @@ pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images
     });
     let mut images = Images { static_pods: PerHost::new(), addons: PerHost::new() };
     for (host, state) in planner.selected(spec.nodes()) {
+        let pinned =
+            planner.add(host, "pin the bundle's images", &[&at(runtime, host)], crio::pin(spec, host, state));
         let mut pull = |wanted: Vec<String>, after: &After| {
             let missing = wanted.into_iter().filter(|image| {
                 state.images.as_ref().is_none_or(|held| !held.contains(&canonical_image(image)))
@@ -176,7 +182,7 @@ pub(super) fn images<'a>(planner: &mut Planner<'a>, runtime: &PerHost) -> Images
                 .collect();
             After::all(pulls.iter().chain([after]))
         };
-        let first = pull(first_images(spec, host, state), &at(runtime, host));
+        let first = pull(first_images(spec, host, state), &pinned);
         let addons = pull(addon_images(spec, state, dns_is_new), &first);
         images.static_pods.insert(&host.name, first);
         images.addons.insert(&host.name, addons);

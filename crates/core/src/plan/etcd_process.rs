@@ -87,7 +87,7 @@ pub(super) fn revive(state: &HostState) -> Vec<Action> {
     }
     let back = Action::Rename { from: parked(ETCD_POD), to: manifest(ETCD_POD) };
     let start = [
-        Action::Systemctl(Verb::Start, CONTAINERD_UNIT),
+        Action::Systemctl(Verb::Start, state.kubelet_runtime().unwrap_or(&CONTAINERD).unit),
         Action::Wait(Gate::Runtime),
         Action::Systemctl(Verb::Restart, KUBELET_UNIT),
         Action::Wait(Gate::Etcd),

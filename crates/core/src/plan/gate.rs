@@ -48,7 +48,7 @@ impl Gate {
     pub fn condition(&self) -> &'static str {
         match self {
             Gate::Room(_) => "there is room for a copy",
-            Gate::Runtime => "containerd answers",
+            Gate::Runtime => "the runtime answers",
             Gate::Etcd => "etcd serves reads with quorum",
             Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
             Gate::ControlPlane => "the control plane runs and its API server is ready",

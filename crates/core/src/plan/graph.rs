@@ -181,6 +181,11 @@ impl Rollout {
         Rollout { unit, last: After::default(), worker_passed: false }
     }
 
+    /// Goes on with the hosts that run another unit for the same job, and tries that on one worker first.
+    pub fn then(self, unit: &'static str) -> Rollout {
+        Rollout { last: self.last, ..Rollout::of(unit) }
+    }
+
     pub fn is_unsettled(&self, state: &HostState) -> bool {
         state.is_pending(&restart_of(self.unit))
     }

@@ -82,7 +82,7 @@ pub(super) fn draft<'a, 's>(
         balancer::files(spec, host, state)
     };
     first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
-    for (path, text) in kubelet::kubeadm_files(spec).into_iter().filter(|(path, _)| state.lacks(path)) {
+    for (path, text) in kubelet::kubeadm_files(spec, host).into_iter().filter(|(path, _)| state.lacks(path)) {
         first.file(path, text, 0o644);
     }
     draft.actions.splice(0..0, first.actions);

@@ -8,6 +8,7 @@ mod balancer;
 mod certificates;
 mod client;
 mod control_plane;
+mod crio;
 mod defragment;
 mod describe;
 mod downloads;

@@ -196,7 +196,7 @@ fn stop(planner: &mut Planner, snapshot: Option<&Snapshot>, after: &After) -> Af
             Vec::from_iter(state.unit(KUBELET_UNIT).map(|_| Action::Systemctl(Verb::Stop, KUBELET_UNIT)));
         let present = CONTROL_PLANE.into_iter().filter(|name| state.has(&manifest(name)));
         actions.extend(present.map(|name| Action::Rename { from: manifest(name), to: parked(name) }));
-        if state.is_running(CONTAINERD_UNIT) {
+        if state.is_running(host.runtime().unit) {
             actions.push(Action::Restart(CONTROL_PLANE.into()));
         }
         actions.push(Action::Wait(Gate::ApiStopped));

@@ -50,8 +50,14 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'
 /// Comes before anything else is put in kubeplant's directory.
 pub(super) fn note_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
     let is_new = state.lacks(STATE_DIR) && !state.kubespray.node;
-    if is_new && host.is_node() && state.unit(CONTAINERD_UNIT).is_some() {
-        draft.file(FOUND_RUNTIME, encode(Mark {}), 0o600);
+    let found = match &host.crio {
+        Some(crio) => {
+            state.children(&crio.crio_root).iter().any(|name| name != "lost+found").then_some(FOUND_STORE)
+        }
+        None => state.unit(CONTAINERD_UNIT).map(|_| FOUND_RUNTIME),
+    };
+    if let Some(record) = found.filter(|_| is_new && host.is_node()) {
+        draft.file(record, encode(Mark {}), 0o600);
     }
 }
 

@@ -46,8 +46,11 @@ impl<'a> Turns<'a> {
         let mut hosts = planner.selected(&spec.hosts);
         // Without the API there are no turns. The control planes are then mended as they are wanted, and the
         // workers wait for the next round.
-        hosts.retain(|(host, _)| {
-            let is_due = world.is_outdated(spec, host) || is_out(host) || maintained.contains(&*host.name);
+        hosts.retain(|(host, state)| {
+            let is_due = world.is_outdated(spec, host)
+                || state.runtime_ends_pods(host)
+                || is_out(host)
+                || maintained.contains(&*host.name);
             is_due && (!host.control_plane || world.api.is_some())
         });
         // etcd's pod needs its kubelet before any turn.
@@ -77,7 +80,11 @@ impl<'a> Turns<'a> {
         let (spec, world) = (planner.spec, planner.world);
         maintain::note(planner, &self.maintained, prepared);
         let selected = planner.selected(&spec.hosts);
-        let changes = |host: &&Host| world.is_outdated(spec, host) || world.is_etcd_outdated(host);
+        let changes = |host: &&Host| {
+            world.is_outdated(spec, host)
+                || world.is_etcd_outdated(host)
+                || world.hosts[&host.name].runtime_ends_pods(host)
+        };
         let outdated: Vec<&Host> = selected.iter().map(|(host, _)| *host).filter(changes).collect();
         if outdated.is_empty() && self.hosts.is_empty() {
             return prepared.clone();
@@ -157,7 +164,9 @@ impl<'a> Turns<'a> {
     }
 
     fn has_work(&self, planner: &Planner, host: &Host) -> bool {
-        planner.world.is_outdated(planner.spec, host) || self.maintained.contains(&*host.name)
+        let ends_pods =
+            planner.world.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host));
+        planner.world.is_outdated(planner.spec, host) || ends_pods || self.maintained.contains(&*host.name)
     }
 
     fn out_of_service(&self, planner: &Planner, host: &Host) -> Vec<Action> {

@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{HEADER, quote, yaml};
-use crate::layout::{CONTAINERD_BASE_SPEC, CONTAINERD_HOSTS_DIR, CRI_ENDPOINT};
+use crate::layout::{CONTAINERD_BASE_SPEC, CONTAINERD_HOSTS_DIR};
 use crate::settings::Registry;
 use crate::spec::Host;
 use crate::world::proxy::Proxy;
@@ -30,7 +30,7 @@ fn to_toml(value: Value) -> Option<toml::Value> {
     }
 }
 
-fn toml_file(value: Value) -> String {
+pub(super) fn toml_file(value: Value) -> String {
     let table = to_toml(value).and_then(|value| value.as_table().map(ToString::to_string));
     format!("{HEADER}{}", table.unwrap_or_default())
 }
@@ -160,8 +160,9 @@ pub fn proxy_drop_in(proxy: &Proxy) -> String {
     format!("{HEADER}[Service]\n{}", proxy.variables().iter().map(line).collect::<String>())
 }
 
-pub fn crictl_config() -> String {
-    yaml::document(json!({"runtime-endpoint": CRI_ENDPOINT, "image-endpoint": CRI_ENDPOINT, "timeout": 30}))
+pub fn crictl_config(host: &Host) -> String {
+    let endpoint = host.runtime().endpoint;
+    yaml::document(json!({"runtime-endpoint": endpoint, "image-endpoint": endpoint, "timeout": 30}))
 }
 
 fn open_files_limit(open_files: u64) -> Value {

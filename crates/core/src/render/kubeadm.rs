@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::control::{self, Additions};
 use super::{kubelet, yaml};
-use crate::layout::{CRI_ENDPOINT, KUBE_CERT_DIR, PATCH_DIR};
+use crate::layout::{KUBE_CERT_DIR, PATCH_DIR};
 use crate::settings::{FeatureGate, ProxyMode, is_dns_name};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, EtcdUse};
@@ -42,7 +42,7 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
         // kubeadm makes a token along with the rules for joining. Each join gets a fresh one instead.
         "bootstrapTokens": [{"ttl": "1s"}],
         "localAPIEndpoint": {"advertiseAddress": host.ip, "bindPort": spec.cluster.kube_apiserver_port},
-        "nodeRegistration": {"name": host.node_name, "criSocket": CRI_ENDPOINT, "taints": super::node::role_taints(host)},
+        "nodeRegistration": {"name": host.node_name, "criSocket": host.runtime().endpoint, "taints": super::node::role_taints(host)},
     });
     if !spec.control.kubeadm_patches.0.is_empty() {
         init["patches"] = json!({"directory": PATCH_DIR});

@@ -13,7 +13,7 @@ use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::credentials::Credential;
 
-const KUBE_SLICE: &str = "kube.slice";
+pub(super) const KUBE_SLICE: &str = "kube.slice";
 
 fn common_config(spec: &Spec, host: &Host) -> Value {
     let (c, s) = (&spec.cluster, &host.settings);
@@ -100,7 +100,7 @@ pub fn shared_config(spec: &Spec) -> Value {
 pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
     let mut config = common_config(spec, host);
     config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip.into()));
-    config["containerRuntimeEndpoint"] = CRI_ENDPOINT.into();
+    config["containerRuntimeEndpoint"] = host.runtime().endpoint.into();
     config["resolvConf"] = state.pod_resolv_conf(host).into();
     for (key, value) in &host.settings.kubelet_config_extra_args {
         config[key] = value.clone();
@@ -167,8 +167,8 @@ pub fn unit(spec: &Spec, host: &Host, state: &HostState) -> String {
     format!(
         "{HEADER}[Unit]
 Description=kubelet, the Kubernetes node agent
-Wants={CONTAINERD_UNIT} network-online.target{wants}
-After={CONTAINERD_UNIT} network-online.target
+Wants={runtime} network-online.target{wants}
+After={runtime} network-online.target
 RequiresMountsFor={KUBELET_DIR}
 
 [Service]
@@ -180,6 +180,7 @@ RestartSec=5
 [Install]
 WantedBy=multi-user.target
 ",
+        runtime = host.runtime().unit,
         program = quote::unit(&host.program("kubelet")),
         slice = slice(host),
         confinement = confinement(spec, host, state),
@@ -187,11 +188,12 @@ WantedBy=multi-user.target
 }
 
 /// The files that kubeadm expects on a node that it upgrades.
-pub fn kubeadm_files(spec: &Spec) -> [(&'static str, String); 3] {
-    let instance = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "containerRuntimeEndpoint": CRI_ENDPOINT});
+pub fn kubeadm_files(spec: &Spec, host: &Host) -> [(&'static str, String); 3] {
+    let endpoint = host.runtime().endpoint;
+    let instance = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "containerRuntimeEndpoint": endpoint});
     [
         (KUBEADM_KUBELET_CONFIG, yaml::document(shared_config(spec))),
         (KUBEADM_INSTANCE_CONFIG, yaml::document(instance)),
-        (KUBEADM_FLAGS, format!("KUBELET_KUBEADM_ARGS=\"--container-runtime-endpoint={CRI_ENDPOINT}\"\n")),
+        (KUBEADM_FLAGS, format!("KUBELET_KUBEADM_ARGS=\"--container-runtime-endpoint={endpoint}\"\n")),
     ]
 }

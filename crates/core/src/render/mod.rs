@@ -6,6 +6,7 @@ pub mod containerd;
 pub mod control;
 pub mod coredns;
 pub mod corefile;
+pub mod crio;
 pub mod encryption;
 pub mod etcd;
 pub mod etcd_pod;

@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 
 use super::routed::Share;
 use crate::addons::reflectors;
-use crate::layout::CRI_ENDPOINT;
 use crate::settings::{Labels, Taint, Version};
 use crate::spec::{Host, Spec};
 
@@ -32,7 +31,7 @@ pub struct NodeWish {
     pub labels: Labels,
     pub taints: Vec<Value>,
     /// kubeadm before 1.34 finds the runtime by an annotation.
-    pub annotate_runtime: bool,
+    pub runtime_endpoint: Option<&'static str>,
     /// Calico reads a node's own AS number from an annotation.
     pub as_number: Option<u32>,
     /// And from another that it is a route reflector.
@@ -61,7 +60,8 @@ impl NodeWish {
                 host.own.node_labels.0.clone().into_iter().chain(reflectors::labels(host)).collect(),
             ),
             taints: role_taints(host).into_iter().chain(host.own.node_taints.iter().map(taint)).collect(),
-            annotate_runtime: spec.cluster.kube_version < Version(1, 34, 0),
+            runtime_endpoint: (spec.cluster.kube_version < Version(1, 34, 0))
+                .then_some(host.runtime().endpoint),
             as_number: host.bgp.as_ref().and_then(|bgp| bgp.local_as),
             cluster_id: host.reflection.as_ref().filter(|_| host.reflector).and_then(|own| own.cluster_id),
         }
@@ -95,8 +95,8 @@ impl NodeWish {
             patch["metadata"]["annotations"][GIVEN] = given.into();
         }
         let socket = "kubeadm.alpha.kubernetes.io/cri-socket";
-        if self.annotate_runtime && node["metadata"]["annotations"][socket].is_null() {
-            patch["metadata"]["annotations"][socket] = CRI_ENDPOINT.into();
+        if self.runtime_endpoint.is_some() && node["metadata"]["annotations"][socket].is_null() {
+            patch["metadata"]["annotations"][socket] = self.runtime_endpoint.into();
         }
         let (key, number) = ("projectcalico.org/ASNumber", self.as_number.map(|number| number.to_string()));
         if number.is_some() && node["metadata"]["annotations"][key].as_str() != number.as_deref() {

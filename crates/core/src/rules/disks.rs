@@ -66,7 +66,7 @@ fn room(host: &Host, state: &HostState, directory: &str, mount: &Mount, disk: &D
     let s = &host.settings;
     let (percent, installs) = match directory {
         KUBELET_DIR => (10, 0),
-        _ if directory == &*s.containerd_storage_dir => (15, 1000 * MB),
+        _ if directory == host.runtime_storage().1 => (15, 1000 * MB),
         _ if directory == &*s.bin_dir => (0, if host.is_node() { 500 * MB } else { 100 * MB }),
         _ if directory == &*s.etcd_data_dir => (0, 150 * MB),
         _ => (0, 0),

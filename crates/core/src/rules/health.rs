@@ -1,7 +1,7 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
 use super::book;
-use crate::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BALANCERS, CONTROL_PLANE, ETCD_UNIT, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
@@ -115,11 +115,12 @@ fn of_container(finding: Finding, state: &HostState, name: &str) -> Finding {
 
 fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if host.is_node() && state.images.is_none() && state.unit(CONTAINERD_UNIT).is_some() {
+    let runtime = host.runtime();
+    if host.is_node() && state.images.is_none() && state.unit(runtime.unit).is_some() {
         findings.push(of_unit(
-            Finding::error("runtime.down", "containerd does not serve"),
+            Finding::error("runtime.down", format!("{} does not serve", runtime.title)),
             state,
-            CONTAINERD_UNIT,
+            runtime.unit,
         ));
     }
     if host.is_node() && !state.is_running(KUBELET_UNIT) {

@@ -12,6 +12,13 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
         let finding = Finding::error("reset.unfinished", "a reset of this host did not finish");
         return findings.push(finding.on(&host.name).fix("run the same `kubeplant reset` again"));
     }
+    if let Some(finding) = super::runtime::before_apply(host, state) {
+        // The rest would only say that the host is another installer's.
+        if finding.id == "takeover.unsupported" {
+            return findings.push(finding);
+        }
+        findings.push(finding);
+    }
     if !state.has(STATE_DIR) && !state.kubespray.node && !state.kubespray.etcd {
         let signs =
             [KUBELET_CONF, ADMIN_CONF].map(String::from).into_iter().chain([manifest(CONTROL_PLANE[0])]);
@@ -76,9 +83,11 @@ pub(super) fn other_deployment(host: &Host, state: &HostState) -> Option<Finding
     Some(Change { name: "etcd_deployment_type".into(), was: was.into(), wanted: wanted.into() }.finding(host))
 }
 
-/// A reset with other directories than the host was installed with would miss its data.
+/// A reset with another runtime or other directories than the host was installed with would miss its data.
 pub(super) fn same_directories(spec: &Spec, host: &Host, state: &HostState, findings: &mut Findings) {
-    let directories = changes(spec, host, state).filter(|change| change.name.ends_with("_dir"));
+    findings.extend(super::runtime::changed(host, state));
+    let directories = changes(spec, host, state)
+        .filter(|change| change.name.ends_with("_dir") || change.name == "crio_root");
     findings.extend(directories.map(|change| change.finding(host)));
     if let Some(was) =
         recorded(state, ETCD_RECORD, "etcd_data_dir").filter(|was| *was != *host.settings.etcd_data_dir)

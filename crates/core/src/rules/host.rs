@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kubeplant_protocol::{Fact, Kind};
 
-use crate::layout::{FSTAB, KUBELET_UNIT, STATE_DIR};
+use crate::layout::{FSTAB, KUBELET_UNIT, STATE_DIR, SUBORDINATE_IDS};
 use crate::render::system;
 use crate::settings::Version;
 use crate::spec::{Host, Spec};
@@ -34,7 +34,7 @@ pub(super) fn readable(host: &Host, state: &HostState, findings: &mut Findings) 
             );
         }
     }
-    for path in [FSTAB, &host.settings.sysctl_file_path] {
+    for path in [FSTAB, &host.settings.sysctl_file_path].into_iter().chain(SUBORDINATE_IDS) {
         if state.entry(path).is_some_and(|entry| entry.kind == Kind::File) && state.text(path).is_none() {
             refuse(
                 Finding::error(

@@ -21,6 +21,7 @@ mod reflectors;
 mod restarts;
 mod restore;
 mod rotation;
+mod runtime;
 mod scale;
 mod surroundings;
 mod takeover;

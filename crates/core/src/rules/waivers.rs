@@ -50,6 +50,7 @@ const GUARDS: &[&str] = &[
     "restore.other-cluster",
     "restore.unfinished",
     "run.locked",
+    "runtime.foreign",
     "scale.cluster-down",
     "scale.last-control-plane",
     "scale.quorum-at-risk",

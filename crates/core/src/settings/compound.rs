@@ -18,6 +18,7 @@ choice!(NetworkPlugin {
     KubeOvn = "kube-ovn", KubeRouter = "kube-router", Macvlan = "macvlan", Custom = "custom_cni", Cni = "cni",
     Cloud = "cloud", Absent = "none"
 });
+choice!(ContainerManager { Containerd = "containerd", Crio = "crio", Docker = "docker" });
 choice!(ProxyMode { Iptables = "iptables", Nftables = "nftables", Ipvs = "ipvs" });
 choice!(BalancerKind { Nginx = "nginx", Haproxy = "haproxy" });
 choice!(EtcdDeployment { Host = "host", Kubeadm = "kubeadm", Docker = "docker" });

@@ -4,6 +4,7 @@ use super::addons::*;
 use super::apps::*;
 use super::catalogue::{self, Class};
 use super::cilium::CiliumSettings;
+use super::crio::CrioSettings;
 use super::dns::*;
 use super::etcd::EtcdPodSettings;
 use super::ipv6::*;
@@ -93,8 +94,18 @@ features! {
     };
 }
 
+/// Not among [`FEATURES`]: each node reads these settings for itself.
+pub const CRIO: Feature = Feature {
+    key: "crio",
+    title: "CRI-O",
+    switch: "container_manager: crio",
+    entries: CrioSettings::ENTRIES,
+    is_on: |spec| spec.hosts.iter().any(|host| host.crio.is_some()),
+    read: |_, _, _| (),
+};
+
 pub fn named(key: &str) -> Option<&'static Feature> {
-    FEATURES.iter().find(|feature| feature.key == key)
+    FEATURES.iter().chain([&CRIO]).find(|feature| feature.key == key)
 }
 
 /// The name of the add-on that a variable belongs to, be it honoured or refused.

@@ -28,6 +28,7 @@ pub const ENTRIES: &[Entry] = &[
     input("github_image_repo", Some("ghcr.io"), Word::SHAPE, "The registry of the images on GitHub."),
     input("quay_image_repo", Some("quay.io"), Word::SHAPE, "The registry of the images on Quay."),
     input("get_helm_url", Some("https://get.helm.sh"), Url::SHAPE, "Where Helm is fetched from."),
+    input("storage_googleapis_url", Some("https://storage.googleapis.com"), Url::SHAPE, "Where CRI-O is fetched from."),
     input("containerd_static_binary", Some("false"), Shape::Boolean, "Whether containerd is the build that needs no recent C library."),
     input("enable_dual_stack_networks", None, Shape::Boolean, "The older name of `ipv6_stack`."),
     input("additional_no_proxy", Some("''"), String::SHAPE, "The entries of `additional_no_proxy_list`, separated by commas."),
@@ -46,6 +47,8 @@ pub const ENTRIES: &[Entry] = &[
     digests("etcd_binary_checksums"),
     digests("containerd_archive_checksums"),
     digests("containerd_static_archive_checksums"),
+    digests("crio_archive_checksums"),
+    digests("skopeo_binary_checksums"),
     digests("helm_archive_checksums"),
     digests("runc_checksums"),
     digests("cni_binary_checksums"),
@@ -58,6 +61,8 @@ const DERIVED: &[(&str, &str)] = &[
     // The versions without the leading v that old inventories give them.
     ("_versions", "{{ dict(['kube', 'etcd', 'containerd', 'runc', 'cni', 'crictl', 'nerdctl'] | zip([kube_version, etcd_version, containerd_version, runc_version, cni_version, crictl_version, nerdctl_version] | map('string') | map('regex_replace', '^v', ''))) }}"),
     ("_calico", "{{ dict(version=calico_version | string | regex_replace('^v', ''), flavour='canal' if kube_network_plugin == 'canal' else 'calico-typha' if typha_enabled | bool else 'calico') }}"),
+    ("_crio", "{{ crio_version | string | regex_replace('^v', '') }}"),
+    ("_skopeo", "{{ skopeo_version | string | regex_replace('^v', '') }}"),
     ("_flannel", "{{ flannel_version | string | regex_replace('^v', '') }}"),
     ("_metallb", "{{ metallb_version | string | regex_replace('^v', '') }}"),
     ("_local_path", "{{ local_path_provisioner_version | string | regex_replace('^v', '') }}"),
@@ -70,6 +75,8 @@ const DERIVED: &[(&str, &str)] = &[
     ("_cert_manager", "{{ cert_manager_version | string | regex_replace('^v', '') }}"),
     ("_argocd", "{{ argocd_version | string | regex_replace('^v', '') }}"),
     ("_helm", "{{ helm_version | string | regex_replace('^v', '') }}"),
+    // Kubespray's role sets it for the paths in crio_runtimes.
+    ("crio_runtime_bin_dir", "{{ crio_libexec_dir }}"),
     // The texts of the files in the variables of the same names.
     ("_custom_cni_manifests", "{% set texts = [] %}{% for path in custom_cni_manifests %}{{ texts.append(lookup('template', path, convert_data=false)) }}{% endfor %}{{ texts }}"),
     ("_addon_manifests", "{% set texts = [] %}{% for path in addon_manifests %}{{ texts.append(lookup('file', path, rstrip=false)) }}{% endfor %}{{ texts }}"),

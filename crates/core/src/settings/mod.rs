@@ -16,6 +16,7 @@ pub mod catalogue;
 pub mod cilium;
 pub mod cluster;
 pub mod control;
+pub mod crio;
 pub mod dns;
 pub mod etcd;
 pub mod features;
@@ -98,6 +99,7 @@ pub fn honoured() -> impl Iterator<Item = &'static Entry> {
     let of_features = features::FEATURES.iter().map(|feature| feature.entries);
     let of_hosts = [
         NodeSettings::ENTRIES,
+        crio::CrioSettings::ENTRIES,
         HostSettings::ENTRIES,
         ipv6::HostIpv6Settings::ENTRIES,
         networks::BgpSettings::ENTRIES,

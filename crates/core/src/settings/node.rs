@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Calendar, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry, Runtime, SelinuxState,
-    Sysctl, Toml, Url, Version, Word, settings,
+    Calendar, ContainerManager, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry,
+    Runtime, SelinuxState, Sysctl, Toml, Url, Version, Word, settings,
 };
 
 super::declare::choice!(TimePackage { Ntp = "ntp", Ntpsec = "ntpsec", Chrony = "chrony" });
@@ -62,7 +62,7 @@ settings! {
         no_proxy: Option<String>;
         /// More for the default of `no_proxy`.
         additional_no_proxy_list: Vec<String> = "{{ ([additional_no_proxy | default('', true)] | flatten | join(',')).split(',') | select | list }}";
-        /// Whether that default leaves out the workers, so that adding one restarts no containerd.
+        /// Whether that default leaves out the workers, so that adding one restarts no runtime.
         no_proxy_exclude_workers: bool = "false";
         /// Whether packages are installed without the proxy.
         skip_http_proxy_on_os_packages: bool = "false";
@@ -122,6 +122,8 @@ settings! {
         /// The digest of nerdctl's archive.
         nerdctl_archive_checksum: Option<Digest> = "{{ nerdctl_archive_checksums[image_arch][_versions.nerdctl] | default('') }}";
 
+        /// The node's container runtime. It cannot change while the node is installed.
+        container_manager: ContainerManager = "containerd";
         /// Where containerd keeps images and containers.
         containerd_storage_dir: HostPath = "/var/lib/containerd";
         /// containerd's snapshotter.
@@ -142,7 +144,7 @@ settings! {
         containerd_disable_apparmor: bool = "false";
         /// How long a pull may make no progress.
         containerd_image_pull_progress_timeout: Duration = "5m";
-        /// Whether containerd accepts NRI plugins.
+        /// Whether the runtime accepts NRI plugins.
         nri_enabled: bool = "true";
         /// Whether containerd labels containers for SELinux.
         containerd_enable_selinux: bool = "false";
@@ -248,7 +250,7 @@ settings! {
         system_ephemeral_storage_reserved: Word = "500Mi";
         /// Process ids kept for the system.
         system_pid_reserved: Word = "1000";
-        /// Whether containerd and the kubelet run in a slice of their own, to which those reservations belong.
+        /// Whether the runtime and the kubelet run in a slice of their own, to which those reservations belong.
         kube_reserved: bool = "false";
         /// Whether the system's reservations belong to system.slice.
         system_reserved: bool = "false";

@@ -15,6 +15,8 @@ pub struct Artifact {
     pub digest_variable: &'static str,
     pub directory: String,
     pub packing: Packing,
+    /// More programs from the same archive, after the directory that they go to.
+    pub helpers: Option<(String, &'static [&'static str])>,
     /// A convenience for the user, which nothing depends on.
     pub optional: bool,
 }
@@ -27,11 +29,14 @@ pub enum Packing {
     Archive(&'static [&'static str]),
 }
 
+const CRIO_HELPERS: &[&str] = &["conmon", "conmonrs", "crun", "runc"];
+
 impl Host {
     pub fn artifacts(&self, spec: &Spec) -> Vec<Artifact> {
         use Packing::{Archive, Program};
         let (s, kube) = (&*self.settings, spec.cluster.kube_version);
         let mut all = Vec::new();
+        let libexec = self.crio.as_ref().map(|crio| crio.crio_libexec_dir.to_string());
         let mut add = |name, version, url: &Url, digest: &Option<Digest>, digest_variable, packing| {
             all.push(Artifact {
                 name,
@@ -39,8 +44,13 @@ impl Host {
                 url: url.to_string(),
                 digest: digest.as_ref().map(Digest::to_string),
                 digest_variable,
-                directory: if name == "cni-plugins" { CNI_BIN_DIR.to_owned() } else { s.bin_dir.to_string() },
+                directory: match (name, &libexec) {
+                    ("cni-plugins", _) => CNI_BIN_DIR.to_owned(),
+                    ("skopeo", Some(libexec)) => libexec.clone(),
+                    _ => s.bin_dir.to_string(),
+                },
                 packing,
+                helpers: libexec.clone().filter(|_| name == "crio").map(|libexec| (libexec, CRIO_HELPERS)),
                 optional: matches!(name, "crictl" | "nerdctl"),
             });
         };
@@ -52,7 +62,14 @@ impl Host {
         if self.etcd.is_some() {
             artifact!("etcd", s.etcd_version, etcd_download_url, etcd_binary_checksum, Archive(&[]));
         }
-        if self.is_node() {
+        let has_containerd = self.is_node() && self.crio.is_none();
+        if let Some(crio) = &self.crio {
+            let (url, digest) = (&crio.crio_download_url, &crio.crio_archive_checksum);
+            add("crio", crio.crio_version, url, digest, "crio_archive_checksum", Archive(&["crio", "pinns"]));
+            let (url, digest) = (&crio.skopeo_download_url, &crio.skopeo_binary_checksum);
+            add("skopeo", crio.skopeo_version, url, digest, "skopeo_binary_checksum", Program);
+        }
+        if has_containerd {
             artifact!(
                 "containerd",
                 s.containerd_version,
@@ -61,6 +78,8 @@ impl Host {
                 Archive(&[])
             );
             artifact!("runc", s.runc_version, runc_download_url, runc_binary_checksum, Program);
+        }
+        if self.is_node() {
             artifact!("cni-plugins", s.cni_version, cni_download_url, cni_binary_checksum, Archive(&[]));
             artifact!("kubeadm", kube, kubeadm_download_url, kubeadm_binary_checksum, Program);
             artifact!("kubelet", kube, kubelet_download_url, kubelet_binary_checksum, Program);
@@ -71,6 +90,8 @@ impl Host {
                 crictl_binary_checksum,
                 Archive(&["crictl"])
             );
+        }
+        if has_containerd {
             artifact!(
                 "nerdctl",
                 s.nerdctl_version,
@@ -90,7 +111,10 @@ impl Host {
     }
 
     pub fn pause_image(&self) -> String {
-        format!("{}:{}", self.settings.pod_infra_image_repo, self.settings.pod_infra_image_tag)
+        match &self.crio {
+            Some(crio) => crio.crio_pause_image.to_string(),
+            None => format!("{}:{}", self.settings.pod_infra_image_repo, self.settings.pod_infra_image_tag),
+        }
     }
 }
 

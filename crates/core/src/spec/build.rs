@@ -17,13 +17,14 @@ use crate::finding::{Finding, Findings};
 use crate::rules;
 use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
+use crate::settings::crio::CrioSettings;
 use crate::settings::dns::DnsSettings;
 use crate::settings::features::{FEATURES, Features};
 use crate::settings::ipv6::HostIpv6Settings;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
 use crate::settings::{
-    self, CLUSTER_WIDE, ClusterSettings, Entry, HostSettings, NodeSettings, Reader, scalar,
+    self, CLUSTER_WIDE, ClusterSettings, ContainerManager, Entry, HostSettings, NodeSettings, Reader, scalar,
 };
 
 /// An inventory's variables as a play sees them: over Kubespray's defaults, and with the hosts' facts.
@@ -201,13 +202,18 @@ impl<'a> Variables<'a> {
             group(CALICO_RR),
             spec.features.calico.as_ref().is_some_and(|calico| calico.peer_with_calico_rr),
         );
-        let mut by_class: HashMap<usize, Arc<NodeSettings>> = HashMap::new();
+        let mut by_class: HashMap<usize, (Arc<NodeSettings>, Option<Arc<CrioSettings>>)> = HashMap::new();
         let mut records: HashMap<usize, Arc<str>> = HashMap::new();
         let host = |name: &str| {
             let class = self.resolver.class(name);
-            let settings = by_class.get(&class).cloned().unwrap_or_else(|| {
-                let (settings, shared) =
-                    reader.shared(|reader| Arc::new(NodeSettings::read(reader, |_| name)));
+            let is_node =
+                control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
+            let (settings, crio) = by_class.get(&class).cloned().unwrap_or_else(|| {
+                let (settings, shared) = reader.shared(|reader| {
+                    let settings = Arc::new(NodeSettings::read(reader, |_| name));
+                    let has_crio = is_node && settings.container_manager == ContainerManager::Crio;
+                    (settings, has_crio.then(|| Arc::new(CrioSettings::read(reader, |_| name))))
+                });
                 by_class.extend(shared.then(|| (class, settings.clone())));
                 settings
             });
@@ -215,7 +221,7 @@ impl<'a> Variables<'a> {
                 let (record, shared) = if self.systems.is_empty() {
                     ("".into(), true)
                 } else {
-                    kept::record(&self.resolver, spec, name)
+                    kept::record(&self.resolver, spec, name, crio.is_some())
                 };
                 records.extend(shared.then(|| (class, record.clone())));
                 record
@@ -226,8 +232,6 @@ impl<'a> Variables<'a> {
             let member = |usual: String| own.etcd_member_name.as_ref().map_or(usual, ToString::to_string);
             let hostname =
                 system.filter(|_| !settings.override_system_hostname).map_or(name, |system| &system.hostname);
-            let is_node =
-                control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
             let ipv6 = (spec.cluster.ipv6_stack && is_node).then(|| HostIpv6Settings::read(reader, |_| name));
             let node_name = own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase());
             Host {
@@ -251,6 +255,7 @@ impl<'a> Variables<'a> {
                 bgp: peers.then(|| BgpSettings::read(reader, |_| name)),
                 reflection: (reflects && is_node).then(|| ReflectionSettings::read(reader, |_| name)),
                 settings,
+                crio,
                 record,
             }
         };

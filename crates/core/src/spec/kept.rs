@@ -13,6 +13,7 @@ use super::Spec;
 use crate::Finding;
 use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD};
 use crate::render::quote;
+use crate::settings::crio::CrioSettings;
 use crate::settings::features::FEATURES;
 use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
 use crate::world::records::{decode, encode};
@@ -72,7 +73,7 @@ impl Past {
     /// Prints the installed versions and the record. Another installer leaves none, so its programs are asked.
     pub fn script(bin_dir: &str) -> String {
         format!(
-            r#"[ -f {SETTINGS_RECORD} ] && for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc cni:cni-plugins; do
+            r#"[ -f {SETTINGS_RECORD} ] && for pair in kube:kubelet etcd:etcd containerd:containerd crio:crio runc:runc cni:cni-plugins; do
   echo "${{pair%:*}}_version $(grep -s '"release"' "{INSTALLED_DIR}/${{pair#*:}}.json")"
 done
 cat {SETTINGS_RECORD} && exit
@@ -115,8 +116,9 @@ fn value(resolver: &Resolver, host: &str, entry: &Entry) -> Option<(Value, bool)
 }
 
 /// The host's record, and whether it holds for the host's whole class. A feature that is off has no live values.
-pub(super) fn record(resolver: &Resolver, spec: &Spec, host: &str) -> (Arc<str>, bool) {
+pub(super) fn record(resolver: &Resolver, spec: &Spec, host: &str, has_crio: bool) -> (Arc<str>, bool) {
     let off = FEATURES.iter().filter(|feature| !(feature.is_on)(spec)).flat_map(|feature| feature.entries);
+    let off = off.chain(CrioSettings::ENTRIES.iter().filter(|_| !has_crio));
     let off: HashSet<&str> = off.map(|entry| entry.name).collect();
     let (mut past, mut shared) = (Past::default(), true);
     for entry in KEPT.iter().filter(|entry| !off.contains(entry.name)) {
@@ -157,8 +159,10 @@ impl Kept {
                 |host: &str, name: &str| recorded(host, name).filter(|_| !follows || keeps_minor(host));
             let common = |name: &str| hosts[..core].iter().find_map(|host| live(host, name));
             let name = entry.name;
-            let by_host =
-                [NodeSettings::ENTRIES, HostSettings::ENTRIES].concat().iter().any(|own| own.name == name);
+            let by_host = [NodeSettings::ENTRIES, CrioSettings::ENTRIES, HostSettings::ENTRIES]
+                .concat()
+                .iter()
+                .any(|own| own.name == name);
             let for_new_hosts = common(name).filter(|_| !by_host || is_version(name));
             let unset = || hosts.iter().copied().filter(|host| resolver.origin(host, name).is_none());
             let keeps = |host: &str| live(host, name).filter(|_| by_host).or(for_new_hosts);

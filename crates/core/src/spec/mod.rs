@@ -4,6 +4,7 @@ mod access;
 mod artifacts;
 mod build;
 mod bundle;
+mod crio;
 mod endpoint;
 mod facts;
 mod families;
@@ -19,6 +20,7 @@ pub use access::{Access, AccessDefaults, BASTION};
 pub use artifacts::{Artifact, Packing};
 pub use build::Variables;
 pub use bundle::Bundle;
+pub use crio::{Place, Redirect};
 pub use families::HostIpv6;
 pub use groups::{
     BROKEN_CONTROL_PLANE, BROKEN_ETCD, CALICO_RR, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members,
@@ -28,9 +30,10 @@ pub use kept::{Past, Pasts};
 pub use manifests::Manifests;
 
 use crate::Finding;
-use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT};
+use crate::layout::{CONTAINERD, CRIO, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Manager};
 use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
+use crate::settings::crio::CrioSettings;
 use crate::settings::dns::DnsSettings;
 use crate::settings::features::Features;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
@@ -83,6 +86,8 @@ pub struct Host {
     /// Only on the nodes, where Calico has route reflectors.
     pub reflection: Option<ReflectionSettings>,
     pub settings: Arc<NodeSettings>,
+    /// Only on a node that runs CRI-O.
+    pub crio: Option<Arc<CrioSettings>>,
     /// The record of its settings, for [`Past`]. Empty when no host was reached.
     pub record: Arc<str>,
 }
@@ -147,6 +152,18 @@ impl Host {
 
     pub fn has_address(&self) -> bool {
         !self.ip.is_unspecified()
+    }
+
+    pub fn runtime(&self) -> &'static Manager {
+        if self.crio.is_some() { &CRIO } else { &CONTAINERD }
+    }
+
+    /// The directory in which its runtime keeps images and containers, after the variable that names it.
+    pub fn runtime_storage(&self) -> (&'static str, &str) {
+        match &self.crio {
+            Some(crio) => ("crio_root", &crio.crio_root),
+            None => ("containerd_storage_dir", &self.settings.containerd_storage_dir),
+        }
     }
 
     pub fn program(&self, name: &str) -> String {

@@ -15,6 +15,7 @@ pub mod readings;
 pub mod records;
 mod redact;
 pub mod removed;
+pub mod runtime;
 mod settings_files;
 pub mod survivors;
 mod versions;
@@ -63,7 +64,7 @@ pub struct HostState {
     pub survey: Survey,
     /// The certificates among the surveyed files, by path.
     pub certificates: BTreeMap<String, Certificate>,
-    /// The images in containerd, when it answered.
+    /// The images in the runtime, when it answered.
     pub images: Option<BTreeSet<String>>,
     /// Whether its etcd member served a read that needs quorum.
     pub etcd_healthy: bool,
@@ -312,7 +313,7 @@ pub fn ready_condition(object: &Value) -> Option<&Value> {
     object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == "Ready")
 }
 
-/// An image's reference as containerd lists it.
+/// An image's reference as a runtime lists it.
 pub fn canonical_image(reference: &str) -> String {
     match reference.split_once('/') {
         None => format!("docker.io/library/{reference}"),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::HostState;
 use super::settings_files::assignments;
-use crate::layout::{CONTAINERD_UNIT, ENVIRONMENT};
+use crate::layout::ENVIRONMENT;
 use crate::render::HEADER;
 use crate::spec::{Host, Spec};
 
@@ -112,9 +112,9 @@ impl HostState {
         Some(Proxy { bypass: bypass.collect::<Vec<_>>().join(","), ..proxy })
     }
 
-    /// The proxy that a drop-in of the user's gives containerd.
-    pub fn runtime_proxy(&self) -> Option<Proxy> {
-        let files = self.drop_ins(CONTAINERD_UNIT);
+    /// The proxy that a drop-in of the user's gives the runtime.
+    pub fn runtime_proxy(&self, host: &Host) -> Option<Proxy> {
+        let files = self.drop_ins(host.runtime().unit);
         let texts = files.iter().filter_map(|path| self.text(path)).filter(|text| !text.contains(HEADER));
         let lines = texts.flat_map(assignments).filter(|(key, _)| *key == "Environment");
         let words: Vec<String> = lines.filter_map(|(_, value)| shlex::split(value)).flatten().collect();

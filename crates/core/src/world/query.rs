@@ -5,6 +5,7 @@ use kubeplant_protocol::{Depth, Query};
 use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
+use super::runtime::STORE_USERS;
 use crate::layout::*;
 use crate::render::{control, system, time};
 use crate::spec::{Host, Spec};
@@ -24,12 +25,13 @@ pub const OBJECTS: [(&str, &str, &str, &str); 11] = [
     ("policy/v1", "PodDisruptionBudget", "kube-system", "coredns"),
 ];
 
-pub const UNITS: [&str; 5] = [CONTAINERD_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT, FIREWALL_UNIT];
+pub const UNITS: [&str; 6] =
+    [CONTAINERD_UNIT, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT, FIREWALL_UNIT];
 
 /// The units that run the host's roles.
 pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
     let all = [
-        (CONTAINERD_UNIT, host.is_node()),
+        (host.runtime().unit, host.is_node()),
         (ETCD_UNIT, host.etcd.is_some() && !host.etcd_in_pod),
         (KUBELET_UNIT, host.is_node()),
     ];
@@ -39,8 +41,9 @@ pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
 /// The directories that the host's roles write in.
 pub fn directories(host: &Host) -> Vec<&str> {
     let s = &host.settings;
-    let node = [KUBE_DIR, CNI_BIN_DIR, KUBELET_DIR, &s.containerd_storage_dir]
+    let node = [KUBE_DIR, CNI_BIN_DIR, KUBELET_DIR, host.runtime_storage().1]
         .into_iter()
+        .chain(host.crio.as_ref().map(|crio| &*crio.crio_libexec_dir))
         .filter(|_| host.is_node());
     let etcd = host.etcd.as_ref().map(|_| &*s.etcd_data_dir);
     [STATE_DIR, UNIT_DIRS[0], &s.bin_dir].into_iter().chain(node).chain(etcd).collect()
@@ -86,6 +89,12 @@ pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
                 .filter(|_| spec.has_proxy())
                 .map(|port| (port, "kube-proxy")),
         );
+    }
+    if let Some(crio) = &host.crio {
+        let own = [crio.crio_stream_port]
+            .into_iter()
+            .chain(crio.crio_enable_metrics.then_some(crio.crio_metrics_port));
+        ports.extend(own.filter(|port| *port != 0).map(|port| (port, CRIO.name)));
     }
     ports
 }
@@ -162,6 +171,13 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         ask(Depth::Stat, &credential.key_path());
     }
     host.artifacts(spec).iter().for_each(|artifact| ask(Depth::Content, &installed(artifact.name)));
+    if let Some(crio) = &host.crio {
+        let read = CRIO_FILES.into_iter().chain(SUBORDINATE_IDS).chain([CRIO.proxy, CONTAINERS_REGISTRIES]);
+        read.for_each(|path| ask(Depth::Content, path));
+        let listed =
+            [&crio.crio_root, FOUND_STORE, CONTAINERS_POLICY, CONTAINERS_REGISTRIES_DIR, CONTAINERS_CERT_DIR];
+        listed.into_iter().for_each(|path| ask(Depth::Stat, path));
+    }
     if settings.ntp_enabled {
         ask(Depth::Stat, time::LOCALTIME);
         time::zone_file(settings).iter().for_each(|path| ask(Depth::Stat, path));
@@ -178,6 +194,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .map(|(program, _)| program)
         .chain(system::PACKAGE_MANAGERS)
         .chain(["curl"])
+        .chain(STORE_USERS.into_iter().filter(|_| host.crio.is_some()))
         .map(String::from)
         .collect();
     if settings.ntp_enabled {

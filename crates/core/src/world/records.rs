@@ -113,8 +113,6 @@ impl Fixed {
         let cluster = &spec.cluster;
         let mut fixed = Fixed::of([
             ("bin_dir", host.settings.bin_dir.to_string()),
-            ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
-            ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
             ("dns_domain", cluster.dns_domain.to_string()),
             ("ip", host.ip.to_string()),
             ("ipv6_stack", cluster.ipv6_stack.to_string()),
@@ -137,6 +135,24 @@ impl Fixed {
             ("loadbalancer_apiserver_port", cluster.loadbalancer_apiserver_port.to_string()),
             ("skydns_server", cluster.skydns_server.to_string()),
         ]);
+        let runtime = match &host.crio {
+            Some(crio) => Fixed::of([
+                ("crio_default_runtime", crio.crio_default_runtime.to_string()),
+                // CRI-O would lose the containers that are noted there.
+                (
+                    "the default runtime's root in crio_runtimes",
+                    crio.default_handler().map(|own| own.root.to_string()).unwrap_or_default(),
+                ),
+                ("crio_libexec_dir", crio.crio_libexec_dir.to_string()),
+                ("crio_root", crio.crio_root.to_string()),
+                ("crio_storage_driver", crio.storage_driver().to_owned()),
+            ]),
+            None => Fixed::of([
+                ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
+                ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
+            ]),
+        };
+        fixed.settings.extend(runtime.settings);
         if let Some(ipv6) = &spec.features.ipv6 {
             let ranges = Fixed::of([
                 ("kube_network_node_prefix_ipv6", ipv6.kube_network_node_prefix_ipv6.to_string()),

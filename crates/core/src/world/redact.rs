@@ -8,7 +8,7 @@ use super::settings_files::assignments;
 use crate::layout::*;
 
 /// The beginnings of the lines that the rules read. Any other line may hold a secret.
-const LINES: [&str; 17] = [
+const LINES: [&str; 18] = [
     "- --encryption-provider-config=",
     "ETCD_NAME=",
     "ETCD_INITIAL_ADVERTISE_PEER_URLS=",
@@ -21,6 +21,7 @@ const LINES: [&str; 17] = [
     "net.bridge.",
     "SystemdCgroup",
     "systemdCgroup",
+    "cgroup_manager",
     "disabled_plugins",
     "cgroupDriver:",
     "User=",

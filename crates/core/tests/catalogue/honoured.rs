@@ -21,6 +21,14 @@ const VALUES: &[(&str, &str)] = &[
     ("etcd_deployment_type", "kubeadm"),
     ("etcd_version", "3.5.33"),
     ("containerd_version", "2.2.3"),
+    ("container_manager", "crio"),
+    ("crio_version", "1.36.2"),
+    ("skopeo_version", "1.16.0"),
+    ("crio_runtimes", "[{name: crun, path: /usr/bin/crun, type: oci, root: /run/crun}]"),
+    ("crio_default_runtime", "runc"),
+    ("crio_additional_mounts", "['/own:/run/own']"),
+    ("crio_registries", "[{location: quay.io, mirrors: [{location: mirror.example.com}]}]"),
+    ("crio_registry_auth", "[{registry: quay.io, username: user, password: dummy}]"),
     ("runc_version", "1.3.4"),
     ("cni_version", "1.8.0"),
     ("crictl_version", "1.35.0"),
@@ -131,6 +139,12 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("apiserver_loadbalancer_domain_name", "loadbalancer_apiserver: {address: 203.0.113.1}"),
     ("containerd_default_runtime", "containerd_additional_runtimes: [{name: crun, type: io.containerd.runc.v2}]"),
     ("containerd_static_archive_checksums", "containerd_static_binary: true"),
+    ("storage_googleapis_url", "container_manager: crio"),
+    ("crio_archive_checksums", "container_manager: crio"),
+    ("skopeo_binary_checksums", "container_manager: crio"),
+    ("crio_default_runtime", "runc_enabled: true"),
+    ("crio_remap_user", "crio_remap_enable: true"),
+    ("crio_sub*", "crio_remap_enable: true"),
     ("kubelet_secure_addresses", "kubelet_systemd_hardening: true"),
     ("quay_image_repo", "kube_network_plugin: calico"),
     ("get_helm_url", "helm_enabled: true"),
@@ -209,8 +223,10 @@ peers: [{router_id: 203.0.113.1, as: 65000}]";
 /// The lines without which the setting has no effect. Its own comes after them, and wins.
 fn context(name: &str) -> String {
     let fits = |key: &str| key.strip_suffix('*').map_or(key == name, |start| name.starts_with(start));
-    let feature =
-        features::FEATURES.iter().find(|feature| feature.entries.iter().any(|entry| entry.name == name));
+    let feature = features::FEATURES
+        .iter()
+        .chain([&features::CRIO])
+        .find(|feature| feature.entries.iter().any(|entry| entry.name == name));
     let own = CONTEXTS.iter().find(|(key, _)| fits(key)).map(|(_, text)| *text);
     feature
         .map(|feature| feature.switch)

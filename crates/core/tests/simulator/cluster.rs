@@ -98,7 +98,7 @@ impl Cluster {
             self.host(name).service(unit).life = Life::Running;
             return true;
         }
-        if host.life(KUBELET_UNIT) != Life::Running || host.life(CONTAINERD_UNIT) != Life::Running {
+        if host.life(KUBELET_UNIT) != Life::Running || !host.has_runtime() {
             return false;
         }
         if host.pod_is_stale() {
@@ -242,7 +242,7 @@ impl Cluster {
                     Certificate { fingerprint: field(own, "key").to_string(), names, not_after: 1, trusted },
                 );
             }
-            state.images = (host.life(CONTAINERD_UNIT) == Life::Running).then(|| host.images.clone());
+            state.images = host.has_runtime().then(|| host.images.clone());
             (state.etcd_healthy, state.api_ready) =
                 (self.etcd_serves(&wanted.name), self.api_serves(&wanted.name));
             world.hosts.insert(wanted.name.clone(), state);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use kubeplant_core::layout::*;
 use kubeplant_core::settings::Version;
 use kubeplant_core::sha256;
+use kubeplant_core::world::runtime::STORE_USERS;
 use kubeplant_protocol::{Address, Depth, Entry, Fact, Kind, Query, Route, Survey, System, Unit};
 
 #[derive(Clone, Default)]
@@ -106,6 +107,10 @@ impl Host {
         self.services.get(unit).map_or(Life::Stopped, |service| service.life)
     }
 
+    pub fn has_runtime(&self) -> bool {
+        MANAGERS.iter().any(|runtime| self.life(runtime.unit) == Life::Running)
+    }
+
     pub fn reload(&mut self) {
         for unit in kubeplant_core::world::query::UNITS.into_iter().chain([BACKUP_TIMER]) {
             self.service(unit).loaded = self.text(&unit_file(unit)).unwrap_or_default().to_owned();
@@ -117,6 +122,9 @@ impl Host {
         let files: &[&str] = match unit {
             ETCD_UNIT => &[ETCD_ENV, "/usr/local/bin/etcd", "/etc/ssl/etcd/ssl/ca.pem"],
             CONTAINERD_UNIT => &[CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, "/usr/local/bin/containerd"],
+            CRIO_UNIT => {
+                &[CRIO_CONFIG, CRIO_STORAGE, CRIO_REGISTRIES, "/usr/local/bin/crio", "/usr/libexec/crio/crun"]
+            }
             KUBELET_UNIT => {
                 &[KUBELET_CONFIG, KUBELET_ENV, "/usr/local/bin/kubelet", "/etc/kubernetes/ssl/ca.crt"]
             }
@@ -232,7 +240,10 @@ impl Host {
                 .collect(),
             units: facts(&query.units, unit),
             sysctls: facts(&query.sysctls, |name| self.sysctls.get(name).cloned()),
-            programs: facts(&query.programs, |name| Some(format!("/usr/sbin/{name}"))),
+            programs: facts(&query.programs, |name| {
+                Some(format!("/usr/sbin/{name}"))
+                    .filter(|path| !STORE_USERS.contains(&name) || self.has(path))
+            }),
             users: facts(&query.users, |name| {
                 self.users.iter().any(|user| user == name).then(|| self.uid(Some(name)))
             }),

@@ -93,7 +93,7 @@ fn node(host: &mut Host, spec: &Spec, wanted: &spec::Host) {
          KUBELET_CLOUDPROVIDER=\"\"\n"
     );
     let config = format!(
-        "failSwapOn: True\ncontainerRuntimeEndpoint : {CRI_ENDPOINT}\nmaxPods: 110\nreadOnlyPort: 0\n\
+        "failSwapOn: True\ncontainerRuntimeEndpoint : unix:///var/run/containerd/containerd.sock\nmaxPods: 110\nreadOnlyPort: 0\n\
          kubeletCgroups: /system.slice/kubelet.service\nclusterDomain: cluster.local\nclusterDNS:\n- 169.254.25.10\n"
     );
     let unit = "[Service]\nExecStart=/usr/local/bin/kubelet \\\n\t\t$KUBELET_ARGS\n";

@@ -6,6 +6,7 @@ mod addons;
 mod backups;
 mod certificates;
 mod cluster;
+mod crio;
 mod data;
 mod deaths;
 mod encryption;

@@ -362,15 +362,18 @@ impl Run<'_> {
                     (format!("{}/{}", artifact.directory, artifact.name), artifact.digest.clone().unwrap());
                 let program = format!("{} {digest}", artifact.version);
                 host.write(&path, &program, 0o755, None);
-                let tool = (artifact.name == "etcd").then(|| format!("{path}utl"));
-                tool.iter().for_each(|tool| host.write(tool, &program, 0o755, None));
+                let mut tools = Vec::from_iter((artifact.name == "etcd").then(|| format!("{path}utl")));
+                if let Some((directory, names)) = &artifact.helpers {
+                    tools.extend(names.iter().map(|name| format!("{directory}/{name}")));
+                }
+                tools.iter().for_each(|tool| host.write(tool, &program, 0o755, None));
                 let file = |path: String| Installed {
                     existed: false,
                     size: program.len() as u64,
                     modified_ns: host.files[&path].modified,
                     path,
                 };
-                let files = [path].into_iter().chain(tool).map(file).collect();
+                let files = [path].into_iter().chain(tools).map(file).collect();
                 host.write(
                     &installed(artifact.name),
                     &encode(Stamp {
@@ -385,7 +388,7 @@ impl Run<'_> {
                 );
             }
             Action::Pull(image, _) => {
-                assert_eq!(host.life(CONTAINERD_UNIT), Life::Running);
+                assert!(host.has_runtime());
                 host.images.insert(canonical_image(image));
             }
             Action::BaseSpec { open_files, .. } => {
@@ -492,7 +495,7 @@ impl Run<'_> {
         let node = cluster.api.nodes.get(name).filter(|_| cluster.api_is_up());
         match gate {
             Gate::DnsLeft(_) | Gate::Room(_) | Gate::Balancer | Gate::Detached { .. } => true,
-            Gate::Runtime => host.life(CONTAINERD_UNIT) == Life::Running,
+            Gate::Runtime => host.has_runtime(),
             Gate::Etcd => cluster.etcd_serves(name) && !host.pod_is_stale(),
             Gate::EtcdStopped => host.life(ETCD_UNIT) == Life::Stopped,
             Gate::EtcdSpare { others, needed } => {

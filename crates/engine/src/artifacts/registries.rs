@@ -1,5 +1,6 @@
-//! Where to ask for an image, and as whom, by containerd's rules.
+//! Where to ask for an image, and as whom, by containerd's rules or by CRI-O's.
 
+use kubeplant_core::spec::Redirect;
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -16,6 +17,8 @@ const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
 pub struct Registries {
     /// Tried in order, then the registry itself.
     pub mirrors: Vec<Mirror>,
+    /// CRI-O's, in place of the mirrors.
+    pub redirects: Vec<Redirect>,
     pub logins: Vec<Login>,
 }
 
@@ -69,6 +72,22 @@ impl Endpoint {
 
 impl Registries {
     pub(super) fn endpoints(&self, reference: &Reference) -> Result<Vec<Endpoint>> {
+        let name = reference.to_string();
+        let Some(redirect) = Redirect::find(&self.redirects, &name) else {
+            return self.servers(reference, false);
+        };
+        if redirect.blocked {
+            return Err(Error::Other(format!("crio_registries blocks {}", redirect.prefix)));
+        }
+        let mut endpoints = Vec::new();
+        for place in redirect.places() {
+            let there = format!("{}{}", place.location, &name[redirect.prefix.len()..]).parse()?;
+            endpoints.extend(self.servers(&there, place.insecure)?);
+        }
+        Ok(endpoints)
+    }
+
+    fn servers(&self, reference: &Reference, insecure: bool) -> Result<Vec<Endpoint>> {
         let registry = reference.registry.as_str();
         let listed = self.mirrors.iter().any(|mirror| mirror.prefix == registry);
         let prefix = if listed { registry } else { "_default" };
@@ -76,12 +95,12 @@ impl Registries {
             self.mirrors.iter().filter(|mirror| mirror.prefix == prefix).cloned().collect();
 
         let host = if registry == DOCKER_HUB { DOCKER_HUB_SERVER } else { registry };
-        let local = Url::parse(&format!("https://{host}")).is_ok_and(|url| http::is_loopback(&url));
-        let schemes = if local { &["https", "http"][..] } else { &["https"] };
+        let lax = insecure || Url::parse(&format!("https://{host}")).is_ok_and(|url| http::is_loopback(&url));
+        let schemes = if lax { &["https", "http"][..] } else { &["https"] };
         servers.extend(schemes.iter().map(|scheme| Mirror {
             prefix: registry.to_owned(),
             host: format!("{scheme}://{host}"),
-            skip_verify: local,
+            skip_verify: lax,
             override_path: false,
         }));
 
@@ -115,7 +134,7 @@ impl Registries {
 
     pub(super) fn source(&self) -> Source {
         let logins = self.logins.iter().map(|it| (&it.registry, &it.username, it.password.expose_secret()));
-        flights::source((&self.mirrors, logins.collect::<Vec<_>>()))
+        flights::source((&self.mirrors, &self.redirects, logins.collect::<Vec<_>>()))
     }
 }
 
@@ -131,6 +150,8 @@ fn is_server(registry: &str, url: &Url) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use kubeplant_core::spec::Place;
+
     use super::*;
 
     fn urls(reference: &str, mirrors: &[(&str, &str, bool)]) -> Vec<String> {
@@ -140,7 +161,7 @@ mod tests {
             skip_verify: false,
             override_path,
         });
-        let registries = Registries { mirrors: mirrors.collect(), logins: vec![] };
+        let registries = Registries { mirrors: mirrors.collect(), ..Registries::default() };
         let endpoints = registries.endpoints(&reference.parse().unwrap()).unwrap();
         endpoints.iter().map(|endpoint| endpoint.url("x").into()).collect()
     }
@@ -166,6 +187,39 @@ mod tests {
             ["https://any.example/v2/a/x?ns=ghcr.io", "https://ghcr.io/v2/a/x"]
         );
         assert_eq!(urls("nginx", &mirrors), ["https://registry-1.docker.io/v2/library/nginx/x"]);
+    }
+
+    #[test]
+    fn the_longest_prefix_redirects_an_image_and_a_blocked_one_is_not_fetched() {
+        let place = |location: &str, insecure| Place { location: location.into(), insecure };
+        let redirect = |prefix: &str, blocked, mirrors, registry| Redirect {
+            prefix: prefix.into(),
+            blocked,
+            mirrors,
+            registry,
+        };
+        let redirects = vec![
+            redirect(
+                "a.example",
+                false,
+                vec![place("m.example:5000/cache", true)],
+                place("b.example", false),
+            ),
+            redirect("a.example/team", true, vec![], place("a.example/team", false)),
+        ];
+        let registries = Registries { redirects, ..Registries::default() };
+        let urls = |image| registries.manifest_urls(image).map_err(|error| error.to_string());
+        let url = |text: &str, verified| (format!("{text}/manifests/1"), verified);
+        assert_eq!(
+            urls("a.example/teams/x:1").unwrap(),
+            [
+                url("https://m.example:5000/v2/cache/teams/x", false),
+                url("http://m.example:5000/v2/cache/teams/x", false),
+                url("https://b.example/v2/teams/x", true)
+            ]
+        );
+        assert_eq!(urls("a.example:5000/x:1").unwrap(), [url("https://a.example:5000/v2/x", true)]);
+        assert_eq!(urls("a.example/team/x:1").unwrap_err(), "crio_registries blocks a.example/team");
     }
 
     #[test]

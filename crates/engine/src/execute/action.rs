@@ -116,11 +116,16 @@ impl Job<'_> {
     }
 
     async fn reload_balancer(&self) -> Result {
-        let containers = self.remote.cri.containers().await.unwrap_or_default();
+        let containers = self.remote.cri(self.host).containers().await.unwrap_or_default();
         let balancer = self.run.spec.balancer();
         let Some(running) = latest(&containers, balancer.container).filter(|own| own.running) else {
             return Ok(());
         };
+        if let Some(oci) = self.host.crio.as_ref().and_then(|crio| crio.default_handler()) {
+            let signal = balancer.reload.trim_start_matches("SIG");
+            let argv = [&*oci.path, "--root", &oci.root, "kill", &running.id, signal];
+            return self.remote.run(command(argv)).await.map(drop);
+        }
         let signal = [
             &*self.host.program("ctr"),
             "--namespace=k8s.io",
@@ -155,16 +160,16 @@ impl Job<'_> {
     }
 
     async fn stop_containers(&self, names: &[&str]) -> Result {
-        let containers = self.remote.cri.containers().await?;
+        let containers = self.remote.cri(self.host).containers().await?;
         let running =
             names.iter().filter_map(|name| latest(&containers, name)).filter(|container| container.running);
         let stop = async |container: &Container| -> Result {
-            self.remote.cri.stop_container(&container.id, 10).await?;
+            self.remote.cri(self.host).stop_container(&container.id, 10).await?;
             // The kubelet holds a container back longer each time that it finds one ended.
             let ended = containers
                 .iter()
                 .filter(|other| other.name == container.name && other.pod_uid == container.pod_uid);
-            join_all(ended.map(|ended| self.remote.cri.remove_container(&ended.id))).await;
+            join_all(ended.map(|ended| self.remote.cri(self.host).remove_container(&ended.id))).await;
             Ok(())
         };
         try_join_all(running.map(stop)).await.map(drop)
@@ -172,7 +177,7 @@ impl Job<'_> {
 
     /// A database gets the chance to shut down cleanly: its volume outlives the cluster.
     async fn stop_pods(&self, only: Option<Vec<String>>) {
-        let cri = &self.remote.cri.with_timeout(Duration::from_secs(60));
+        let cri = &self.remote.cri(self.host).with_timeout(Duration::from_secs(60));
         let containers = cri.containers().await.unwrap_or_default();
         let users = containers.iter().filter(|container| {
             container.running
@@ -185,7 +190,7 @@ impl Job<'_> {
 
     /// Whatever the runtime does not manage here, the action after it ends by force.
     async fn remove_pods(&self) {
-        let cri = &self.remote.cri.with_timeout(Duration::from_secs(60));
+        let cri = &self.remote.cri(self.host).with_timeout(Duration::from_secs(60));
         let remove = cri.sandboxes().await.unwrap_or_default().into_iter().map(async |sandbox| {
             cri.stop_sandbox(&sandbox.id).await.ok();
             cri.remove_sandbox(&sandbox.id).await.ok()

@@ -2,11 +2,14 @@
 
 use kubeplant_core::layout;
 use kubeplant_core::plan::{Fetch, public_url};
+use kubeplant_core::render::crio;
 use kubeplant_core::spec::{Artifact, Packing};
 use kubeplant_core::world::canonical_image;
 use kubeplant_core::world::records::{Stamp, encode};
 use kubeplant_core::{Finding, Severity, sha256};
-use kubeplant_protocol::{Command, Download, ErrorKind, Install, Installed, Request, Response};
+use kubeplant_protocol::{
+    Command, Depth, Download, ErrorKind, FileOp, Install, Installed, Request, Response,
+};
 
 use super::{Event, Job};
 use crate::artifacts;
@@ -24,7 +27,6 @@ async fn open(path: &std::path::Path) -> Result<tokio::fs::File> {
 impl Job<'_> {
     pub(super) async fn install(&self, artifact: &Artifact, fetch: &Fetch) -> Result<bool> {
         let digest = artifact.digest.clone().unwrap_or_default();
-        let from = staged(artifact);
         let mut stamp = Stamp {
             release: artifact.version.to_string(),
             digest,
@@ -34,21 +36,7 @@ impl Job<'_> {
         };
         match self.download(artifact, fetch).await {
             Ok(()) => {
-                let install = match artifact.packing {
-                    Packing::Program => {
-                        Install::Program { from, to: format!("{}/{}", artifact.directory, artifact.name) }
-                    }
-                    Packing::Archive(only) => Install::Archive {
-                        from,
-                        directory: artifact.directory.clone(),
-                        only: only.iter().map(ToString::to_string).collect(),
-                    },
-                };
-                let Response::Installed(files) =
-                    self.remote.connection.call(Request::Install(install)).await?
-                else {
-                    return Err(unexpected());
-                };
+                let files = self.unpack(artifact).await?;
                 let state = self.run.world.hosts.get(&self.host.name);
                 let earlier =
                     state.and_then(|state| state.record::<Stamp>(&layout::installed(artifact.name)));
@@ -79,6 +67,43 @@ impl Job<'_> {
         let installed = stamp.unavailable.is_none();
         self.remote.write(&layout::installed(artifact.name), encode(stamp), 0o600).await?;
         Ok(installed)
+    }
+
+    async fn unpack(&self, artifact: &Artifact) -> Result<Vec<Installed>> {
+        let (from, mut installs) = (staged(artifact), Vec::new());
+        let archive = |from: String, directory: &str, only: &[&str]| Install::Archive {
+            from,
+            directory: directory.into(),
+            only: only.iter().map(ToString::to_string).collect(),
+        };
+        if let Some((directory, names)) = &artifact.helpers {
+            // A package may have left a link there, and an install would go through it.
+            for path in names.iter().map(|name| format!("{directory}/{name}")) {
+                if self.remote.entry(&path, Depth::Stat).await?.is_some_and(|entry| entry.link.is_some()) {
+                    self.remote.file(FileOp::Remove { path }).await?;
+                }
+            }
+            // An install uses its source up.
+            let copy = format!("{from}-helpers");
+            self.remote.file(FileOp::Remove { path: copy.clone() }).await?;
+            self.remote.file(FileOp::Copy { from: from.clone(), to: copy.clone() }).await?;
+            installs.push(archive(copy, directory, names));
+        }
+        installs.push(match artifact.packing {
+            Packing::Program => {
+                Install::Program { from, to: format!("{}/{}", artifact.directory, artifact.name) }
+            }
+            Packing::Archive(only) => archive(from, &artifact.directory, only),
+        });
+        let mut all = Vec::new();
+        for install in installs {
+            let Response::Installed(files) = self.remote.connection.call(Request::Install(install)).await?
+            else {
+                return Err(unexpected());
+            };
+            all.extend(files);
+        }
+        Ok(all)
     }
 
     /// Nothing is fetched when the file is there already.
@@ -124,13 +149,17 @@ impl Job<'_> {
     }
 
     pub(super) async fn pull(&self, image: &str, fetch: &Fetch) -> Result<bool> {
-        let (cri, reference) = (&self.remote.cri, canonical_image(image));
+        let (cri, reference) = (self.remote.cri(self.host), canonical_image(image));
         if cri.images().await?.contains(&reference) {
             return Ok(false);
         }
-        let mut failed = Finding::error("image.missing", format!("{image} cannot be pulled")).fix(
-            "check the repository and the tag, and containerd_registries_mirrors for a registry without TLS",
-        );
+        let variable = if self.host.crio.is_some() {
+            "crio_insecure_registries"
+        } else {
+            "containerd_registries_mirrors"
+        };
+        let mut failed = Finding::error("image.missing", format!("{image} cannot be pulled"))
+            .fix(format!("check the repository and the tag, and {variable} for a registry without TLS"));
         if !fetch.by_operator {
             let Err(error) = cri.pull(image).await else { return Ok(true) };
             failed = failed.with("saw", format!("on the host: {error}"));
@@ -141,19 +170,37 @@ impl Job<'_> {
             .image(image, architecture(self.run.world, self.host), &registries(self.host))
             .await;
         let archive = archive.map_err(|error| failed.with("saw", format!("on this machine: {error}")))?;
-        let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
-        let ctr = self.host.program("ctr");
-        // The kubelet collects unused images when the disk fills, and these could not be pulled again.
-        let pin = self.run.spec.bundle.is_some().then_some("--label=io.cri-containerd.pinned=pinned");
-        let argv = [&*ctr, "--namespace=k8s.io", "images", "import", &snapshotter]
-            .into_iter()
-            .chain(pin)
-            .chain(["-"]);
-        let import = Command { interruptible: true, ..command(argv) };
+        let import = Command { interruptible: true, ..self.importer(&reference) };
         let argv = import.argv.clone();
         checked(&argv, self.remote.connection.send(Request::Feed(import), open(&archive).await?).await?)?;
         let listed = async || Seen::when(cri.images().await?.contains(&reference), "it is not listed");
         self.until("the runtime lists the image", Watch::nothing(), listed).await?;
         Ok(true)
+    }
+
+    /// The command that stores the OCI archive on its input.
+    fn importer(&self, reference: &str) -> Command {
+        if let Some((own, state)) = self.host.crio.as_ref().zip(self.run.world.hosts.get(&self.host.name)) {
+            // skopeo reads an archive only from a file.
+            const SPOOL: &str =
+                r#"file=$1; shift; trap 'rm -f "$file"' EXIT; mkdir -p "${file%/*}" && cat >"$file" && "$@""#;
+            let (skopeo, policy) = (own.helper("skopeo"), crio::policy_path(own, state));
+            let file = format!("{}/image-{}", layout::DOWNLOAD_DIR, sha256(reference));
+            let (from, to) = (format!("oci-archive:{file}"), format!("containers-storage:{reference}"));
+            let argv = [
+                "sh", "-c", SPOOL, "skopeo", &file, &skopeo, "--policy", policy, "copy", "--quiet", &from,
+                &to,
+            ];
+            return Command {
+                env: vec![(crio::STORE_VARIABLE.into(), layout::CRIO_STORAGE.into())],
+                ..command(argv)
+            };
+        }
+        let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
+        let ctr = self.host.program("ctr");
+        // The kubelet collects unused images when the disk fills, and these could not be pulled again.
+        let pin = self.run.spec.bundle.is_some().then_some("--label=io.cri-containerd.pinned=pinned");
+        let argv = [&*ctr, "--namespace=k8s.io", "images", "import", &snapshotter];
+        command(argv.into_iter().chain(pin).chain(["-"]))
     }
 }

@@ -129,7 +129,7 @@ impl Job<'_> {
     /// Waits until the pod's container has ended. On a node that is down, the kubelet ends it when it is back.
     async fn await_end(&self, pod: &Value) -> Option<()> {
         let host = self.run.spec.nodes().find(|host| pod["spec"]["nodeName"] == *host.node_name)?;
-        let cri = &self.run.fleet.remote(&host.name).ok()?.cri;
+        let cri = self.run.fleet.remote(&host.name).ok()?.cri(host);
         let ended = async || {
             let containers = cri.containers().await.map_err(|error| Seen::Fatal(error.into()))?;
             let runs = containers.iter().any(|own| own.running && pod["metadata"]["uid"] == *own.pod_uid);

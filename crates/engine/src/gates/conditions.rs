@@ -27,7 +27,7 @@ const SETTLING: Duration = Duration::from_millis(1500);
 impl Job<'_> {
     pub(crate) async fn pass(&self, gate: &Gate) -> Result {
         let watch = match gate {
-            Gate::Runtime => Watch::units(&[CONTAINERD_UNIT]),
+            Gate::Runtime => Watch::units(&[self.host.runtime().unit]),
             Gate::Etcd => Watch::etcd(self.host).for_seconds(120),
             Gate::Detached { seconds, .. } => Watch::nothing().for_seconds(*seconds),
             Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
@@ -62,11 +62,11 @@ impl Job<'_> {
         match gate {
             Gate::Room(paths) => self.has_room(paths).await,
             // The image service is the last part of the runtime to come up.
-            Gate::Runtime => Ok(remote.cri.images().await.map(drop)?),
+            Gate::Runtime => Ok(remote.cri(self.host).images().await.map(drop)?),
             Gate::Etcd => {
                 if self.host.etcd_in_pod {
                     self.static_pod_runs(
-                        &remote.cri.containers().await?,
+                        &remote.cri(self.host).containers().await?,
                         ETCD_POD,
                         &manifest(ETCD_POD),
                         began,
@@ -87,7 +87,8 @@ impl Job<'_> {
             // It listens before it has judged its reservations and cgroups. The watch sees it exit.
             Gate::KubeletStays => Seen::when(began.elapsed() > SETTLING, "it has only just started"),
             Gate::Balancer => {
-                let (containers, balancer) = (remote.cri.containers().await?, self.run.spec.balancer());
+                let (containers, balancer) =
+                    (remote.cri(self.host).containers().await?, self.run.spec.balancer());
                 self.static_pod_runs(&containers, balancer.container, balancer.manifest, began).await?;
                 let port = self.run.spec.cluster.loadbalancer_apiserver_port;
                 Ok(remote.connection.open(Request::Tunnel(loopback(port))).await.map(drop)?)
@@ -180,7 +181,7 @@ impl Job<'_> {
 
     async fn control_plane_runs(&self, began: Instant) -> Result<(), Seen> {
         let kube = self.run.control.kube(&self.host.name).await?.with_timeout(Duration::from_secs(5));
-        let containers = self.remote.cri.containers().await?;
+        let containers = self.remote.cri(self.host).containers().await?;
         for name in CONTROL_PLANE {
             self.static_pod_runs(&containers, name, &manifest(name), began).await?;
         }

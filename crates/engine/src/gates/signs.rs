@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
+use kubeplant_core::layout::{BALANCERS, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
 
@@ -35,12 +35,12 @@ impl Watch {
             .filter(|_| host.control_plane)
             .chain(BALANCERS.map(|balancer| balancer.container))
             .collect();
-        Watch { containers, ..Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]) }
+        Watch { containers, ..Watch::units(&[host.runtime().unit, KUBELET_UNIT]) }
     }
 
     pub fn etcd(host: &Host) -> Watch {
         match host.etcd_in_pod {
-            true => Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]).and(ETCD_POD),
+            true => Watch::units(&[host.runtime().unit, KUBELET_UNIT]).and(ETCD_POD),
             false => Watch::units(&[ETCD_UNIT]),
         }
     }
@@ -72,7 +72,7 @@ impl Watch {
         let containers = if self.containers.is_empty() {
             Vec::new()
         } else {
-            job.remote.cri.containers().await.unwrap_or_default()
+            job.remote.cri(job.host).containers().await.unwrap_or_default()
         };
         for container in self
             .containers
@@ -105,7 +105,7 @@ impl Job<'_> {
     }
 
     async fn judge_exit(&self, container: &Container) -> Result {
-        let cri = &self.remote.cri;
+        let cri = self.remote.cri(self.host);
         let Ok(status) = cri.container_status(&container.id).await else { return Ok(()) };
 
         let (is_first, is_old) = (container.attempt == 0, container.created_ns < self.began_ns());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
-use kubeplant_core::layout::CONTAINERD_HOSTS_DIR;
+use kubeplant_core::layout::*;
 use kubeplant_core::plan::{Fetch, Limit, fetch, lacking, public_url};
 use kubeplant_core::spec::{Artifact, Host, Spec};
 use kubeplant_core::world::proxy::{Proxy, Route, server_of};
@@ -130,6 +130,16 @@ fn by_server(spec: &Spec, host: &Host, state: &HostState) -> BTreeMap<(bool, Str
 
 /// Whether curl gets the answers that the runtime would. It lacks the runtime's certificates and headers.
 fn can_stand_in(host: &Host, state: &HostState) -> bool {
+    if host.crio.is_some() {
+        let redirects = |text: &str| text.lines().any(|line| line.trim_start().starts_with("[[registry"));
+        // containers-common brings a file of short names, which redirects nothing.
+        let is_known =
+            |name: &String| name.contains("shortnames") || CRIO_REGISTRIES.ends_with(&format!("/{name}"));
+        return state.has_program("curl")
+            && state.children(CONTAINERS_CERT_DIR).is_empty()
+            && state.children(CONTAINERS_REGISTRIES_DIR).iter().all(is_known)
+            && !state.text(CONTAINERS_REGISTRIES).is_some_and(redirects);
+    }
     let listed = &host.settings.containerd_registries_mirrors;
     let mut mirrors = listed.iter().flat_map(|registry| &registry.mirrors);
     state.has_program("curl")
@@ -165,7 +175,7 @@ impl<'a> Way<'a> {
     ) -> Way<'a> {
         let mut fetch = fetch(spec, host, state, sources[0].address());
         if let (Source::Image(_), Some(proxy)) =
-            (&sources[0], state.runtime_proxy().filter(|_| fetch.env.is_empty()))
+            (&sources[0], state.runtime_proxy(host).filter(|_| fetch.env.is_empty()))
         {
             fetch.env = proxy.variables();
         }
@@ -242,20 +252,31 @@ impl<'a> Way<'a> {
             .chain(here.filter(|_| !is_missing).map(|error| format!("on this machine: {error}")))
             .collect();
         let server = source.server();
+        let (plain, authority) = match self.host.crio {
+            Some(_) => (
+                format!("crio_insecure_registries: [\"{server}\"]"),
+                format!("put it in {CONTAINERS_CERT_DIR}/{server}/ca.crt"),
+            ),
+            None => (
+                format!(
+                    "containerd_registries_mirrors:\n  - prefix: \"{server}\"\n    \
+                     mirrors: [{{host: \"http://{server}\", capabilities: [pull, resolve]}}]"
+                ),
+                "name it as `ca` in containerd_registries_mirrors".to_owned(),
+            ),
+        };
         let finding = match source {
             Source::File(_) if is_missing => Finding::error("download.failed", format!("{server} lacks files that the cluster needs"))
                 .fix("put them there, or correct the versions and the *_download_url variables"),
             Source::Image(_) if is_missing => Finding::error("image.missing", format!("{server} lacks images that the cluster needs"))
                 .fix("push them, or correct the *_image_repo and *_image_tag variables"),
             Source::Image(_) if self.speaks_plain_http(source, &saw).await => {
-                Finding::error("image.registry-plain-http", format!("the registry {server} answers only without TLS")).fix(format!(
-                    "give it a certificate, or add this to the inventory:\ncontainerd_registries_mirrors:\n  - prefix: \"{server}\"\n    \
-                     mirrors: [{{host: \"http://{server}\", capabilities: [pull, resolve]}}]"
-                ))
+                Finding::error("image.registry-plain-http", format!("the registry {server} answers only without TLS"))
+                    .fix(format!("give it a certificate, or add this to the inventory:\n{plain}"))
             }
             Source::Image(_) if saw.iter().any(|line| line.contains("certificate")) => {
                 Finding::error("image.registry-untrusted", format!("the certificate of the registry {server} is not trusted"))
-                    .fix("add its authority to the hosts' trust store, or name it as `ca` in containerd_registries_mirrors")
+                    .fix(format!("add its authority to the hosts' trust store, or {authority}"))
             }
             _ => Finding::error(if matches!(source, Source::File(_)) { "download.failed" } else { "image.missing" }, format!("{server} does not serve the hosts or this machine"))
                 .fix("let the hosts or this machine reach it, set http_proxy and https_proxy, or point the inventory at a mirror"),

@@ -52,6 +52,15 @@ pub(crate) fn mismatch(artifact: &Artifact, found: &str) -> Finding {
 
 pub(crate) fn registries(host: &Host) -> Registries {
     let settings = &host.settings;
+    let login = |login: &kubeplant_core::settings::Login| Login {
+        registry: login.registry.0.clone(),
+        username: login.username.clone(),
+        password: login.password.clone(),
+    };
+    if let Some(crio) = &host.crio {
+        let logins = crio.crio_registry_auth.iter().map(login).collect();
+        return Registries { redirects: crio.redirects(), logins, ..Registries::default() };
+    }
     let mut mirrors = Vec::new();
     for registry in &settings.containerd_registries_mirrors {
         let mirror = |host: &str, skip_verify: Option<bool>, override_path: Option<bool>| Mirror {
@@ -64,10 +73,6 @@ pub(crate) fn registries(host: &Host) -> Registries {
             .extend(registry.mirrors.iter().map(|own| mirror(&own.host, own.skip_verify, own.override_path)));
         mirrors.extend(registry.server.as_ref().map(|server| mirror(server, None, None)));
     }
-    let logins = settings.containerd_registry_auth.iter().map(|login| Login {
-        registry: login.registry.0.clone(),
-        username: login.username.clone(),
-        password: login.password.clone(),
-    });
-    Registries { mirrors, logins: logins.collect() }
+    let logins = settings.containerd_registry_auth.iter().map(login).collect();
+    Registries { mirrors, logins, ..Registries::default() }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT};
+use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, CRIO_UNIT, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT};
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::vitals::{ClusterVitals, Container, EtcdStatus, HostVitals};
 use kubeplant_core::world::{HostState, World, is_ready, query};
@@ -48,7 +48,7 @@ impl Patient<'_> {
         let node = world.api.as_ref().map(|api| api.nodes.get(&self.host.node_name));
         let ails = |unit: &&str| match *unit {
             ETCD_UNIT => !self.state.etcd_healthy,
-            CONTAINERD_UNIT => self.state.images.is_none(),
+            CONTAINERD_UNIT | CRIO_UNIT => self.state.images.is_none(),
             _ => !self.state.is_running(unit) || node.is_some_and(|node| !node.is_some_and(is_ready)),
         };
         let journals = query::units(self.host)
@@ -72,13 +72,14 @@ impl Patient<'_> {
     }
 
     async fn containers(&self) -> HostVitals {
-        let (mut vitals, cri) = (HostVitals::default(), self.remote.cri.with_timeout(PATIENCE));
-        let all = match self.host.is_node() && self.state.is_running(CONTAINERD_UNIT) {
+        let (mut vitals, cri) = (HostVitals::default(), self.remote.cri(self.host).with_timeout(PATIENCE));
+        let unit = self.host.runtime().unit;
+        let all = match self.host.is_node() && self.state.is_running(unit) {
             true => cri.containers().await,
             false => return vitals,
         };
         let all = all
-            .inspect_err(|error| drop(vitals.answers.insert(CONTAINERD_UNIT.into(), error.to_string())))
+            .inspect_err(|error| drop(vitals.answers.insert(unit.into(), error.to_string())))
             .unwrap_or_default();
         for container in CONTROL_PLANE
             .into_iter()

@@ -102,7 +102,7 @@ async fn logs_in_with_a_password_or_a_token() {
         let cache = Cache::new(own.path().into());
         let fetch = async |registry: &str, password: &str| {
             let login = Login { registry: registry.into(), username: "me".into(), password: password.into() };
-            cache.image(&name, "amd64", &Registries { mirrors: vec![], logins: vec![login] }).await
+            cache.image(&name, "amd64", &Registries { logins: vec![login], ..Registries::default() }).await
         };
         for (registry, password) in [("other.example", PASSWORD), (&registry.address, "mistaken")] {
             let error = fetch(registry, password).await.unwrap_err().to_string();
@@ -133,7 +133,7 @@ async fn goes_through_mirrors_and_redirects_in_order() {
     ];
     let name = format!("{}/{REPOSITORY}:v1", origin.address);
     let cache = Cache::new(directory.path().join("cache"));
-    let archive = open(cache.image(&name, "amd64", &Registries { mirrors, logins: vec![] }).await);
+    let archive = open(cache.image(&name, "amd64", &Registries { mirrors, ..Registries::default() }).await);
     assert_eq!((archive.name, &*archive.layer), (name, "public"));
     assert_eq!([empty, portal, origin].map(|server| server.requests()), [1, 1, 0]);
 }

@@ -10,6 +10,7 @@ mod backups;
 mod causes;
 mod certificates;
 mod client;
+mod crio;
 mod dual_stack;
 mod endpoints;
 mod etcd_pods;

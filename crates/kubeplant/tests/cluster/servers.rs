@@ -37,6 +37,24 @@ pub fn files(site: &Site, files: Vec<(String, Vec<u8>)>) -> &'static str {
     "http://192.0.2.1:8090"
 }
 
+/// A registry that sends those who give `login`, in Base64, on to the lab's.
+pub fn login_to_registry(site: &Site, port: u16, login: &'static str) {
+    serve(site, port, move |mut client| {
+        let mut request = BufReader::new(&client);
+        let is_tls = request.fill_buf().is_ok_and(|bytes| bytes.starts_with(&[0x16]));
+        let lines = request.lines().take(if is_tls { 0 } else { 100 });
+        let head: Vec<String> = lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let answer = match head.first().and_then(|line| line.split(' ').nth(1)) {
+            None => "400 Bad Request".to_owned(),
+            Some(path) if head.iter().any(|line| line.ends_with(&format!(": Basic {login}"))) => {
+                format!("307 Temporary Redirect\r\nLocation: http://192.0.2.1:5000{path}")
+            }
+            Some(_) => "401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"lab\"".to_owned(),
+        };
+        write!(client, "HTTP/1.1 {answer}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").ok();
+    });
+}
+
 /// Passes each connection to the first of `servers` that takes it.
 pub fn balancer(site: &Site, port: u16, servers: Vec<SocketAddr>) {
     fn pass(mut from: &TcpStream, mut to: &TcpStream) {
@@ -59,8 +77,13 @@ pub fn balancer(site: &Site, port: u16, servers: Vec<SocketAddr>) {
 
 /// Other projects' manifests and charts, from the folder in KUBEPLANT_TEST_MANIFESTS. docs/lab.md lists them.
 pub fn released() -> Option<Vec<(String, Vec<u8>)>> {
-    let Some(folder) = std::env::var_os("KUBEPLANT_TEST_MANIFESTS") else {
-        eprintln!("SKIPPED: KUBEPLANT_TEST_MANIFESTS is not set");
+    folder("KUBEPLANT_TEST_MANIFESTS")
+}
+
+/// The files in the folder that an environment variable names.
+pub fn folder(variable: &str) -> Option<Vec<(String, Vec<u8>)>> {
+    let Some(folder) = std::env::var_os(variable) else {
+        eprintln!("SKIPPED: {variable} is not set");
         return None;
     };
     let read = |file: std::fs::DirEntry| {

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod corpus;
+mod crio;
 mod defaults;
 mod explain;
 mod init;

@@ -1,5 +1,6 @@
 //! Resets hosts. Every copy is made before anything is erased.
 
+mod crio;
 mod wipe;
 
 use std::collections::BTreeMap;
@@ -83,16 +84,22 @@ pub(super) fn work_from_survivors<'a>(planner: &mut Planner<'a>) -> Option<&'a H
 }
 
 fn tell_of_runtimes(planner: &mut Planner, hosts: &[(&Host, &HostState)]) {
-    let sharing: Vec<&Host> = hosts
-        .iter()
-        .filter(|(host, state)| runs_kubelet(host, state) && shares_runtime(host, state))
-        .map(|(host, _)| *host)
-        .collect();
-    let note = Finding::note(
-        "reset.runtime-kept",
-        "containerd was there before the cluster or serves others too, so it stays, with its images",
-    );
-    tell(planner, &sharing, note, &planner.everything());
+    let mut sharing: BTreeMap<String, Vec<&Host>> = BTreeMap::new();
+    for (host, state) in hosts.iter().filter(|(host, state)| runs_kubelet(host, state)) {
+        let kept = match &host.crio {
+            _ if shares_runtime(host, state) => host.runtime().title,
+            Some(crio) if state.has(&crio.crio_root) && state.shares_store(crio) => &crio.crio_root,
+            _ => continue,
+        };
+        sharing.entry(kept.into()).or_default().push(host);
+    }
+    for (kept, hosts) in sharing {
+        let note = Finding::note(
+            "reset.runtime-kept",
+            format!("{kept} was there before the cluster or serves others too, so it stays, with its images"),
+        );
+        tell(planner, &hosts, note, &planner.everything());
+    }
 }
 
 fn tell(planner: &mut Planner, hosts: &[&Host], note: Finding, after: &After) -> After {
@@ -174,7 +181,7 @@ fn keep<'a>(
             (ours && state.unit(unit).is_some()).then_some(Action::Systemctl(Verb::Stop, unit))
         };
         draft.actions.extend(stop(KUBELET_UNIT, runs_kubelet(host, state)));
-        if runs_kubelet(host, state) && state.is_running(CONTAINERD_UNIT) {
+        if runs_kubelet(host, state) && state.is_running(host.runtime().unit) {
             draft.actions.extend(release_volumes(state));
             // An API server that ends cleanly takes itself out of the Service kubernetes.
             let others_stay = planner.plan.anchor.is_some() && state.has(&manifest(CONTROL_PLANE[0]));

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{runs_etcd, runs_kubelet};
+use super::{crio, runs_etcd, runs_kubelet};
 use crate::layout::*;
 use crate::plan::draft::Draft;
 use crate::plan::{Action, File, backup_timer, firewall, renewal_timer, resolver};
@@ -12,8 +12,11 @@ use crate::world::HostState;
 use crate::world::query::containerd_namespaces;
 use crate::world::records::{Reset, Stamp, encode};
 
-/// Whether containerd was there first or serves something else, such as Docker. It then stays, without the pods.
+/// Whether the runtime was there first or serves something else, such as Docker. It then stays, without the pods.
 pub(super) fn shares_runtime(host: &Host, state: &HostState) -> bool {
+    if host.crio.is_some() {
+        return state.unit(CRIO_UNIT).is_some() && !state.has_own(&CRIO);
+    }
     state.has(FOUND_RUNTIME)
         || state.children(&containerd_namespaces(host)).iter().any(|namespace| namespace != "k8s.io")
 }
@@ -85,7 +88,7 @@ fn is_own_place(state: &HostState, entry: &kubeplant_protocol::Entry) -> bool {
 }
 
 /// Whether a directory is a plain one that will be empty once `own` is gone from it.
-fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&str]) -> bool {
+pub(super) fn is_disposable(state: &HostState, entry: &kubeplant_protocol::Entry, own: &[&str]) -> bool {
     !is_own_place(state, entry) && entry.children.iter().all(|child| own.contains(&child.as_str()))
 }
 
@@ -127,21 +130,23 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
     let is_shared = state.entry(KUBELET_DIR).is_some_and(|entry| is_own_place(state, entry));
     let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
     let trees = if is_shared { within(KUBELET_TREES).into() } else { vec![KUBELET_DIR.to_owned()] };
-    if state.is_running(CONTAINERD_UNIT) {
+    let runtime = host.runtime();
+    if state.is_running(runtime.unit) {
         // A volume may be served through the cluster's own network, which must outlast its last write.
         draft.push(Action::StopPods(None));
         draft.actions.extend(trees.iter().cloned().map(Action::UnmountBelow));
         draft.push(Action::RemovePods);
     }
-    let ours = !shares_runtime(host, state)
-        && (draft.is_ours(&unit_file(CONTAINERD_UNIT)) || state.has(&installed("containerd")));
+    let ours = !shares_runtime(host, state) && state.has_own(runtime);
     draft.push(Action::script(
         "end whatever is left of the pods",
         include_str!("end-pods.sh"),
-        &[if ours { "runtime" } else { "pods" }],
+        &[if ours { runtime.unit } else { "pods" }],
     ));
-    if ours {
-        wipe_runtime(draft, host, state);
+    match &host.crio {
+        _ if !ours => {}
+        Some(own) => crio::wipe(draft, own, state),
+        None => wipe_containerd(draft, host, state),
     }
     draft.retire(ROUTED_UNIT);
     draft.push(Action::script(
@@ -176,13 +181,13 @@ fn wipe_node(draft: &mut Draft, host: &Host, state: &HostState) {
         let path = format!("{CNI_CONFIG_DIR}/{aside}");
         draft.push(Action::Rename { from: original(&path), to: path });
     }
-    draft.give_back(CONTAINERD_PROXY);
+    draft.give_back(runtime.proxy);
     [MODULES_FILE, IPVS_MODULES_FILE, NETWORK_MANAGER_CONFIG].into_iter().for_each(|path| draft.remove(path));
     BALANCERS.iter().for_each(|balancer| draft.give_back(balancer.config));
     draft.actions.extend(resolver::restore(state).actions);
 }
 
-fn wipe_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
+fn wipe_containerd(draft: &mut Draft, host: &Host, state: &HostState) {
     draft.retire(CONTAINERD_UNIT);
     draft.actions.extend([
         Action::UnmountBelow("/run/containerd".into()),

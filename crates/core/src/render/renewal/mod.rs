@@ -9,11 +9,14 @@ const APART_SECONDS: usize = 600;
 
 pub fn script(spec: &Spec, host: &Host) -> String {
     let proxy = if spec.proxy_is_tied(host) { "kube-proxy" } else { "" };
+    let handler = host.crio.as_ref().and_then(|crio| crio.default_handler());
     let variables = quote::environment([
         ("bin", &*host.settings.bin_dir),
         ("calendar", &*spec.cluster.auto_renew_certificates_systemd_calendar),
         ("server", &*spec.kubelet_server(host)),
         ("proxy", proxy),
+        ("oci", handler.as_ref().map_or("", |own| &own.path)),
+        ("oci_root", handler.as_ref().map_or("", |own| &own.root)),
     ]);
     include_str!("renew.sh").replacen('\n', &format!("\n{variables}"), 1)
 }

@@ -3,7 +3,7 @@
 # Renews the control plane's certificates if one would run out within a week of the timer's next time. It first waits
 # SECONDS, so that the control planes do not restart together.
 set -eu
-: "${bin:?}" "${calendar:?}" "${server:?}" "${proxy?}"
+: "${bin:?}" "${calendar:?}" "${server:?}" "${proxy?}" "${oci?}" "${oci_root?}"
 export LC_ALL=C
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 kube=/etc/kubernetes
@@ -11,13 +11,28 @@ pending=/var/lib/kubeplant/pending/control-plane-certificates
 
 # Given a kubeconfig that is not there, kubeadm reads its own file and leaves the API alone, which may be down.
 kubeadm() { "$bin/kubeadm" certs "$@" --config $kube/kubeadm-config.yaml --kubeconfig /nonexistent; }
-ctr() { "$bin/ctr" --namespace=k8s.io "$@"; }
+if [ -z "$oci" ]; then
+  ctr() { "$bin/ctr" --namespace=k8s.io "$@"; }
+  named() { ctr containers ls -q "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"; }
+  end() { ctr tasks kill "$1"; }
+  runs() { ctr tasks ls -q | grep -qx "$1"; }
+else
+  # CRI-O has no client of its own, so its OCI runtime is asked.
+  says() { "$oci" --root "$oci_root" state "$1" 2>/dev/null | grep -qF "\"$2\": \"$3\""; }
+  named() {
+    for each in $("$oci" --root "$oci_root" list -q); do
+      if says "$each" io.kubernetes.container.name "$1" && says "$each" io.kubernetes.pod.namespace kube-system; then echo "$each"; fi
+    done
+  }
+  end() { "$oci" --root "$oci_root" kill "$1" TERM; }
+  runs() { says "$1" status running; }
+fi
 restart() {
   for name; do
-    for id in $(ctr containers ls -q "labels.\"io.kubernetes.container.name\"==$name,labels.\"io.kubernetes.pod.namespace\"==kube-system"); do
-      ctr tasks kill "$id" 2>/dev/null || continue
+    for id in $(named "$name"); do
+      end "$id" 2>/dev/null || continue
       for _ in $(seq 70); do
-        ctr tasks ls -q | grep -qx "$id" || break
+        runs "$id" || break
         sleep 1
       done
     done

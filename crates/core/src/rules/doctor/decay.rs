@@ -30,7 +30,7 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
             own.extend([
                 swap(host, state),
                 api_names(spec, host, state),
-                runtime(state),
+                runtime(host, state),
                 lent_proxy(world, host, state),
             ]);
             own.extend([sysctl(
@@ -131,34 +131,39 @@ fn swap(host: &Host, state: &HostState) -> Option<Finding> {
     (host.settings.kubelet_fail_swap_on && !state.system.swaps.is_empty()).then_some(finding)
 }
 
-fn runtime(state: &HostState) -> Option<Finding> {
+fn runtime(host: &Host, state: &HostState) -> Option<Finding> {
     let setting = |path: &str, name: &str| {
         state.text(path)?.lines().map(str::trim).find(|line| line.to_lowercase().starts_with(name))
     };
-    if let Some(line) = setting(CONTAINERD_CONFIG, "disabled_plugins").filter(|line| line.contains("cri")) {
+    let disabled = setting(CONTAINERD_CONFIG, "disabled_plugins").filter(|_| host.crio.is_none());
+    if let Some(line) = disabled.filter(|line| line.contains("cri")) {
         let finding = Finding::error(
             "runtime.cri-disabled",
             "containerd's CRI plugin, which the kubelet needs, is turned off",
         );
         return Some(finding.with("saw", format!("{line} in {CONTAINERD_CONFIG}")));
     }
-    let (runtime, kubelet) =
-        (setting(CONTAINERD_CONFIG, "systemdcgroup")?, setting(KUBELET_CONFIG, "cgroupdriver")?);
+    let (config, key, on) = match host.crio {
+        Some(_) => (CRIO_CONFIG, "cgroup_manager", "systemd"),
+        None => (CONTAINERD_CONFIG, "systemdcgroup", "true"),
+    };
+    let (runtime, kubelet) = (setting(config, key)?, setting(KUBELET_CONFIG, "cgroupdriver")?);
     let finding = Finding::error(
         "runtime.cgroup-mismatch",
-        "containerd and the kubelet are set to different cgroup drivers",
+        format!("{} and the kubelet are set to different cgroup drivers", host.runtime().title),
     )
-    .with_all("saw", [format!("{runtime} in {CONTAINERD_CONFIG}"), format!("{kubelet} in {KUBELET_CONFIG}")]);
-    (runtime.contains("true") != kubelet.contains("systemd")).then_some(finding)
+    .with_all("saw", [format!("{runtime} in {config}"), format!("{kubelet} in {KUBELET_CONFIG}")]);
+    (runtime.contains(on) != kubelet.contains("systemd")).then_some(finding)
 }
 
 fn lent_proxy(world: &World, host: &Host, state: &HostState) -> Option<Finding> {
-    state.login_proxy().filter(|_| state.runtime_proxy().is_none() && !state.has(CONTAINERD_PROXY))?;
+    let Manager { title, proxy, .. } = host.runtime();
+    state.login_proxy().filter(|_| state.runtime_proxy(host).is_none() && !state.has(proxy))?;
     let mut trouble =
         world.vitals.pods.iter().filter(|pod| pod.node == host.node_name).flat_map(|pod| &pod.trouble);
     let pull = trouble.find(|line| line.contains("ImagePull") && !line.contains("not found"))?;
     let message =
-        format!("images cannot be pulled, and containerd lacks the proxy that {ENVIRONMENT} gives to logins");
+        format!("images cannot be pulled, and {title} lacks the proxy that {ENVIRONMENT} gives to logins");
     Some(Finding::error("proxy.runtime-unset", message).with("saw", pull))
 }
 

@@ -9,6 +9,7 @@ use kubeplant_inventory::{Definition, Inventory, Origin, Resolved, Value};
 use super::Scope;
 use crate::finding::Finding;
 use crate::settings::catalogue::{self, Accepts, Class, Kind, Rule};
+use crate::settings::crio::CrioSettings;
 use crate::settings::networks::BgpSettings;
 use crate::settings::{HostSettings, NodeSettings, Setting, is_blank, scalar};
 use crate::spec::Host;
@@ -165,6 +166,7 @@ fn same(set: &Value, own: &Value) -> bool {
 fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
     let per_host = NodeSettings::ENTRIES
         .iter()
+        .chain(CrioSettings::ENTRIES)
         .chain(HostSettings::ENTRIES)
         .chain(BgpSettings::ENTRIES)
         .any(|entry| entry.name == name);

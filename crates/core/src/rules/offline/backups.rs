@@ -17,7 +17,7 @@ pub(super) fn check(scope: &mut Scope) {
             "/var/log/containers",
             "/run",
         ];
-        let own = [host.etcd_member_dir(), host.etcd_staging_dir(), s.containerd_storage_dir.to_string()];
+        let own = [host.etcd_member_dir(), host.etcd_staging_dir(), host.runtime_storage().1.to_owned()];
         let holds = |place: &String| format!("{}/", s.etcd_backup_dir).starts_with(&format!("{place}/"));
         let place = erased.map(String::from).into_iter().chain(own).find(holds);
         if let Some(place) = place.filter(|_| host.etcd.is_some() && s.etcd_backup_calendar.is_some()) {

@@ -4,6 +4,7 @@ mod accounting;
 mod addresses;
 mod backups;
 mod combinations;
+mod crio;
 mod etcd;
 mod groups;
 mod ipv6;
@@ -35,6 +36,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     etcd::check_image(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);
+    crio::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

@@ -13,11 +13,13 @@ const PODS: &str = "kube_pods_subnet";
 const SERVICES: &str = "kube_service_addresses";
 const PREFIX: &str = "kube_network_node_prefix";
 const NODE_PORTS: &str = "kube_apiserver_node_port_range";
-const PORTS: [&str; 4] = [
+const PORTS: [&str; 6] = [
     "etcd_metrics_port",
     "loadbalancer_apiserver_healthcheck_port",
     "loadbalancer_apiserver_port",
     "kube_apiserver_port",
+    "crio_stream_port",
+    "crio_metrics_port",
 ];
 
 pub(super) fn check(scope: &mut Scope) {
@@ -138,6 +140,8 @@ fn ports(scope: &mut Scope) {
             s.loadbalancer_apiserver_healthcheck_port,
             Some(spec.cluster.loadbalancer_apiserver_port),
             Some(spec.cluster.kube_apiserver_port),
+            hosts[0].crio.as_ref().map(|crio| crio.crio_stream_port),
+            hosts[0].crio.as_ref().map(|crio| crio.crio_metrics_port),
         ];
         for (at, (port, program)) in ports.iter().enumerate() {
             let names: Vec<&str> = PORTS

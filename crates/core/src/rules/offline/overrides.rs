@@ -24,14 +24,12 @@ const ETCD: [(&str, &str); 12] = [
 ];
 
 /// The kubelet's keys and flags, each with the value that it must keep, if kubeplant has one.
-const KUBELET_KEYS: [(&str, &str); 3] =
-    [("port", "10250"), ("staticPodPath", MANIFEST_DIR), ("containerRuntimeEndpoint", CRI_ENDPOINT)];
-const KUBELET_FLAGS: [(&str, &str); 10] = [
+const KUBELET_KEYS: [(&str, &str); 2] = [("port", "10250"), ("staticPodPath", MANIFEST_DIR)];
+const KUBELET_FLAGS: [(&str, &str); 9] = [
     ("--root-dir", KUBELET_DIR),
     ("--cert-dir", "/var/lib/kubelet/pki"),
     ("--port", "10250"),
     ("--pod-manifest-path", MANIFEST_DIR),
-    ("--container-runtime-endpoint", CRI_ENDPOINT),
     ("--config", KUBELET_CONFIG),
     ("--kubeconfig", KUBELET_CONF),
     ("--bootstrap-kubeconfig", BOOTSTRAP_CONF),
@@ -81,7 +79,9 @@ fn etcd(host: &Host) -> Vec<Fault> {
 fn kubelet(host: &Host) -> Vec<Fault> {
     let s = &host.settings;
     let moved = |variable, kept: &[(&str, &str)], key: &str, value: &str| {
-        kept.iter().find(|(name, own)| *name == key && (own.is_empty() || *own != value))?;
+        let runtime = ["containerRuntimeEndpoint", "--container-runtime-endpoint"]
+            .map(|name| (name, host.runtime().endpoint));
+        kept.iter().chain(&runtime).find(|(name, own)| *name == key && (own.is_empty() || *own != value))?;
         let fix = match key {
             "--hostname-override" => "use kube_override_hostname".to_owned(),
             "--node-ip" => "use ip".to_owned(),
@@ -104,10 +104,9 @@ fn kubelet(host: &Host) -> Vec<Fault> {
 /// `reset` wipes the data directories, so each must hold nothing else.
 fn directories(host: &Host) -> Vec<Fault> {
     let s = &host.settings;
-    let data = [
-        ("etcd_data_dir", &*s.etcd_data_dir, host.etcd.is_some()),
-        ("containerd_storage_dir", &*s.containerd_storage_dir, host.is_node()),
-    ];
+    let (variable, storage) = host.runtime_storage();
+    let data =
+        [("etcd_data_dir", &*s.etcd_data_dir, host.etcd.is_some()), (variable, storage, host.is_node())];
     let data = || data.iter().filter(|(_, path, used)| *used && !path.is_empty());
     let nested =
         |a: &str, b: &str| !b.is_empty() && (Path::new(a).starts_with(b) || Path::new(b).starts_with(a));
@@ -119,6 +118,7 @@ fn directories(host: &Host) -> Vec<Fault> {
         let mut taken = TAKEN
             .split(' ')
             .chain([KUBELET_DIR, STATE_DIR, BACKUP_DIR, CNI_BIN_DIR, &s.bin_dir])
+            .chain(host.crio.as_ref().map(|crio| &*crio.crio_libexec_dir))
             .chain(others);
         let why = match is_shared(path) {
             true => "a directory of the system's".to_owned(),

@@ -23,7 +23,8 @@ const MAX_BYTES: u64 = 256 << 20;
 const VARIABLES: &str = "access_ip apiserver_loadbalancer_domain_name bin_dir calico_bgp_listen_port calico_bpf_enabled \
     calico_ipip_mode calico_network_backend calico_vxlan_mode calico_vxlan_port flannel_backend_type flannel_vxlan_port \
     kube_proxy_remove loadbalancer_apiserver loadbalancer_apiserver_localhost loadbalancer_apiserver_type resolvconf_mode \
-    cni_version containerd_storage_dir dns_domain etcd_cert_alt_ips etcd_data_dir \
+    cni_version container_manager containerd_storage_dir crio_enable_metrics crio_libexec_dir crio_metrics_port crio_root \
+    crio_stream_port dns_domain etcd_cert_alt_ips etcd_data_dir \
     etcd_member_name etcd_metrics_port eviction_hard ip kube_apiserver_port kube_network_node_prefix kube_network_plugin \
     kube_pods_subnet kube_proxy_mode kube_service_addresses kube_version kubelet_fail_cgroup_v1 kubelet_fail_swap_on \
     loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_port manage_firewall routed_always_vxlan \

@@ -1,7 +1,7 @@
 //! What becomes of one variable.
 
 use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
-use kubeplant_core::settings::features::FEATURES;
+use kubeplant_core::settings::features::{CRIO, FEATURES};
 use kubeplant_core::settings::ipv6::HostIpv6Settings;
 use kubeplant_core::settings::networks::{BgpSettings, ReflectionSettings};
 use kubeplant_core::settings::{
@@ -35,6 +35,7 @@ pub fn scopes() -> Vec<Scope> {
     });
     let others = [
         ("Nodes", "may differ from host to host", NodeSettings::ENTRIES),
+        (CRIO.title, "may differ from host to host, read only with container_manager: crio", CRIO.entries),
         ("One host", "set for each host", HostSettings::ENTRIES),
         (
             "BGP peers",

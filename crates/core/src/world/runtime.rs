@@ -1,0 +1,51 @@
+//! Which container runtime a host has, and whose it is.
+
+use super::HostState;
+use super::records::Stamp;
+use crate::layout::*;
+use crate::render::HEADER;
+use crate::settings::Version;
+use crate::settings::crio::CrioSettings;
+use crate::spec::Host;
+
+/// They keep their images in CRI-O's default store.
+pub const STORE_USERS: [&str; 2] = ["podman", "buildah"];
+
+impl HostState {
+    /// Whether kubeplant has begun to install that runtime here.
+    pub fn has_own(&self, runtime: &Manager) -> bool {
+        self.text(&unit_file(runtime.unit)).is_some_and(|text| text.contains(HEADER))
+            || self.has(&installed(runtime.name))
+    }
+
+    /// The runtime that its kubelet is set to, by any installer.
+    pub fn kubelet_runtime(&self) -> Option<&'static Manager> {
+        // A flag wins over the configuration.
+        let places =
+            [(KUBELET_ENV, "--container-runtime-endpoint"), (KUBELET_CONFIG, "containerRuntimeEndpoint")];
+        let (_, rest) = places.into_iter().find_map(|(path, key)| self.text(path)?.split_once(key))?;
+        let endpoint = rest.split_whitespace().find(|word| word.contains('/'))?;
+        MANAGERS.into_iter().find(|runtime| endpoint.contains(runtime.socket))
+    }
+
+    /// Whether CRI-O's store holds what Podman has put there.
+    pub fn has_podman_data(&self, crio: &CrioSettings) -> bool {
+        self.children(&crio.crio_root).iter().any(|name| ["libpod", "db.sql", "volumes"].contains(&&**name))
+    }
+
+    /// Whether CRI-O's store may hold more than the cluster's.
+    pub fn shares_store(&self, crio: &CrioSettings) -> bool {
+        let is_default = &*crio.crio_root == CONTAINERS_STORE;
+        self.has(FOUND_STORE)
+            || self.has_podman_data(crio)
+            || (is_default && STORE_USERS.iter().any(|name| self.has_program(name)))
+    }
+
+    /// Whether the runtime's next start ends every pod, as CRI-O's does after a change of its minor version.
+    pub fn runtime_ends_pods(&self, host: &Host) -> bool {
+        let live =
+            self.record::<Stamp>(&installed(CRIO.name)).and_then(|stamp| Version::find(&stamp.release));
+        let wanted = host.crio.as_ref().map(|crio| crio.crio_version);
+        self.has_joined() && live.zip(wanted).is_some_and(|(live, wanted)| live.minor() != wanted.minor())
+    }
+}

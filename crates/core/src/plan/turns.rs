@@ -11,7 +11,7 @@ use super::{
     Action, Gate, Limit, Part, control_plane, downloads, drain, is_cordoned_by_us, kubelet, maintain, runtime,
 };
 use crate::Finding;
-use crate::layout::{BACKUP_DIR, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BACKUP_DIR, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -182,10 +182,13 @@ impl<'a> Turns<'a> {
         let start = halt(planner, batch, "Begin with", before);
         let mut out = PerHost::new();
         for host in batch {
-            out.insert(
-                &host.name,
-                planner.add(host, "drain the node", &[&start], self.out_of_service(planner, host)),
-            );
+            let mut actions = self.out_of_service(planner, host);
+            let state = &world.hosts[&host.name];
+            if host.etcd_in_pod && (state.runtime_ends_pods(host) || state.is_pending(&restart_of(CRIO_UNIT)))
+            {
+                actions.extend(planner.etcd_spare(host));
+            }
+            out.insert(&host.name, planner.add(host, "drain the node", &[&start], actions));
         }
 
         let programs = downloads::programs(planner, &out, |_, artifact| artifact.name != "etcd");
@@ -231,7 +234,14 @@ impl<'a> Turns<'a> {
 
 fn serves(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Action> {
     let has_proxy = world.api.as_ref().is_some_and(|api| api.object("DaemonSet", "kube-proxy").is_some());
-    let gates = [Some(Gate::NodeRuns(spec.cluster.kube_version)), has_proxy.then_some(Gate::Proxy)];
+    // CRI-O may have ended the static pods, although their manifests are the same.
+    let ended = host.crio.is_some();
+    let gates = [
+        (ended && host.etcd_in_pod && host.etcd.is_some()).then_some(Gate::Etcd),
+        (ended && host.control_plane).then_some(Gate::ControlPlane),
+        Some(Gate::NodeRuns(spec.cluster.kube_version)),
+        has_proxy.then_some(Gate::Proxy),
+    ];
     gates.into_iter().flatten().filter(|_| host.is_node() && state.has_kubelet()).map(Action::Wait).collect()
 }
 

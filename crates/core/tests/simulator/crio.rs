@@ -1,13 +1,15 @@
 //! Nodes that run CRI-O.
 
 use kubeplant_core::layout::*;
-use kubeplant_core::plan::{self, Limit};
+use kubeplant_core::plan::{self, Action, Gate, Limit, Verb};
 use kubeplant_core::rules;
 use kubeplant_core::settings::Version;
 
 use crate::cluster::Cluster;
 use crate::support::Roles;
-use crate::{ONE, apply, errors, interrupting_often, is_one_cluster, kubespray, limit, reset, takeover};
+use crate::{
+    ONE, STACKED, apply, errors, interrupting_often, is_one_cluster, kubespray, limit, reset, takeover,
+};
 
 const TWO: Roles = Roles { control_plane: &[1], etcd: &[1], nodes: &[2] };
 const ON: &str = "container_manager: crio\n";
@@ -64,6 +66,29 @@ fn a_node_is_drained_before_its_crio_restarts_with_another_minor_version() {
     apply(&mut cluster, &spec, 0, &mut watch);
     assert!(cluster.hosts.values().all(|host| is_new(&host.services[CRIO_UNIT].started_with)));
     assert_eq!(cluster.hosts["node2"].kubelet_version.map(Version::minor), Some(Version(1, 36, 0)));
+}
+
+#[test]
+fn another_minor_version_waits_for_the_static_pods_that_it_ends() {
+    let pods = format!("{ON}etcd_deployment_type: kubeadm\n");
+    let (mut cluster, spec) =
+        (installed(STACKED, &format!("{pods}crio_version: 1.35.6")), STACKED.spec(&pods));
+    let plan = plan::apply(&spec, &cluster.observe(&spec), &Limit::default());
+    let of_first = plan.steps.iter().filter(|step| step.host == "node1").flat_map(|step| &step.actions);
+    let order = of_first.filter_map(|action| match action {
+        Action::Wait(Gate::EtcdSpare { .. }) => Some("spare"),
+        Action::Systemctl(Verb::Restart, CRIO_UNIT) => Some("restart"),
+        Action::Wait(Gate::Etcd) => Some("etcd"),
+        Action::Wait(Gate::ControlPlane) => Some("api"),
+        Action::Uncordon(_) => Some("back"),
+        _ => None,
+    });
+    let order: Vec<&str> = order.skip_while(|word| *word != "spare").collect();
+    assert_eq!(order, ["spare", "restart", "etcd", "api", "back"]);
+
+    ["node2", "node3"].iter().for_each(|name| cluster.host(name).static_pods = None);
+    let found = errors(rules::before_apply(&spec, &cluster.observe(&spec), &limit(&["node1"])));
+    assert!(found.iter().any(|finding| finding.id == "cp.restart-unsafe"), "{found:?}");
 }
 
 #[test]

@@ -115,7 +115,8 @@ fn assert_converged(cluster: &Cluster, spec: &Spec) {
         }
         // Each host has its own at the same path.
         let is_anothers = |credential: &&Credential| {
-            wanted.control_plane && matches!(credential, Credential::KubeadmEtcd(_, owner) if *owner != wanted.name)
+            wanted.control_plane
+                && matches!(credential, Credential::KubeadmEtcd(_, owner) if *owner != wanted.name)
         };
         for credential in credentials.iter().filter(|credential| !is_anothers(credential)) {
             let key = host.text(&credential.key_path());

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kubeplant_core::layout::{CONTAINERD_UNIT, CONTROL_PLANE, CRIO_UNIT, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT};
+use kubeplant_core::layout::{
+    CONTAINERD_UNIT, CONTROL_PLANE, CRIO_UNIT, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT,
+};
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::vitals::{ClusterVitals, Container, EtcdStatus, HostVitals};
 use kubeplant_core::world::{HostState, World, is_ready, query};

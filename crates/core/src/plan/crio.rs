@@ -1,7 +1,7 @@
 //! The files of a node that runs CRI-O.
 
-use super::draft::Draft;
-use super::{Action, File};
+use super::draft::{Draft, restart_of};
+use super::{Action, File, Gate};
 use crate::layout::*;
 use crate::render::crio;
 use crate::settings::crio::CrioSettings;
@@ -31,6 +31,18 @@ pub(super) fn configure(draft: &mut Draft, host: &Host, own: &CrioSettings, stat
         let range = own.crio_remap_enable.then_some((&*own.crio_remap_user, first, count));
         draft.edit(path, |text| crio::subordinate_ids(text, range));
     }
+}
+
+/// Whether its restart may end every pod. After a run that was cut short, the version from before is unknown.
+pub(super) fn may_end_pods(host: &Host, state: &HostState) -> bool {
+    state.runtime_ends_pods(host) || state.is_pending(&restart_of(CRIO_UNIT))
+}
+
+/// The static pods that it has ended run again before their manifests change.
+pub(super) fn static_pods_back(host: &Host, state: &HostState) -> Vec<Action> {
+    let gates = [(Gate::Etcd, host.etcd_in_pod && state.etcd_healthy), (Gate::ControlPlane, state.api_ready)];
+    let due = gates.into_iter().filter(|(_, ran)| *ran && may_end_pods(host, state));
+    due.map(|(gate, _)| Action::Wait(gate)).collect()
 }
 
 /// It reads them at each pull.

@@ -36,6 +36,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
                 draft.push(Action::Wait(Gate::Runtime));
             }
             draft.settled(runtime.unit);
+            draft.actions.extend(crio::static_pods_back(host, state));
             draft.actions.splice(0..0, read_on_use(host, state).actions);
 
             let name = format!(

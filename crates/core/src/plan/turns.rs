@@ -8,10 +8,11 @@ use super::draft::restart_of;
 use super::graph::{After, Planner};
 use super::network::Subnets;
 use super::{
-    Action, Gate, Limit, Part, control_plane, downloads, drain, is_cordoned_by_us, kubelet, maintain, runtime,
+    Action, Gate, Limit, Part, control_plane, crio, downloads, drain, is_cordoned_by_us, kubelet, maintain,
+    runtime,
 };
 use crate::Finding;
-use crate::layout::{BACKUP_DIR, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{BACKUP_DIR, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
@@ -184,8 +185,7 @@ impl<'a> Turns<'a> {
         for host in batch {
             let mut actions = self.out_of_service(planner, host);
             let state = &world.hosts[&host.name];
-            if host.etcd_in_pod && (state.runtime_ends_pods(host) || state.is_pending(&restart_of(CRIO_UNIT)))
-            {
+            if host.etcd_in_pod && crio::may_end_pods(host, state) {
                 actions.extend(planner.etcd_spare(host));
             }
             out.insert(&host.name, planner.add(host, "drain the node", &[&start], actions));

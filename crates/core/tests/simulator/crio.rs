@@ -84,7 +84,7 @@ fn another_minor_version_waits_for_the_static_pods_that_it_ends() {
         _ => None,
     });
     let order: Vec<&str> = order.skip_while(|word| *word != "spare").collect();
-    assert_eq!(order, ["spare", "restart", "etcd", "api", "back"]);
+    assert_eq!(order, ["spare", "restart", "etcd", "api", "etcd", "api", "back"]);
 
     ["node2", "node3"].iter().for_each(|name| cluster.host(name).static_pods = None);
     let found = errors(rules::before_apply(&spec, &cluster.observe(&spec), &limit(&["node1"])));

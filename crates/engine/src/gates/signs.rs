@@ -1,5 +1,6 @@
 //! The signs that a wait is in vain: a unit or a container that has exited.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubeplant_core::Finding;
@@ -16,6 +17,8 @@ use crate::remote::tail;
 pub struct Watch {
     units: Vec<&'static str>,
     containers: Vec<&'static str>,
+    /// The ids of the containers that were there at the first look.
+    earlier: OnceLock<Vec<String>>,
     pub(super) deadline: Duration,
 }
 
@@ -25,7 +28,12 @@ impl Watch {
     }
 
     pub fn units(units: &[&'static str]) -> Watch {
-        Watch { units: units.to_vec(), containers: Vec::new(), deadline: Duration::from_secs(300) }
+        Watch {
+            units: units.to_vec(),
+            containers: Vec::new(),
+            earlier: OnceLock::new(),
+            deadline: Duration::from_secs(300),
+        }
     }
 
     /// The runtime, the kubelet and the static pods.
@@ -74,11 +82,18 @@ impl Watch {
         } else {
             job.remote.cri(job.host).containers().await.unwrap_or_default()
         };
+        let earlier = self.earlier.get_or_init(|| containers.iter().map(|own| own.id.clone()).collect());
+        // After an upgrade of CRI-O this run has seen them start again, and the kubelet now ends them to replace them.
+        let is_replaced = |container: &Container| {
+            job.host.crio.is_some()
+                && container.created_ns >= job.began_ns()
+                && earlier.contains(&container.id)
+        };
         for container in self
             .containers
             .iter()
             .filter_map(|name| latest(&containers, name))
-            .filter(|container| container.exited)
+            .filter(|container| container.exited && !is_replaced(container))
         {
             job.judge_exit(container).await?;
         }

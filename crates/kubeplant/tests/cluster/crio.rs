@@ -9,7 +9,7 @@ use crate::site::{Site, eventually, roles};
 /// The lab's hosts lack some capabilities, and unlike containerd, CRI-O asks for them all the same.
 const LAB_CRUN: &str = r#"#!/bin/sh
 for word; do
-  [ ! -f "$word/config.json" ] || sed -i -E 's/("oomScoreAdj": *)-[0-9]+/\10/; s/"CAP_SYS_(RESOURCE|TIME|MODULE|RAWIO|BOOT)"/"CAP_CHOWN"/g' "$word/config.json"
+  [ ! -f "$word/config.json" ] || sed -i -E 's/("oomScoreAdj": *)-[0-9]+/\10/; s/"CAP_SYS_(RESOURCE|TIME|MODULE|RAWIO|BOOT)"/"CAP_CHOWN"/g; s/"hugepageLimits"/"unused"/' "$word/config.json"
 done
 exec /usr/libexec/crio/crun "$@"
 "#;

@@ -39,7 +39,7 @@ const TAGS: [(Part, &[&str]); 11] = [
     (Part::System, &["preinstall", "bootstrap_os", "bootstrap-os", "system-packages", "resolvconf"]),
     (Part::Etcd, &["etcd"]),
     (Part::Network, &["network", "cni", "calico", "cilium", "flannel", "kube-router", "custom_cni"]),
-    (Part::Runtime, &["container-engine", "containerd"]),
+    (Part::Runtime, &["container-engine", "containerd", "crio"]),
     (Part::ControlPlane, &["control-plane", "master"]),
     (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy", "kube-vip"]),
     (Part::Labels, &["node-label", "node-taint"]),
@@ -90,7 +90,7 @@ impl Selection {
         };
         let wanted = parts(tags, &[&ALWAYS[..], &["all"]].concat())?;
         let is_all = tags.is_empty() || tags.iter().any(|tag| tag.trim() == "all");
-        let upgraded = parts(tags, &[&ALWAYS[..], &["all", "nginx", "haproxy"]].concat())?;
+        let upgraded = parts(tags, &[&ALWAYS[..], &["all", "nginx", "haproxy", "kube-vip"]].concat())?;
         let upgraded = if is_all { BTreeSet::new() } else { upgraded };
         Ok(Selection { wanted: (!is_all).then_some(wanted), upgraded, skipped: parts(skipped, &["never"])? })
     }

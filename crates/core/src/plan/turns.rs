@@ -8,7 +8,8 @@ use super::draft::restart_of;
 use super::graph::{After, Planner};
 use super::network::Subnets;
 use super::{
-    Action, Gate, Limit, Part, control_plane, downloads, drain, is_cordoned_by_us, kubelet, maintain, runtime,
+    Action, Gate, Limit, Part, control_plane, crio, downloads, drain, is_cordoned_by_us, kubelet, maintain,
+    runtime,
 };
 use crate::Finding;
 use crate::layout::{BACKUP_DIR, ETCD_UNIT, KUBELET_UNIT};
@@ -46,8 +47,11 @@ impl<'a> Turns<'a> {
         let mut hosts = planner.selected(&spec.hosts);
         // Without the API there are no turns. The control planes are then mended as they are wanted, and the
         // workers wait for the next round.
-        hosts.retain(|(host, _)| {
-            let is_due = world.is_outdated(spec, host) || is_out(host) || maintained.contains(&*host.name);
+        hosts.retain(|(host, state)| {
+            let is_due = world.is_outdated(spec, host)
+                || state.runtime_ends_pods(host)
+                || is_out(host)
+                || maintained.contains(&*host.name);
             is_due && (!host.control_plane || world.api.is_some())
         });
         // etcd's pod needs its kubelet before any turn.
@@ -77,7 +81,11 @@ impl<'a> Turns<'a> {
         let (spec, world) = (planner.spec, planner.world);
         maintain::note(planner, &self.maintained, prepared);
         let selected = planner.selected(&spec.hosts);
-        let changes = |host: &&Host| world.is_outdated(spec, host) || world.is_etcd_outdated(host);
+        let changes = |host: &&Host| {
+            world.is_outdated(spec, host)
+                || world.is_etcd_outdated(host)
+                || world.hosts[&host.name].runtime_ends_pods(host)
+        };
         let outdated: Vec<&Host> = selected.iter().map(|(host, _)| *host).filter(changes).collect();
         if outdated.is_empty() && self.hosts.is_empty() {
             return prepared.clone();
@@ -157,7 +165,9 @@ impl<'a> Turns<'a> {
     }
 
     fn has_work(&self, planner: &Planner, host: &Host) -> bool {
-        planner.world.is_outdated(planner.spec, host) || self.maintained.contains(&*host.name)
+        let ends_pods =
+            planner.world.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host));
+        planner.world.is_outdated(planner.spec, host) || ends_pods || self.maintained.contains(&*host.name)
     }
 
     fn out_of_service(&self, planner: &Planner, host: &Host) -> Vec<Action> {
@@ -173,10 +183,12 @@ impl<'a> Turns<'a> {
         let start = halt(planner, batch, "Begin with", before);
         let mut out = PerHost::new();
         for host in batch {
-            out.insert(
-                &host.name,
-                planner.add(host, "drain the node", &[&start], self.out_of_service(planner, host)),
-            );
+            let mut actions = self.out_of_service(planner, host);
+            let state = &world.hosts[&host.name];
+            if host.etcd_in_pod() && crio::may_end_pods(host, state) {
+                actions.extend(planner.etcd_spare(host));
+            }
+            out.insert(&host.name, planner.add(host, "drain the node", &[&start], actions));
         }
 
         let programs = downloads::programs(planner, &out, |_, artifact| artifact.name != "etcd");
@@ -222,7 +234,14 @@ impl<'a> Turns<'a> {
 
 fn serves(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Action> {
     let has_proxy = world.api.as_ref().is_some_and(|api| api.object("DaemonSet", "kube-proxy").is_some());
-    let gates = [Some(Gate::NodeRuns(spec.cluster.kube_version)), has_proxy.then_some(Gate::Proxy)];
+    // CRI-O may have ended the static pods, although their manifests are the same.
+    let ended = host.crio.is_some();
+    let gates = [
+        (ended && host.etcd_in_pod() && host.etcd.is_some()).then_some(Gate::Etcd),
+        (ended && host.control_plane).then_some(Gate::ControlPlane),
+        Some(Gate::NodeRuns(spec.cluster.kube_version)),
+        has_proxy.then_some(Gate::Proxy),
+    ];
     gates.into_iter().flatten().filter(|_| host.is_node() && state.has_kubelet()).map(Action::Wait).collect()
 }
 

@@ -4,7 +4,7 @@ use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::{After, Planner};
 use super::{Action, Gate, Undo};
-use crate::layout::{CONTAINERD_UNIT, KUBE_VIP, KUBELET_CONF, VIP_MANIFEST, VIP_PARKED};
+use crate::layout::{KUBE_VIP, KUBELET_CONF, VIP_MANIFEST, VIP_PARKED};
 use crate::render::{kubeconfig, vip};
 use crate::spec::Host;
 use crate::world::{HostState, World};
@@ -86,7 +86,7 @@ pub(super) fn retire(world: &World, host: &Host, state: &HostState) -> Vec<Actio
     let park =
         state.has(VIP_MANIFEST).then(|| Action::Rename { from: VIP_MANIFEST.into(), to: VIP_PARKED.into() });
     let stop = [Action::Restart(vec![KUBE_VIP]), Action::Wait(Gate::VipStopped)];
-    let stop = stop.into_iter().filter(|_| state.is_running(CONTAINERD_UNIT));
+    let stop = stop.into_iter().filter(|_| state.images.is_some());
     park.into_iter()
         .chain(stop)
         .chain(release(world, host, state))

@@ -7,6 +7,7 @@ mod backups;
 mod certificates;
 mod cloud;
 mod cluster;
+mod crio;
 mod data;
 mod deaths;
 mod encryption;

@@ -1,9 +1,10 @@
 //! The signs that a wait is in vain: a unit or a container that has exited.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{BALANCERS, CONTAINERD_UNIT, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
+use kubeplant_core::layout::{BALANCERS, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
 
@@ -16,6 +17,8 @@ use crate::remote::tail;
 pub struct Watch {
     units: Vec<&'static str>,
     containers: Vec<&'static str>,
+    /// The ids of the containers that were there at the first look.
+    earlier: OnceLock<Vec<String>>,
     pub(super) deadline: Duration,
 }
 
@@ -25,7 +28,12 @@ impl Watch {
     }
 
     pub fn units(units: &[&'static str]) -> Watch {
-        Watch { units: units.to_vec(), containers: Vec::new(), deadline: Duration::from_secs(300) }
+        Watch {
+            units: units.to_vec(),
+            containers: Vec::new(),
+            earlier: OnceLock::new(),
+            deadline: Duration::from_secs(300),
+        }
     }
 
     /// The runtime, the kubelet and the static pods.
@@ -35,12 +43,12 @@ impl Watch {
             .filter(|_| host.control_plane)
             .chain(BALANCERS.map(|balancer| balancer.container))
             .collect();
-        Watch { containers, ..Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]) }
+        Watch { containers, ..Watch::units(&[host.runtime().unit, KUBELET_UNIT]) }
     }
 
     pub fn etcd(host: &Host) -> Watch {
         match host.etcd_in_pod() {
-            true => Watch::units(&[CONTAINERD_UNIT, KUBELET_UNIT]).and(ETCD_POD),
+            true => Watch::units(&[host.runtime().unit, KUBELET_UNIT]).and(ETCD_POD),
             false => Watch::units(&[ETCD_UNIT]),
         }
     }
@@ -72,13 +80,20 @@ impl Watch {
         let containers = if self.containers.is_empty() {
             Vec::new()
         } else {
-            job.remote.cri.containers().await.unwrap_or_default()
+            job.remote.cri(job.host).containers().await.unwrap_or_default()
+        };
+        let earlier = self.earlier.get_or_init(|| containers.iter().map(|own| own.id.clone()).collect());
+        // After an upgrade of CRI-O this run has seen them start again, and the kubelet now ends them to replace them.
+        let is_replaced = |container: &Container| {
+            job.host.crio.is_some()
+                && container.created_ns >= job.began_ns()
+                && earlier.contains(&container.id)
         };
         for container in self
             .containers
             .iter()
             .filter_map(|name| latest(&containers, name))
-            .filter(|container| container.exited)
+            .filter(|container| container.exited && !is_replaced(container))
         {
             job.judge_exit(container).await?;
         }
@@ -105,7 +120,7 @@ impl Job<'_> {
     }
 
     async fn judge_exit(&self, container: &Container) -> Result {
-        let cri = &self.remote.cri;
+        let cri = self.remote.cri(self.host);
         let Ok(status) = cri.container_status(&container.id).await else { return Ok(()) };
 
         let (is_first, is_old) = (container.attempt == 0, container.created_ns < self.began_ns());

@@ -20,7 +20,7 @@ const RETRIES: u32 = 2;
 impl Job<'_> {
     /// The static pod's container, and not that of a DaemonSet of the same name.
     async fn vip(&self) -> Result<Option<Container>, Seen> {
-        let mut containers = self.remote.cri.containers().await?;
+        let mut containers = self.remote.cri(self.host).containers().await?;
         containers.retain(|container| container.pod == format!("{KUBE_VIP}-{}", self.host.node_name));
         Ok(latest(&containers, KUBE_VIP).cloned())
     }
@@ -34,7 +34,7 @@ impl Job<'_> {
             && container.attempt >= RETRIES
             && container.created_ns >= written.max(self.began_ns())
         {
-            let status = self.remote.cri.container_status(&container.id).await?;
+            let status = self.remote.cri(self.host).container_status(&container.id).await?;
             let log = excerpt(&self.remote.container_log(&status).await);
             let finding = Finding::error("vip.not-running", "kube-vip keeps exiting");
             return Err(Seen::Fatal(finding.with_all("log", log).into()));

@@ -11,6 +11,7 @@ mod causes;
 mod certificates;
 mod client;
 mod cloud;
+mod crio;
 mod dual_stack;
 mod endpoints;
 mod etcd_pods;

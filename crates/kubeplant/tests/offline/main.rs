@@ -3,6 +3,7 @@
 mod cloud;
 mod configuration;
 mod corpus;
+mod crio;
 mod defaults;
 mod explain;
 mod init;

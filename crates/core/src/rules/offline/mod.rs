@@ -5,6 +5,7 @@ mod addresses;
 mod backups;
 mod cloud;
 mod combinations;
+mod crio;
 mod etcd;
 mod groups;
 mod ipv6;
@@ -40,6 +41,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     combinations::check(&mut scope);
     cloud::check(&mut scope);
     vip::check(&mut scope);
+    crio::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

@@ -35,8 +35,6 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
             if interrupts || state.images.is_none() {
                 draft.push(Action::Wait(Gate::Runtime));
             }
-            let ends_member = interrupts && host.etcd_in_pod() && crio::may_end_pods(host, state);
-            draft.actions.splice(0..0, planner.etcd_spare(host).filter(|_| ends_member));
             draft.settled(runtime.unit);
             draft.actions.extend(crio::static_pods_back(host, state));
             draft.actions.splice(0..0, read_on_use(host, state).actions);

@@ -86,7 +86,7 @@ pub(super) fn retire(world: &World, host: &Host, state: &HostState) -> Vec<Actio
     let park =
         state.has(VIP_MANIFEST).then(|| Action::Rename { from: VIP_MANIFEST.into(), to: VIP_PARKED.into() });
     let stop = [Action::Restart(vec![KUBE_VIP]), Action::Wait(Gate::VipStopped)];
-    let stop = stop.into_iter().filter(|_| state.images.is_some());
+    let stop = stop.into_iter().filter(|_| state.is_running(host.runtime().unit));
     park.into_iter()
         .chain(stop)
         .chain(release(world, host, state))

@@ -83,6 +83,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = Findings::default();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         history::check(spec, host, state, &mut findings);
+        findings.extend(runtime::missing_files(host, state));
     }
     findings.extend(ground(spec, world, limit));
     keys::check(spec, world, limit, &mut findings);

@@ -1,9 +1,9 @@
 //! What a host's container runtime rules out.
 
-use crate::Finding;
 use crate::layout::*;
 use crate::spec::Host;
 use crate::world::HostState;
+use crate::{Finding, Severity};
 
 /// The new runtime would not know the old one's pods, and a reset would leave them running.
 pub(super) fn changed(host: &Host, state: &HostState) -> Option<Finding> {
@@ -20,6 +20,21 @@ pub(super) fn changed(host: &Host, state: &HostState) -> Option<Finding> {
         "set container_manager: {was} for this host; to change it, take the host out with `kubeplant remove-node` \
          or wipe it with `kubeplant reset`, and only then set {wanted} and apply"
     )))
+}
+
+/// CRI-O starts without most of these, and says so only in its log.
+pub(super) fn missing_files(host: &Host, state: &HostState) -> Vec<Finding> {
+    let Some(crio) = &host.crio else { return Vec::new() };
+    let default = crio.default_handler();
+    let finding = |(name, path): (&str, &str)| {
+        // An operator in the cluster may bring another runtime later.
+        let may_follow = name == "crio_runtimes" && default.as_ref().is_none_or(|own| &*own.path != path);
+        let severity = if may_follow { Severity::Warning } else { Severity::Error };
+        Finding::new(severity, "runtime.file-missing", format!("{name} names {path}, which the host lacks"))
+            .fix("put it there before CRI-O starts, or correct the path")
+            .on(&host.name)
+    };
+    crio.users_files().into_iter().filter(|(_, path)| state.lacks(path)).map(finding).collect()
 }
 
 pub(super) fn before_apply(host: &Host, state: &HostState) -> Option<Finding> {

@@ -29,7 +29,7 @@ pub enum Packing {
     Archive(&'static [&'static str]),
 }
 
-const CRIO_HELPERS: &[&str] = &["conmon", "conmonrs", "crun", "runc"];
+pub(super) const CRIO_HELPERS: &[&str] = &["conmon", "conmonrs", "crun", "runc"];
 
 impl Host {
     pub fn artifacts(&self, spec: &Spec) -> Vec<Artifact> {

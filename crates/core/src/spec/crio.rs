@@ -2,6 +2,7 @@
 
 use kubeplant_inventory::Value;
 
+use super::artifacts::CRIO_HELPERS;
 use crate::settings::crio::{CrioSettings, Handler, HandlerKind};
 use crate::settings::{HostPath, Setting, Word};
 
@@ -65,6 +66,18 @@ impl CrioSettings {
     /// The one that runs the cluster's own pods. A rule sees that there is one.
     pub fn default_handler(&self) -> Option<Handler> {
         self.handlers().into_iter().find(|own| own.name == self.crio_default_runtime)
+    }
+
+    /// The files that the settings name and that kubeplant does not bring, each after its variable.
+    pub fn users_files(&self) -> Vec<(&'static str, &str)> {
+        let is_brought = |path: &str| CRIO_HELPERS.iter().any(|name| self.helper(name) == path);
+        let programs = self.crio_runtimes.iter().filter(|own| !is_brought(&own.path));
+        let files = [
+            ("crio_seccomp_profile", &self.crio_seccomp_profile),
+            ("crio_signature_policy", &self.crio_signature_policy),
+        ];
+        let files = files.into_iter().filter_map(|(name, path)| Some((name, path.as_deref()?)));
+        files.chain(programs.map(|own| ("crio_runtimes", &*own.path))).collect()
     }
 
     /// CRI-O is giving up its own list of insecure registries, so those are among these.

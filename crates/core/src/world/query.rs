@@ -183,6 +183,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         let listed =
             [&crio.crio_root, FOUND_STORE, CONTAINERS_POLICY, CONTAINERS_REGISTRIES_DIR, CONTAINERS_CERT_DIR];
         listed.into_iter().for_each(|path| ask(Depth::Stat, path));
+        crio.users_files().iter().for_each(|(_, path)| ask(Depth::Stat, path));
     }
     if settings.ntp_enabled {
         ask(Depth::Stat, time::LOCALTIME);

@@ -27,6 +27,7 @@ const VALUES: &[(&str, &str)] = &[
     ("skopeo_version", "1.16.0"),
     ("crio_runtimes", "[{name: crun, path: /usr/bin/crun, type: oci, root: /run/crun}]"),
     ("crio_default_runtime", "runc"),
+    ("crio_default_capabilities", "[DAC_OVERRIDE]"),
     ("crio_additional_mounts", "['/own:/run/own']"),
     ("crio_registries", "[{location: quay.io, mirrors: [{location: mirror.example.com}]}]"),
     ("crio_registry_auth", "[{registry: quay.io, username: user, password: dummy}]"),

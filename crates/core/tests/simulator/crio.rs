@@ -87,8 +87,14 @@ fn another_minor_version_waits_for_the_static_pods_that_it_ends() {
     assert_eq!(order, ["spare", "restart", "etcd", "api", "etcd", "api", "back"]);
 
     ["node2", "node3"].iter().for_each(|name| cluster.host(name).static_pods = None);
-    let found = errors(rules::before_apply(&spec, &cluster.observe(&spec), &limit(&["node1"])));
-    assert!(found.iter().any(|finding| finding.id == "cp.restart-unsafe"), "{found:?}");
+    for (ignored, id) in
+        [(None, "upgrade.unhealthy"), (Some("upgrade.unhealthy".to_owned()), "cp.restart-unsafe")]
+    {
+        let verdict =
+            rules::verdict(&spec, &cluster.observe(&spec), &limit(&["node1"]), &[], ignored.as_slice());
+        let found = errors(verdict.findings);
+        assert!(found.iter().any(|finding| finding.id == id), "{found:?}");
+    }
 }
 
 #[test]
@@ -113,8 +119,9 @@ fn the_runtime_changes_only_on_a_wiped_node() {
         let [found, _] = refusals(&cluster, &format!("{ON}{line}"));
         assert!(found.first().is_some_and(|first| first.starts_with("setting.fixed crio_")), "{found:?}");
     }
-    let moved =
-        format!("{ON}crio_runtimes: [{{name: crun, path: /usr/bin/crun, type: oci, root: /run/other}}]");
+    let moved = format!(
+        "{ON}crio_runtimes: [{{name: crun, path: /usr/libexec/crio/crun, type: oci, root: /run/other}}]"
+    );
     assert!(
         refusals(&cluster, &moved)[0][0].contains("root in crio_runtimes is /run/other, but was /run/crun")
     );
@@ -133,6 +140,15 @@ fn a_crio_or_a_store_of_another_owner_is_refused() {
         assert!(found.len() == 1 && found[0].starts_with(id), "{found:?}");
         assert!(refusals(&cluster, "")[0].is_empty());
     }
+}
+
+#[test]
+fn a_profile_that_the_host_lacks_is_refused() {
+    let (mut cluster, variables) = (Cluster::blank([1]), format!("{ON}crio_seccomp_profile: /etc/own.json"));
+    let wanted = "runtime.file-missing crio_seccomp_profile names /etc/own.json, which the host lacks";
+    assert_eq!(refusals(&cluster, &variables)[0], [wanted]);
+    cluster.host("node1").write("/etc/own.json", "{}", 0o644, None);
+    assert!(refusals(&cluster, &variables)[0].is_empty());
 }
 
 #[test]

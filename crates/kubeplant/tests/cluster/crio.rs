@@ -64,7 +64,7 @@ crio_root: \"{{{{ '/var/lib/images' if inventory_hostname == 'node2' else '/var/
 crio_remap_enable: true
 crio_enable_metrics: true
 crio_additional_mounts: ['/etc/tinyproxy:/run/given']
-crio_default_capabilities: [NET_BIND_SERVICE, CHOWN, SETUID, SETGID]
+crio_default_capabilities: [NET_BIND_SERVICE, CHOWN, DAC_OVERRIDE, SETUID, SETGID]
 auto_renew_certificates: true
 auto_renew_certificates_systemd_calendar: '2100-01-01'
 "
@@ -87,13 +87,13 @@ auto_renew_certificates_systemd_calendar: '2100-01-01'
     site.kubectl(1, r#"run probe --image=192.0.2.1:5000/library/busybox:1.37 --overrides='{"spec": {"nodeName": "node2"}}' -- sleep 999"#);
     site.kubectl(1, "wait --for=condition=Ready pod/probe --timeout=120s");
     let seen = site.kubectl(1, "exec probe -- sh -c 'grep CapBnd /proc/1/status; ls /run/given'");
-    assert!(seen.contains("00000000000004c1") && seen.contains("lab.conf"), "{seen}");
+    assert!(seen.contains("00000000000004c3") && seen.contains("lab.conf"), "{seen}");
     assert_eq!(site.expect("doctor", 0).findings(), [&serde_json::Value::Null; 0]);
 
     // Containers outlive a restart of CRI-O, be it for a change that works or for one that is rolled back.
     let processes = || [site.sh(1, "pgrep -x kube-apiserver"), site.sh(2, "pgrep -xo nginx")];
     let (before, workers) = (processes(), site.sh(2, "pgrep -x nginx"));
-    site.sh(1, "echo '{' >/etc/broken.json");
+    (1..=2).for_each(|host| drop(site.sh(host, "echo '{' >/etc/broken.json")));
     let failed = site.expect("apply --yes -e crio_seccomp_profile=/etc/broken.json", 1);
     assert!(failed.text.contains("was rolled back") && failed.text.contains("seccomp"), "{}", failed.text);
     assert!(site.fails(2, "grep broken /etc/crio/crio.conf"));
@@ -109,10 +109,11 @@ auto_renew_certificates_systemd_calendar: '2100-01-01'
         assert!(run.finding("setting.fixed").to_string().contains("the host runs crio"));
     }
     site.sh(2, "systemctl stop crio");
-    assert!(site.expect("doctor", 1).finding("runtime.down").to_string().contains("CRI-O"));
+    assert!(site.expect("doctor", 4).finding("runtime.down").to_string().contains("CRI-O"));
     assert!(site.apply().has_proved());
 
-    // node2's pods are left to a dead runtime, and its store has come to hold a volume of Podman's.
+    // The pods are left to stopped runtimes, and node2's store has come to hold a volume of Podman's.
+    site.sh(1, "systemctl stop crio");
     site.sh(2, "systemctl stop crio; mkdir /var/lib/images/volumes; echo mine >/var/lib/images/volumes/file");
     assert!(
         site.expect("reset --yes", 0).finding("reset.runtime-kept")["hosts"] == serde_json::json!(["node2"])
@@ -149,17 +150,17 @@ fn slow_crio_is_installed_and_upgraded_from_bundles() {
 
     assert!(site.expect(&format!("apply --yes {old}"), 0).has_proved());
     assert_eq!(runtime(), "cri-o://1.33.9");
-    // With these limits the kubelet removes every image that it may.
-    let eager = r#"-e '{"kubelet_config_extra_args": {"imageMinimumGCAge": "1s", "imageGCHighThresholdPercent": 1, "imageGCLowThresholdPercent": 0}}'"#;
     assert!(site.expect(&format!("apply --yes {new}"), 0).has_proved());
     assert_eq!(runtime(), "cri-o://1.34.11");
     site.expect("plan --exit-code", 0);
+    site.lab.host(1).reboot().unwrap();
+    site.wait_until_healthy();
+
+    // With these limits the kubelet removes every image that it may.
+    let eager = r#"-e '{"kubelet_config_extra_args": {"imageMinimumGCAge": "1s", "imageGCHighThresholdPercent": 1, "imageGCLowThresholdPercent": 0}}'"#;
     site.expect(&format!("apply --yes {new} {eager}"), 0);
     eventually("the kubelet has tried to collect images", || {
         site.lab.host(1).sh("journalctl -u kubelet | grep -i 'garbage collect.*required amount'")
     });
     site.sh(1, "grep kube-proxy:v1.33.4 /var/lib/containers/storage/overlay-images/images.json");
-
-    site.lab.host(1).reboot().unwrap();
-    site.wait_until_healthy();
 }

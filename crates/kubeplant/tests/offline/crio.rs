@@ -21,6 +21,7 @@ fn faulty_settings_are_refused_at_their_line_and_only_with_crio() {
         ),
         ("crio_registries: [{location: a.example/b, unqualified: true}]", "setting.incompatible"),
         ("crio_additional_mounts: [relative]", "setting.invalid"),
+        ("crio_default_capabilities: [CHOWN]", "setting.incompatible"),
         ("crio_default_runtime: runc", "setting.incompatible"),
         (&format!("crio_runtimes: [{runc}]"), "setting.incompatible"),
         (&format!("crio_runtimes: [{runc}, {runc}]\ncrio_default_runtime: runc"), "setting.incompatible"),

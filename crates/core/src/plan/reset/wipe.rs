@@ -131,7 +131,9 @@ fn wipe_node(draft: &mut Draft, world: &World, host: &Host, state: &HostState) {
     let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
     let trees = if is_shared { within(KUBELET_TREES).into() } else { vec![KUBELET_DIR.to_owned()] };
     let runtime = host.runtime();
-    if state.is_running(runtime.unit) {
+    let revival = host.crio.as_ref().and_then(|own| crio::revive(own, state));
+    if state.is_running(runtime.unit) || revival.is_some() {
+        draft.actions.extend(revival);
         // A volume may be served through the cluster's own network, which must outlast its last write.
         draft.push(Action::StopPods(None));
         draft.actions.extend(trees.iter().cloned().map(Action::UnmountBelow));

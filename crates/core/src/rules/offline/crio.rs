@@ -3,7 +3,7 @@
 use super::Scope;
 use crate::finding::Finding;
 use crate::settings::crio::{CrioSettings, HandlerKind};
-use crate::spec::Redirect;
+use crate::spec::{Host, Redirect};
 
 /// A variable, what is wrong with it, and the fix.
 type Fault = (&'static str, String, &'static str);
@@ -11,7 +11,9 @@ type Fault = (&'static str, String, &'static str);
 pub(super) fn check(scope: &mut Scope) {
     for hosts in scope.alike() {
         let Some(crio) = hosts[0].crio.as_ref().filter(|_| !scope.reader.has_invalid()) else { continue };
-        for (name, wrong, fix) in [handlers(crio), registries(crio), ranges(crio)].concat() {
+        for (name, wrong, fix) in
+            [handlers(crio), capabilities(hosts[0], crio), registries(crio), ranges(crio)].concat()
+        {
             if scope.sound(&[name, "crio_runtimes"]) {
                 let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
                 scope.report_for(&hosts, &[name, "crio_runtimes"], finding.fix(fix));
@@ -35,6 +37,16 @@ fn handlers(crio: &CrioSettings) -> Vec<Fault> {
         Some(_) => None,
     };
     twice.into_iter().chain(default.map(|(wrong, fix)| ("crio_default_runtime", wrong.into(), fix))).collect()
+}
+
+fn capabilities(host: &Host, crio: &CrioSettings) -> Vec<Fault> {
+    let names = crio.crio_default_capabilities.iter().map(|name| name.to_uppercase());
+    let has_it = names.into_iter().any(|name| name.trim_start_matches("CAP_") == "DAC_OVERRIDE");
+    let wrong = "lacks DAC_OVERRIDE, without which the control plane and etcd cannot read their keys";
+    let is_needed = host.control_plane || (host.etcd.is_some() && host.etcd_in_pod());
+    Vec::from_iter(
+        (is_needed && !has_it).then(|| ("crio_default_capabilities", wrong.into(), "add it for these hosts")),
+    )
 }
 
 fn registries(crio: &CrioSettings) -> Vec<Fault> {

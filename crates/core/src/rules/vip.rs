@@ -27,7 +27,9 @@ fn links(host: &Host, state: &HostState) -> impl Iterator<Item = Finding> {
         ]
     });
     named.filter_map(|(name, link)| {
-        let link = link.as_deref().filter(|link| state.system.links.iter().all(|own| own.name != *link))?;
+        // With that word it finds a link for each Service.
+        let link = link.as_deref().filter(|link| *link != "auto" || name == "kube_vip_interface");
+        let link = link.filter(|link| state.system.links.iter().all(|own| own.name != *link))?;
         let finding =
             Finding::error("vip.no-link", format!("{name} is {link}, and the host has no such link"));
         let own = state.link_of(host.ip).map(|own| format!("{} on {}", host.ip, own.name));

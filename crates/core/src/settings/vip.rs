@@ -88,7 +88,7 @@ settings! {
     pub struct HostVipSettings {
         /// The link for kube-vip's addresses. By default, that of the default route.
         kube_vip_interface: Option<Word> = "";
-        /// Another link for those of the Services.
+        /// Another link for those of the Services, or `auto`.
         kube_vip_services_interface: Option<Word> = "";
         /// kube-vip's router id. By default, `ip`.
         kube_vip_bgp_routerid: Option<Ipv4Addr> = "";

@@ -151,15 +151,17 @@ pub fn router(site: &Site, heard: Arc<Mutex<Vec<u8>>>) {
     const UPDATE: u8 = 2;
     const KEEPALIVE: u8 = 4;
     serve(site, 179, move |mut peer| {
-        // Version 4, the AS, no hold time, the router's id and no options.
-        for (kind, body) in [(OPEN, &[4, 0xfd, 0xe8, 0, 0, 192, 0, 2, 1, 0][..]), (KEEPALIVE, &[])] {
+        // Version 4, the AS, a hold time of an hour, the router's id and no options.
+        for (kind, body) in [(OPEN, &[4, 0xfd, 0xe8, 14, 16, 192, 0, 2, 1, 0][..]), (KEEPALIVE, &[])] {
             peer.write_all(&[&[0xff; 16][..], &[0, 19 + body.len() as u8, kind], body].concat()).ok();
         }
         let mut head = [0; 19];
         while peer.read_exact(&mut head).is_ok() {
             let mut body = vec![0; usize::from(u16::from_be_bytes([head[16], head[17]])) - head.len()];
-            if peer.read_exact(&mut body).is_ok() && head[18] == UPDATE {
-                heard.lock().unwrap().extend(body);
+            match peer.read_exact(&mut body).map(|()| head[18]) {
+                Ok(UPDATE) => heard.lock().unwrap().extend(body),
+                Ok(KEEPALIVE) => drop(peer.write_all(&head)),
+                _ => {}
             }
         }
     });

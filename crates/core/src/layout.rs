@@ -67,10 +67,18 @@ pub const ETCD_POD_METRICS_PORT: u16 = 2381;
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
 
+/// The second etcd, which holds only events.
+pub const EVENTS_ENV: &str = "/etc/etcd-events.env";
+pub const EVENTS_UNIT: &str = "etcd-events.service";
+pub const EVENTS_CLIENT_PORT: u16 = 2383;
+pub const EVENTS_PEER_PORT: u16 = 2382;
+
 /// A program that can be a node's container runtime.
 pub struct Manager {
-    /// As in `container_manager`. Its program and its artifact have this name too.
+    /// As in `container_manager`.
     pub name: &'static str,
+    /// The name of the program that serves the kubelet, and of its artifact.
+    pub program: &'static str,
     pub title: &'static str,
     pub unit: &'static str,
     pub socket: &'static str,
@@ -82,6 +90,7 @@ pub struct Manager {
 
 pub const CONTAINERD: Manager = Manager {
     name: "containerd",
+    program: "containerd",
     title: "containerd",
     unit: CONTAINERD_UNIT,
     socket: "/run/containerd/containerd.sock",
@@ -90,13 +99,30 @@ pub const CONTAINERD: Manager = Manager {
 };
 pub const CRIO: Manager = Manager {
     name: "crio",
+    program: "crio",
     title: "CRI-O",
     unit: CRIO_UNIT,
     socket: "/run/crio/crio.sock",
     endpoint: "unix:///var/run/crio/crio.sock",
     proxy: "/etc/systemd/system/crio.service.d/http-proxy.conf",
 };
-pub const MANAGERS: [&Manager; 2] = [&CONTAINERD, &CRIO];
+pub const DOCKER: Manager = Manager {
+    name: "docker",
+    program: "cri-dockerd",
+    title: "Docker",
+    unit: CRI_DOCKERD_UNIT,
+    socket: "/run/cri-dockerd.sock",
+    endpoint: "unix:///var/run/cri-dockerd.sock",
+    proxy: "/etc/systemd/system/docker.service.d/http-proxy.conf",
+};
+pub const MANAGERS: [&Manager; 3] = [&CONTAINERD, &CRIO, &DOCKER];
+
+pub const DOCKER_DROP_IN: &str = "/etc/systemd/system/docker.service.d/kubeplant.conf";
+/// The user's, for what the inventory does not set.
+pub const DOCKER_CONFIG: &str = "/etc/docker/daemon.json";
+pub const DOCKER_CERT_DIR: &str = "/etc/docker/certs.d";
+pub const DOCKER_STORE: &str = "/var/lib/docker";
+pub const CRI_DOCKERD_DIR: &str = "/var/lib/cri-dockerd";
 
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_BASE_SPEC: &str = "/etc/containerd/cri-base.json";
@@ -123,6 +149,12 @@ pub const CONTAINERS_REGISTRIES_DIR: &str = "/etc/containers/registries.conf.d";
 pub const CONTAINERS_CERT_DIR: &str = "/etc/containers/certs.d";
 pub const SUBORDINATE_IDS: [&str; 2] = ["/etc/subuid", "/etc/subgid"];
 
+/// The default of `bin_dir`, and what takes its place on a host where that is read-only.
+pub const BIN_DIRS: [&str; 2] = ["/usr/local/bin", "/opt/bin"];
+/// The kubelet and the controller manager make a directory for volume plugins here, unless they are given another.
+pub const LIBEXEC_DIR: &str = "/usr/libexec";
+pub const VOLUME_PLUGIN_DIR: &str = "/var/lib/kubelet/volumeplugins";
+
 pub const CNI_BIN_DIR: &str = "/opt/cni/bin";
 pub const CNI_CONFIG_DIR: &str = "/etc/cni/net.d";
 pub const CNI_CONFIG: &str = "/etc/cni/net.d/10-routed.conflist";
@@ -146,6 +178,8 @@ pub const NETWORK_MANAGER_CONFIG: &str = "/etc/NetworkManager/conf.d/kubeplant.c
 
 pub const CONTAINERD_UNIT: &str = "containerd.service";
 pub const CRIO_UNIT: &str = "crio.service";
+pub const CRI_DOCKERD_UNIT: &str = "cri-dockerd.service";
+pub const DOCKER_UNIT: &str = "docker.service";
 pub const ETCD_UNIT: &str = "etcd.service";
 pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const ROUTED_UNIT: &str = "kubeplant-routed.service";
@@ -217,13 +251,14 @@ pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
 /// Files that other software may own before kubeplant comes. The original is kept, and `reset` puts it back.
-pub const SHARED_FILES: [&str; 8] = [
+pub const SHARED_FILES: [&str; 9] = [
     NGINX.config,
     HAPROXY.config,
     CONTAINERD_CONFIG,
     CONTAINERD_PROXY,
     CRIO_CONFIG,
     CRIO.proxy,
+    DOCKER.proxy,
     CRICTL_CONFIG,
     "/etc/systemd/system/containerd.service",
 ];

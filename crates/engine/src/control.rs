@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use kubeplant_core::layout::ETCD_CLIENT_PORT;
+use kubeplant_core::layout::{ETCD_CLIENT_PORT, EVENTS_CLIENT_PORT};
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::credentials::Credential;
 use tokio::sync::OnceCell;
@@ -22,7 +22,8 @@ pub(crate) struct Control<'a> {
     pub keyring: Keyring<'a>,
     api_port: u16,
     kube: BTreeMap<&'a str, OnceCell<Kube>>,
-    etcd: BTreeMap<&'a str, OnceCell<Etcd>>,
+    /// By host and port.
+    etcd: BTreeMap<(&'a str, u16), OnceCell<Etcd>>,
 }
 
 impl<'a> Control<'a> {
@@ -32,7 +33,13 @@ impl<'a> Control<'a> {
             keyring,
             api_port: spec.cluster.kube_apiserver_port,
             kube: spec.control_planes().map(|host| (host.name.as_str(), OnceCell::new())).collect(),
-            etcd: spec.etcd_hosts().map(|host| (host.name.as_str(), OnceCell::new())).collect(),
+            etcd: spec
+                .etcd_hosts()
+                .flat_map(|host| {
+                    [ETCD_CLIENT_PORT, EVENTS_CLIENT_PORT]
+                        .map(|port| ((host.name.as_str(), port), OnceCell::new()))
+                })
+                .collect(),
         }
     }
 
@@ -59,10 +66,16 @@ impl<'a> Control<'a> {
     }
 
     pub async fn etcd(&self, host: &str) -> Result<&Etcd> {
-        let cell = self.etcd.get(host).ok_or_else(|| Failure::new(format!("{host} is not an etcd host")))?;
+        self.etcd_at(host, ETCD_CLIENT_PORT).await
+    }
+
+    /// The host's member that serves clients at this port.
+    pub async fn etcd_at(&self, host: &str, port: u16) -> Result<&Etcd> {
+        let cell = self.etcd.iter().find(|(key, _)| **key == (host, port)).map(|(_, cell)| cell);
+        let cell = cell.ok_or_else(|| Failure::new(format!("{host} is not an etcd host")))?;
         cell.get_or_try_init(async || {
             let tls = self.tls(self.keyring.etcd_ca.clone(), None, "127.0.0.1").await?;
-            Ok(Etcd::new(self.fleet.remote(host)?.dial(ETCD_CLIENT_PORT), &tls)?)
+            Ok(Etcd::new(self.fleet.remote(host)?.dial(port), &tls)?)
         })
         .await
     }

@@ -6,11 +6,14 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{ENCRYPTION_CONFIG, ETCD_CLIENT_PORT, VIP_MANIFEST, VIP_PARKED};
+use kubeplant_core::layout::{
+    ENCRYPTION_CONFIG, ETCD_CLIENT_PORT, EVENTS_CLIENT_PORT, VIP_MANIFEST, VIP_PARKED,
+};
 use kubeplant_core::render::encryption::overruled;
 use kubeplant_core::render::vip;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
+use kubeplant_core::world::events::Events;
 use kubeplant_core::world::{
     Api, Certificate, HostState, Member, World, encryption, features, kubespray, query, readings,
 };
@@ -53,8 +56,11 @@ pub async fn observe(
     }
 
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, &world, &BTreeMap::new()));
-    let ((healthy, members), (ready, api)) =
-        tokio::join!(etcd(&control, spec, &world), api(&control, spec, &world, listing));
+    let ((healthy, members), (serving, of_events), (ready, api)) = tokio::join!(
+        etcd(&control, spec, &world, ETCD_CLIENT_PORT),
+        etcd(&control, spec, &world, EVENTS_CLIENT_PORT),
+        api(&control, spec, &world, listing)
+    );
     let cluster = async |host: &String| {
         let status = control.etcd(host).await.ok()?.with_timeout(PATIENCE).status().await.ok()?;
         Some((host.clone(), status.cluster_id))
@@ -65,7 +71,8 @@ pub async fn observe(
         state.etcd_cluster = clusters.get(name).copied();
         (state.etcd_healthy, state.api_ready) = (healthy.contains(name), ready.contains(name));
     }
-    let mut world = World { members, api, ..world };
+    let events = Events { members: of_events, serving: serving.into_iter().collect() };
+    let mut world = World { members, events, api, ..world };
     crate::external_etcd::observe(fleet, spec, &mut world).await;
     kubespray::recognise(spec, &mut world);
     (world, findings)
@@ -140,11 +147,17 @@ async fn passing<'h>(
     join_all(checks).await.into_iter().flatten().collect()
 }
 
-async fn etcd(control: &Control<'_>, spec: &Spec, world: &World) -> (Vec<String>, Option<Vec<Member>>) {
-    let read = async |host: &str| Ok(control.etcd(host).await?.with_timeout(PATIENCE).read().await?);
-    let healthy = passing(world, spec.etcd_hosts(), ETCD_CLIENT_PORT, read).await;
+async fn etcd(
+    control: &Control<'_>,
+    spec: &Spec,
+    world: &World,
+    port: u16,
+) -> (Vec<String>, Option<Vec<Member>>) {
+    let read =
+        async |host: &str| Ok(control.etcd_at(host, port).await?.with_timeout(PATIENCE).read().await?);
+    let healthy = passing(world, spec.etcd_hosts(), port, read).await;
     for host in &healthy {
-        if let Ok(etcd) = control.etcd(host).await
+        if let Ok(etcd) = control.etcd_at(host, port).await
             && let Ok(members) = etcd.members().await
         {
             let member = |member: crate::clients::etcd::Member| Member {

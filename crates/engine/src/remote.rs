@@ -1,10 +1,11 @@
 //! One host, through its agent.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{CONTAINERD, CRIO, Manager};
+use kubeplant_core::layout::{MANAGERS, Manager};
 use kubeplant_core::render::quote;
 use kubeplant_core::spec::Host;
 use kubeplant_core::world::vitals::Clock;
@@ -22,8 +23,8 @@ const LOG_LINES: usize = 12;
 
 pub(crate) struct Remote {
     pub connection: Connection,
-    containerd: Cri,
-    crio: Cri,
+    /// One for each of the runtimes, by its name.
+    runtimes: BTreeMap<&'static str, Cri>,
     /// As it was when the host last gave its facts.
     pub clock: Mutex<Clock>,
     /// The host's latest connection, through which clients dial that outlast a reboot.
@@ -98,13 +99,15 @@ impl Remote {
     }
 
     fn sharing(latest: Arc<Mutex<Connection>>, connection: Connection) -> Remote {
-        let client = |runtime: Manager| Cri::new(dial(&latest, Endpoint::Unix(runtime.socket.into())));
-        let (containerd, crio) = (client(CONTAINERD), client(CRIO));
-        Remote { containerd, crio, connection, clock: Mutex::default(), latest, successor: OnceLock::new() }
+        let client = |runtime: &Manager| {
+            (runtime.name, Cri::new(dial(&latest, Endpoint::Unix(runtime.socket.into()))))
+        };
+        let runtimes = MANAGERS.map(client).into();
+        Remote { runtimes, connection, clock: Mutex::default(), latest, successor: OnceLock::new() }
     }
 
     pub fn cri(&self, host: &Host) -> &Cri {
-        if host.crio.is_some() { &self.crio } else { &self.containerd }
+        &self.runtimes[host.runtime().name]
     }
 
     /// The same host with its latest connection.
@@ -196,9 +199,12 @@ impl Remote {
             ..command(["tail", "-n", "400", "--", &status.log_path])
         };
         let log = self.run(tail).await.unwrap_or_default();
-        // Each line starts with its time, its stream and a flag.
-        let lines = log.lines().map(|line| line.splitn(4, ' ').nth(3).unwrap_or_default());
-        lines.chain([&*status.message]).collect::<Vec<_>>().join("\n")
+        // Each line starts with its time, its stream and a flag. Docker's are JSON.
+        let text = |line: &str| match serde_json::from_str::<serde_json::Value>(line) {
+            Ok(entry) => entry["log"].as_str().unwrap_or_default().trim_end().to_owned(),
+            Err(_) => line.splitn(4, ' ').nth(3).unwrap_or_default().to_owned(),
+        };
+        log.lines().map(text).chain([status.message.clone()]).collect::<Vec<_>>().join("\n")
     }
 
     /// What the unit's latest process logged.

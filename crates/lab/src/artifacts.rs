@@ -70,6 +70,11 @@ impl Artifacts {
         Ok(Self { root: EQUIPPED.build(&site::home()?, &mut |_, _| ())?, ..self })
     }
 
+    /// The same, with hosts that have Docker.
+    pub fn with_docker(self) -> Result<Self> {
+        Ok(Self { root: DOCKER.build(&site::home()?, &mut |_, _| ())?, ..self })
+    }
+
     /// The folder with the kernel and the files of a virtual machine.
     pub(crate) fn machine() -> Result<PathBuf> {
         for program in ["qemu-system-x86_64", "mke2fs"] {
@@ -86,7 +91,7 @@ impl Artifacts {
     pub fn prune() -> Result<Vec<PathBuf>> {
         let home = site::home()?;
         let _lock = Lock::wait(&home.join("locks/build"))?;
-        let mut used = vec![ROOT.dir(&home), EQUIPPED.dir(&home), MACHINE.dir(&home), MIRROR.dir(&home)];
+        let mut used = [ROOT, EQUIPPED, DOCKER, MACHINE, MIRROR].map(|product| product.dir(&home)).to_vec();
         for site in Site::all()? {
             used.extend(
                 ["root", "mirror/artifacts"].iter().filter_map(|link| site.path(link).read_link().ok()),
@@ -123,6 +128,16 @@ const EQUIPPED: Product = Product {
     recipe: concat!(
         include_str!("../shell/debian.sh"),
         include_str!("../shell/equipped.sh"),
+        include_str!("../shell/root.sh")
+    ),
+    needs: &["mmdebstrap"],
+};
+
+const DOCKER: Product = Product {
+    name: "docker",
+    recipe: concat!(
+        include_str!("../shell/debian.sh"),
+        include_str!("../shell/docker.sh"),
         include_str!("../shell/root.sh")
     ),
     needs: &["mmdebstrap"],

@@ -56,6 +56,11 @@ impl Lab {
         Self::start_with(name, hosts, || Artifacts::build(Source::detect()?, |_, _| ())?.equipped())
     }
 
+    /// Like [`Lab::start`], with Docker on each host.
+    pub fn start_with_docker(name: &str, hosts: u32) -> Result<Self> {
+        Self::start_with(name, hosts, || Artifacts::build(Source::detect()?, |_, _| ())?.with_docker())
+    }
+
     fn start_with(name: &str, hosts: u32, build: impl FnOnce() -> Result<Artifacts>) -> Result<Self> {
         ensure!(hosts <= MAX_HOSTS, "a lab has at most {MAX_HOSTS} hosts");
         let site = Site::new(name)?;

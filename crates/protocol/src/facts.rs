@@ -54,6 +54,15 @@ pub struct System {
     pub swaps: Vec<String>,
     /// In the order of mountinfo, with its escapes undone.
     pub mounts: Vec<Mount>,
+    /// Those of /usr/local/bin and /usr/libexec that lie on a read-only file system, wherever their links lead.
+    #[serde(default)]
+    pub read_only: Vec<String>,
+}
+
+impl System {
+    pub fn is_read_only(&self, directory: &str) -> bool {
+        self.read_only.iter().any(|own| own == directory)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What the agent can be asked to do. It holds mechanisms only: every path and command comes from here.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -120,7 +120,7 @@ pub enum Endpoint {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Place {
     Host,
-    /// The namespace under /run/netns that holds this address.
+    /// The namespace under /run/netns or /run/docker/netns that holds this address.
     Pod(IpAddr),
 }
 
@@ -137,11 +137,11 @@ pub enum Probe {
     /// Sends datagrams to a `ServeUdp` probe until one is answered.
     EchoUdp { to: SocketAddr, timeout_ms: u32 },
     /// Answers [`Response::Done`], then writes a line `SOURCE:PORT` to the stream for each source whose UDP or
-    /// new TCP connection arrives for one of `ports`, whatever the firewall then does with it.
-    Watch { ports: Vec<u16> },
+    /// new TCP connection arrives for one of `ports`, whatever the firewall then does with it. It sees one family.
+    Watch { ports: Vec<u16>, ipv4: bool },
     /// Hands the neighbour `via` one empty datagram with these addresses, which need not be anyone's.
-    SendAs { source: Ipv4Addr, to: SocketAddrV4, via: Ipv4Addr },
-    /// Asks a DNS server for a name's A records over UDP. Answers [`Response::Resolved`].
+    SendAs { source: IpAddr, to: SocketAddr, via: IpAddr },
+    /// Asks a DNS server over UDP for a name's addresses in the server's own family. Answers [`Response::Resolved`].
     Resolve { server: SocketAddr, name: String, timeout_ms: u32 },
 }
 

@@ -30,6 +30,10 @@ pub fn system() -> Result<System> {
         fs_type: mount.fs_type,
         options: mount.options,
     };
+    let is_read_only = |directory: &&str| {
+        let nearest = Path::new(directory).ancestors().find_map(|path| rustix::fs::statvfs(path).ok());
+        nearest.is_some_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
+    };
     Ok(System {
         hostname: uname.nodename().to_string_lossy().into(),
         machine_id: read("/etc/machine-id")?.trim().into(),
@@ -45,6 +49,11 @@ pub fn system() -> Result<System> {
         routes,
         swaps: read("/proc/swaps")?.lines().skip(1).filter_map(swap).collect(),
         mounts: mounts::table()?.into_iter().map(mount).collect(),
+        read_only: ["/usr/local/bin", "/usr/libexec"]
+            .into_iter()
+            .filter(is_read_only)
+            .map(String::from)
+            .collect(),
         clock_ms: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64),
     })
 }

@@ -1,12 +1,12 @@
 //! Proves that UDP gets from one place to another and back.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
 use kubeplant_protocol::Response;
 
-use super::time_left;
+use super::{any_like, time_left};
 use crate::stream::Stream;
 
 const ASK: &[u8] = b"kubeplant-probe?";
@@ -30,7 +30,7 @@ pub fn serve(at: SocketAddr, stream: &Stream) -> io::Result<()> {
 }
 
 pub fn echo(to: SocketAddr, deadline: Instant) -> io::Result<()> {
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    let socket = UdpSocket::bind(any_like(to))?;
     socket.connect(to)?;
     let mut buffer = [0; 64];
     loop {

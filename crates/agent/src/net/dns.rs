@@ -2,24 +2,24 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
-use super::{netlink, time_left};
+use super::{any_like, netlink, time_left};
 
+const A: u8 = 1;
+const AAAA: u8 = 28;
 const RESEND: Duration = Duration::from_millis(500);
 
 pub fn resolve(server: SocketAddr, name: &str, deadline: Instant) -> io::Result<Vec<IpAddr>> {
-    let question = question(name)?;
-    let any: IpAddr =
-        if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let question = question(name, if server.is_ipv4() { A } else { AAAA })?;
     let mut buffer = [0; 4096];
     // Each try has a port of its own: conntrack would send one port's packets the same dead way again.
     // Earlier sockets stay open, since their answers may only be slow.
     let mut sockets = Vec::new();
     loop {
         let wait = time_left(deadline)?.min(RESEND);
-        let socket = UdpSocket::bind((any, 0))?;
+        let socket = UdpSocket::bind(any_like(server))?;
         socket.connect(server)?;
         socket.send(&question)?;
         socket.set_read_timeout(Some(wait))?;
@@ -36,7 +36,7 @@ pub fn resolve(server: SocketAddr, name: &str, deadline: Instant) -> io::Result<
     }
 }
 
-fn question(name: &str) -> io::Result<Vec<u8>> {
+fn question(name: &str, kind: u8) -> io::Result<Vec<u8>> {
     let id = RandomState::new().hash_one(name) as u16;
     let mut message = [&id.to_be_bytes()[..], &[1, 0, 0, 1, 0, 0, 0, 0, 0, 0]].concat();
     for label in name.strip_suffix('.').unwrap_or(name).split('.') {
@@ -46,7 +46,7 @@ fn question(name: &str) -> io::Result<Vec<u8>> {
         message.push(label.len() as u8);
         message.extend(label.as_bytes());
     }
-    message.extend([0, 0, 1, 0, 1]);
+    message.extend([0, 0, kind, 0, 1]);
     Ok(message)
 }
 
@@ -76,7 +76,7 @@ fn addresses(message: &[u8]) -> Option<Vec<IpAddr>> {
     for _ in 0..number(6)? {
         at = after_name(at)?;
         let data = message.get(at + 10..at + 10 + number(at + 8)?)?;
-        if number(at)? == 1 {
+        if [A, AAAA].map(usize::from).contains(&number(at)?) {
             found.push(netlink::ip(data)?);
         }
         at += 10 + data.len();

@@ -9,7 +9,7 @@ mod tunnel;
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{IpAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ pub use tunnel::tunnel;
 use crate::error::{Context, Result, error, if_there};
 use crate::stream::Stream;
 
-const NAMESPACES: &str = "/run/netns";
+const NAMESPACES: [&str; 2] = ["/run/netns", "/run/docker/netns"];
 
 /// Moves the calling thread, which must serve no other request, to `place`.
 pub fn probe(place: &Place, probe: Probe, stream: &Stream) -> Result<Response> {
@@ -43,7 +43,9 @@ pub fn probe(place: &Place, probe: Probe, stream: &Stream) -> Result<Response> {
         Probe::EchoUdp { to, timeout_ms } => {
             done(datagram::echo(to, deadline(timeout_ms)).cannot("reach", to))
         }
-        Probe::Watch { ports } => done(packets::watch(&ports, stream).cannot("watch", "the network")),
+        Probe::Watch { ports, ipv4 } => {
+            done(packets::watch(&ports, ipv4, stream).cannot("watch", "the network"))
+        }
         Probe::SendAs { source, to, via } => done(packets::send_as(source, to, via).cannot("send to", via)),
         Probe::Resolve { server, name, timeout_ms } => dns::resolve(server, &name, deadline(timeout_ms))
             .cannot("resolve", format!("{name} at {server}"))
@@ -52,8 +54,12 @@ pub fn probe(place: &Place, probe: Probe, stream: &Stream) -> Result<Response> {
 }
 
 fn enter_pod(ip: IpAddr) -> Result<()> {
-    for entry in if_there(fs::read_dir(NAMESPACES)).cannot("read", NAMESPACES)?.into_iter().flatten() {
-        let path = entry.cannot("read", NAMESPACES)?.path();
+    let mut entries = Vec::new();
+    for directory in NAMESPACES {
+        entries.extend(if_there(fs::read_dir(directory)).cannot("read", directory)?.into_iter().flatten());
+    }
+    for entry in entries {
+        let path = entry.cannot("list", "the network namespaces")?.path();
         let Some(file) = if_there(File::open(&path)).cannot("open", path.display())? else { continue };
         match move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network)) {
             // A pod that is starting or stopping has a plain file here.
@@ -65,7 +71,12 @@ fn enter_pod(ip: IpAddr) -> Result<()> {
             return Ok(());
         }
     }
-    Err(error(ErrorKind::NotFound, format!("no network namespace under {NAMESPACES} has the address {ip}")))
+    Err(error(ErrorKind::NotFound, format!("no pod's network namespace has the address {ip}")))
+}
+
+/// Any address and port of the peer's family.
+fn any_like(peer: SocketAddr) -> SocketAddr {
+    if peer.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() }
 }
 
 fn time_left(deadline: Instant) -> io::Result<Duration> {

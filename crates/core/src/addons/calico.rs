@@ -102,8 +102,11 @@ pub(super) fn calico(spec: &Spec, world: &World) -> Option<Addon> {
             Edit::container("Deployment", "calico-typha", "calico-typha", json!({"env": env})),
         ]);
     }
-    addon.objects = [pool(spec, c), felix(spec, c), bgp(spec, c, world)]
+    addon.objects = spec
+        .has_ipv4()
+        .then(|| pool(spec, c))
         .into_iter()
+        .chain([felix(spec, c), bgp(spec, c, world)])
         .chain(pool_ipv6(spec, c))
         .chain(peers(spec))
         .chain(reflectors::peerings(spec))
@@ -133,9 +136,13 @@ fn cni_config(spec: &Spec, c: &CalicoSettings) -> Value {
     match (c.calico_ipam_host_local, spec.cluster.ipv6_stack) {
         (false, false) => {}
         (false, true) => {
-            plugin["ipam"] = json!({"type": "calico-ipam", "assign_ipv4": "true", "assign_ipv6": "true"})
+            let ipv4 = spec.has_ipv4().to_string();
+            plugin["ipam"] = json!({"type": "calico-ipam", "assign_ipv4": ipv4, "assign_ipv6": "true"})
         }
         (true, false) => plugin["ipam"] = json!({"type": "host-local", "subnet": "usePodCidr"}),
+        (true, true) if !spec.has_ipv4() => {
+            plugin["ipam"] = json!({"type": "host-local", "subnet": "usePodCidrIPv6"})
+        }
         (true, true) => {
             let ranges = json!([[{"subnet": "usePodCidr"}], [{"subnet": "usePodCidrIPv6"}]]);
             plugin["ipam"] = json!({"type": "host-local", "ranges": ranges});
@@ -150,14 +157,17 @@ fn cni_config(spec: &Spec, c: &CalicoSettings) -> Value {
 fn node(spec: &Spec, c: &CalicoSettings) -> Value {
     let ports = spec.cluster.kube_apiserver_node_port_range;
     let is_ipvs = spec.proxy.kube_proxy_mode == ProxyMode::Ipvs;
-    let ipv6 = spec.features.calico_ipv6.as_ref();
+    let (ipv4, ipv6) = (spec.has_ipv4(), spec.features.calico_ipv6.as_ref());
     let variables = [
         // The pool is an object of its own, so that it has the inventory's name and can change.
         ("NO_DEFAULT_POOLS", Some("true".into())),
         (
             "IP_AUTODETECTION_METHOD",
-            Some(c.calico_ip_auto_method.clone().unwrap_or("can-reach=$(NODEIP)".into())),
+            ipv4.then(|| c.calico_ip_auto_method.clone().unwrap_or("can-reach=$(NODEIP)".into())),
         ),
+        ("IP", (!ipv4).then(|| "none".into())),
+        // BGP takes its id from the IPv4 address, where there is one.
+        ("CALICO_ROUTER_ID", (!ipv4).then(|| "hash".into())),
         ("IP6", ipv6.map(|_| "autodetect".into())),
         (
             "IP6_AUTODETECTION_METHOD",
@@ -235,10 +245,12 @@ fn pool_ipv6(spec: &Spec, c: &CalicoSettings) -> Option<Value> {
 }
 
 fn felix(spec: &Spec, c: &CalicoSettings) -> Value {
+    let ipv6 = spec.features.calico_ipv6.as_ref().map(|own| own.calico_vxlan_mode_ipv6);
+    let mut vxlan = spec.has_ipv4().then_some(c.calico_vxlan_mode).into_iter().chain(ipv6);
     let fields = json!({
-        "ipipEnabled": c.calico_ipip_mode != Encapsulation::Never,
-        "vxlanEnabled": c.calico_vxlan_mode != Encapsulation::Never,
-        "wireguardEnabled": c.calico_wireguard_enabled,
+        "ipipEnabled": spec.has_ipv4() && c.calico_ipip_mode != Encapsulation::Never,
+        "vxlanEnabled": vxlan.any(|mode| mode != Encapsulation::Never),
+        "wireguardEnabled": spec.has_ipv4() && c.calico_wireguard_enabled,
         "wireguardEnabledV6": spec.cluster.ipv6_stack.then_some(c.calico_wireguard_enabled),
         "bpfEnabled": c.calico_bpf_enabled,
         "bpfExternalServiceMode": c.calico_bpf_service_mode,

@@ -122,6 +122,8 @@ fn values(spec: &Spec, c: &CiliumSettings) -> Value {
     #[rustfmt::skip]
     let ipv6 = spec.features.ipv6.iter().zip(&spec.features.cilium_ipv6).flat_map(|(ranges, own)| [
         ("ipv6/enabled", json!(true)),
+        ("ipv4/enabled", json!((!spec.has_ipv4()).then_some(false))),
+        ("underlayProtocol", json!((!spec.has_ipv4() && !is_native).then_some("ipv6"))),
         ("ipam/operator/clusterPoolIPv6PodCIDRList", json!([own.cilium_pool_cidr_ipv6.unwrap_or(ranges.kube_pods_subnet_ipv6)])),
         ("ipam/operator/clusterPoolIPv6MaskSize", json!(own.cilium_pool_mask_size_ipv6.unwrap_or(ranges.kube_network_node_prefix_ipv6))),
         ("ipv6NativeRoutingCIDR", json!(own.cilium_native_routing_cidr_ipv6)),

@@ -32,6 +32,9 @@ pub(super) fn flannel(spec: &Spec) -> Option<Addon> {
     let (mut network, policy) =
         (json!({"Network": cluster.kube_pods_subnet, "Backend": backend}), cluster.k8s_image_pull_policy);
     if let Some(ipv6) = &spec.features.ipv6 {
+        if !spec.has_ipv4() {
+            (network["EnableIPv4"], network["Network"]) = (false.into(), serde_json::Value::Null);
+        }
         network["EnableIPv6"] = true.into();
         network["IPv6Network"] = json!(ipv6.kube_pods_subnet_ipv6);
     }

@@ -1,6 +1,6 @@
 //! The smallest things that a step does.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -94,6 +94,12 @@ pub enum Action {
 
     /// Changes etcd's members, through the member on the host `via`.
     Member {
+        via: String,
+        change: MemberChange,
+        peer_url: String,
+    },
+    /// The same for the etcd for events.
+    EventsMember {
         via: String,
         change: MemberChange,
         peer_url: String,
@@ -270,7 +276,7 @@ pub enum MemberChange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proof {
     pub hosts: Vec<String>,
-    pub dns: Ipv4Addr,
+    pub dns: IpAddr,
     pub domain: String,
     /// Whether pods and the Service have to answer over IPv6 too.
     pub dual_stack: bool,

@@ -6,8 +6,8 @@ use super::graph::{After, Planner};
 use super::turns::Turns;
 use super::{
     Action, Limit, Part, Plan, Proof, addons, backup_timer, client, control_plane, downloads, encryption,
-    etcd, firewall, kubelet, network, pki, remove, renewal_timer, resolver, restore, runtime, services,
-    system, takeover, vip,
+    etcd, events, firewall, kubelet, network, pki, remove, renewal_timer, resolver, restore, runtime,
+    services, system, takeover, vip,
 };
 use crate::Finding;
 use crate::layout::SETTINGS_RECORD;
@@ -56,7 +56,10 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
         encryption::distribute(planner, keys)
     });
     let run_etcd = |planner: &mut Planner<'a>, needs: &PerHost| {
-        planner.of(Part::Etcd, |planner| etcd::run(planner, &ready, needs, &programs))
+        planner.of(Part::Etcd, |planner| {
+            let first = etcd::run(planner, &ready, needs, &programs);
+            events::run(planner, &first)
+        })
     };
     let units = (!spec.etcd_in_pods()).then(|| run_etcd(planner, &keys));
     let subnets = api.map(|api| network::subnets(planner, api)).unwrap_or_default();
@@ -109,6 +112,7 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
             addons::rest(planner, api, anchor);
         });
         planner.of(Part::Node, vip::remove);
+        planner.of(Part::ControlPlane, events::remove);
         planner.of(Part::System, resolver::run);
         planner.of(Part::Etcd, |planner| backup_timer::run(planner, &etcd));
         planner.of(Part::ControlPlane, |planner| renewal_timer::run(planner, &api_up));
@@ -192,7 +196,7 @@ fn prove(planner: &mut Planner) {
         hosts,
         dns: spec.pod_resolvers()[0],
         domain: spec.cluster.dns_domain.to_string(),
-        dual_stack: spec.cluster.ipv6_stack,
+        dual_stack: spec.second_family().is_some(),
     };
     let name = "prove that pods reach each other, a Service and DNS";
     let proven = planner.add(

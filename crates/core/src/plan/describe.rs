@@ -3,7 +3,7 @@
 use super::{Action, Content, File, MemberChange, Verb};
 use crate::addons::Source;
 use crate::finding::list;
-use crate::render::{containerd, control, crio, vip};
+use crate::render::{containerd, control, crio, docker, vip};
 
 /// A URL without the login and the query that it may hold.
 pub fn public_url(url: &str) -> String {
@@ -75,15 +75,8 @@ impl Action {
             Action::StopPods(None) => "give the pods 30 s to stop".into(),
             Action::StopPods(Some(_)) => "give the pods with network volumes 30 s to stop".into(),
             Action::RemovePods => "stop and remove every pod".into(),
-            Action::Member { change: MemberChange::AddLearner, peer_url, .. } => {
-                format!("add {peer_url} to etcd as a learner")
-            }
-            Action::Member { change: MemberChange::Promote, peer_url, .. } => {
-                format!("give {peer_url} a vote once it has caught up")
-            }
-            Action::Member { change: MemberChange::Remove, peer_url, .. } => {
-                format!("take the member at {peer_url} out of etcd")
-            }
+            Action::Member { change, peer_url, .. } => change.describe(peer_url, "etcd"),
+            Action::EventsMember { change, peer_url, .. } => change.describe(peer_url, "the etcd for events"),
             Action::Snapshot { path } => format!("save a snapshot of etcd to {path}"),
             Action::Stage(stage) => stage.describe(),
             Action::Apply(object) => format!("apply {}", title(object)),
@@ -129,11 +122,27 @@ impl File {
         let Content::Text(after) = &self.content else { return None };
         let before = self.before.as_deref().unwrap_or_default();
         let holds_login = |text| {
-            [containerd::holds_login, crio::holds_login, control::holds_login, vip::holds_login]
-                .iter()
-                .any(|holds| holds(text))
+            [
+                containerd::holds_login,
+                crio::holds_login,
+                docker::holds_login,
+                control::holds_login,
+                vip::holds_login,
+            ]
+            .iter()
+            .any(|holds| holds(text))
         };
         (!holds_login(before) && !holds_login(after)).then_some((before, after))
+    }
+}
+
+impl MemberChange {
+    fn describe(self, peer_url: &str, store: &str) -> String {
+        match self {
+            MemberChange::AddLearner => format!("add {peer_url} to {store} as a learner"),
+            MemberChange::Promote => format!("give {peer_url} a vote once it has caught up"),
+            MemberChange::Remove => format!("take the member at {peer_url} out of {store}"),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::draft::restart_of;
 use super::graph::{After, Planner};
 use super::{Action, Fetch, Part, crio};
 use crate::addons::Stage;
-use crate::layout::{self, CONTAINERD_UNIT, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT};
+use crate::layout::{self, CONTAINERD_UNIT, CRI_DOCKERD_UNIT, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT};
 use crate::spec::{Artifact, Host, Spec};
 use crate::world::proxy::{Proxy, Route, server_of};
 use crate::world::records::Stamp;
@@ -131,7 +131,7 @@ pub(super) fn programs<'a>(
             let (name, mut actions) = (artifact.name, Vec::new());
             let step = format!("install {name} {}", artifact.version);
             if artifact.digest.is_some() && !is_installed(spec, state, &artifact) {
-                let unit = [ETCD_UNIT, CONTAINERD_UNIT, CRIO_UNIT, KUBELET_UNIT]
+                let unit = [ETCD_UNIT, CONTAINERD_UNIT, CRIO_UNIT, CRI_DOCKERD_UNIT, KUBELET_UNIT]
                     .into_iter()
                     .find(|unit| unit.strip_suffix(".service") == Some(name));
                 actions.extend(

@@ -150,8 +150,9 @@ impl<'a> Draft<'a> {
     /// Has the files drafted so far put back, should the unit fail with them.
     fn guard(&self, unit: &'static str) -> Option<Action> {
         let gate = match unit {
-            layout::CONTAINERD_UNIT | layout::CRIO_UNIT => Gate::Runtime,
+            layout::CONTAINERD_UNIT | layout::CRIO_UNIT | layout::CRI_DOCKERD_UNIT => Gate::Runtime,
             layout::ETCD_UNIT => Gate::Etcd,
+            layout::EVENTS_UNIT => Gate::Events,
             layout::KUBELET_UNIT => Gate::Kubelet,
             _ => return None,
         };

@@ -200,6 +200,20 @@ fn member<'s>(
     (draft, interrupts)
 }
 
+/// Adds a member to `roster`, under a name that is free. Returns what it has to start with.
+pub(super) fn enrol(roster: &mut Vec<Member>, host: &Host, mut name: String, peer_url: &str) -> Membership {
+    while roster.iter().any(|member| member.name == name) {
+        name = format!("{name}-{}", host.name);
+    }
+    roster.push(Member { name: name.clone(), peer_url: peer_url.into(), ..Member::default() });
+    let entry = |(index, member): (usize, &Member)| match member.name.is_empty() {
+        true => format!("unstarted{index}={}", member.peer_url),
+        false => format!("{}={}", member.name, member.peer_url),
+    };
+    let list: Vec<String> = roster.iter().enumerate().map(entry).collect();
+    Membership { name, initial_cluster: list.join(","), founding: false }
+}
+
 fn join<'s>(
     planner: &Planner<'s>,
     host: &Host,
@@ -231,25 +245,10 @@ fn join<'s>(
     if lost || listed.is_none() {
         first.push(change(MemberChange::AddLearner));
     }
-    let mut own = name(host);
-    while roster.iter().any(|member| member.name == own) {
-        own = format!("{own}-{}", host.name);
-    }
-    roster.push(Member { name: own.clone(), peer_url: peer_url.clone(), ..Member::default() });
-    let entry = |(index, member): (usize, &Member)| match member.name.is_empty() {
-        true => format!("unstarted{index}={}", member.peer_url),
-        false => format!("{}={}", member.name, member.peer_url),
-    };
-    let list: Vec<String> = roster.iter().enumerate().map(entry).collect();
+    let membership = enrol(roster, host, name(host), &peer_url);
 
     let mut draft = Draft::new(state);
-    start(
-        &mut draft,
-        planner.spec,
-        host,
-        &Membership { name: own, ..existing(host, list.join(",")) },
-        Since { was_stopped, new_program: lost },
-    );
+    start(&mut draft, planner.spec, host, &membership, Since { was_stopped, new_program: lost });
     draft.actions.extend(boot);
     draft.actions.splice(0..0, first);
     draft.push(change(MemberChange::Promote));

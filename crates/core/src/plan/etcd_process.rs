@@ -13,7 +13,7 @@ use crate::world::HostState;
 /// The file that the member starts with, and its text.
 pub(super) fn options(spec: &Spec, host: &Host, membership: &Membership) -> File {
     match host.etcd_in_pod() {
-        true => File::text(&manifest(ETCD_POD), etcd_pod::manifest(spec, host, membership), 0o600),
+        true => File::text(manifest(ETCD_POD), etcd_pod::manifest(spec, host, membership), 0o600),
         false => File::text(ETCD_ENV, etcd::environment(host, membership), 0o640),
     }
 }
@@ -113,7 +113,7 @@ pub(super) fn disown_founding(draft: &mut Draft) {
         let settled = text.replace("--initial-cluster-state=new", "--initial-cluster-state=existing");
         draft
             .actions
-            .extend((settled != text).then(|| Action::Write(File::text(&parked(ETCD_POD), settled, 0o600))));
+            .extend((settled != text).then(|| Action::Write(File::text(parked(ETCD_POD), settled, 0o600))));
     } else if state.text(ETCD_ENV).is_some_and(|text| text.contains("CLUSTER_STATE=new")) {
         draft.edit(ETCD_ENV, |text| text.replace("CLUSTER_STATE=new", "CLUSTER_STATE=existing"));
     }

@@ -17,6 +17,12 @@ pub enum Gate {
         others: Vec<String>,
         needed: usize,
     },
+    /// These two are the same for the etcd for events.
+    Events,
+    EventsSpare {
+        others: Vec<String>,
+        needed: usize,
+    },
     /// Its three static pods run as their manifests now are, and its API server is ready.
     ControlPlane,
     /// Nothing listens on the API server's port.
@@ -60,6 +66,8 @@ impl Gate {
             Gate::Runtime => "the runtime answers",
             Gate::Etcd => "etcd serves reads with quorum",
             Gate::EtcdSpare { .. } => "etcd's other members have quorum without this one",
+            Gate::Events => "the etcd for events serves reads with quorum",
+            Gate::EventsSpare { .. } => "the etcd for events has quorum without this member",
             Gate::ControlPlane => "the control plane runs and its API server is ready",
             Gate::ApiStopped => "the API server has stopped",
             Gate::EtcdStopped => "etcd has stopped",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::apply::{PerHost, at};
 use super::graph::{After, Planner};
-use super::{Action, Gate, Run};
+use super::{Action, Gate, Run, events};
 use crate::layout::{DECRYPTION_CONFIG, REBOOT_DUE};
 use crate::render::system::package_manager;
 use crate::settings::RebootPolicy;
@@ -55,11 +55,14 @@ pub(super) fn host(planner: &mut Planner, host: &Host, state: &HostState, after:
     if policy != RebootPolicy::Never {
         let gates = [
             (Gate::Etcd, host.etcd.is_some()),
+            (Gate::Events, planner.world.events.serving.contains(&host.name)),
             (Gate::Runtime, host.is_node()),
             (Gate::Kubelet, host.is_node()),
             (Gate::ControlPlane, host.control_plane),
         ];
-        actions.extend(planner.etcd_spare(host).into_iter().chain([Action::Reboot]));
+        actions.extend(
+            planner.etcd_spare(host).into_iter().chain(events::spare(planner, host)).chain([Action::Reboot]),
+        );
         actions.extend(gates.into_iter().filter(|(_, runs)| *runs).map(|(gate, _)| Action::Wait(gate)));
     }
     actions.extend([Action::MarkPending(DONE.into()), Action::ClearPending(PENDING.into())]);

@@ -17,6 +17,7 @@ mod drain;
 mod encryption;
 mod etcd;
 mod etcd_process;
+mod events;
 mod firewall;
 mod gate;
 mod graph;

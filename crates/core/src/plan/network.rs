@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 use kubeplant_protocol::Route;
 use serde_json::Value;
 
@@ -13,11 +13,11 @@ use super::graph::Planner;
 use super::{Action, Verb};
 use crate::layout::{CNI_CONFIG, CNI_CONFIG_DIR, ROUTED_SCRIPT, ROUTED_UNIT, is_cni_config, original};
 use crate::render::routed::{self, Peer, Routes, Share};
-use crate::spec::Host;
+use crate::spec::{Host, nth};
 use crate::world::{Api, HostState, internal_ip, readings};
 
 /// Each node's share, by node name.
-pub(super) type Subnets = BTreeMap<String, Ipv4Net>;
+pub(super) type Subnets = BTreeMap<String, IpNet>;
 
 /// A share never moves: the Node's comes first, then the one that the host was given, then the lowest free one.
 pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
@@ -25,12 +25,12 @@ pub(super) fn subnets(planner: &Planner, api: &Api) -> Subnets {
     if !spec.is_routed() {
         return Subnets::new();
     }
-    let (pods, prefix) = (spec.cluster.kube_pods_subnet, spec.cluster.kube_network_node_prefix);
+    let (pods, prefix) = (spec.pods(), spec.node_prefix());
     let registered = |(name, node): (&String, &Value)| {
         Some((name.clone(), node["spec"]["podCIDR"].as_str()?.parse().ok()?))
     };
     let mut subnets: Subnets = api.nodes.iter().filter_map(registered).collect();
-    let mut taken: BTreeSet<Ipv4Net> = subnets.values().copied().collect();
+    let mut taken: BTreeSet<IpNet> = subnets.values().copied().collect();
     for (host, state) in world.reached(spec.nodes()) {
         let given = state
             .text(CNI_CONFIG)
@@ -62,11 +62,11 @@ pub(super) fn connect<'a>(
     let Some(api) = api.filter(|_| spec.is_routed()) else { return prepared.clone() };
     let by_node_name: BTreeMap<&str, &Host> =
         spec.nodes().map(|host| (host.node_name.as_str(), host)).collect();
-    let place = |(name, subnet): (&String, &Ipv4Net)| {
+    let place = |(name, subnet): (&String, &IpNet)| {
         let host = by_node_name.get(name.as_str()).copied().filter(|host| host.has_address());
         let address = host.map(|host| host.access_ip).or_else(|| internal_ip(api.nodes.get(name)?))?;
         let own = host.and_then(|host| host.ipv6).map(|own| own.access_ip);
-        let address_ipv6 = own.or_else(|| internal_ip(api.nodes.get(name)?));
+        let address_ipv6 = own.or_else(|| internal_ip(spec.second_family().and(api.nodes.get(name))?));
         Some((*subnet, address, address_ipv6, world.reached(host).next()))
     };
     let mut places: Vec<_> = subnets.iter().filter_map(place).collect();
@@ -85,7 +85,7 @@ pub(super) fn connect<'a>(
             |&(subnet, address, address_ipv6, other)| {
                 let mutual = other.is_none_or(|(other, state)| state.is_beside(other, host));
                 let near = state.is_neighbour(host, address)
-                    && address_ipv6.is_none_or(|ip| state.is_neighbour_ipv6(host, ip));
+                    && address_ipv6.is_none_or(|ip| state.is_neighbour(host, ip.into()));
                 Peer {
                     share: Share::of(spec, subnet),
                     address,
@@ -108,7 +108,7 @@ pub(super) fn connect<'a>(
         let stale = !are_in_place(&routes, state) || state.reading(readings::ROUTED_RULES) == Some("missing");
         draft.service(ROUTED_UNIT, routed::unit(), stale, Verb::Rerun);
         draft.settled(ROUTED_UNIT);
-        draft.actions.splice(0..0, clear_remains(state, spec.cluster.kube_pods_subnet, own));
+        draft.actions.splice(0..0, clear_remains(state, spec.pods(), own));
         draft.file(CNI_CONFIG, routes.conflist(), 0o644);
         done.insert(
             &host.name,
@@ -119,10 +119,9 @@ pub(super) fn connect<'a>(
 }
 
 /// The routes into the pod range that another pod network left behind.
-pub fn stale_routes(state: &HostState, pods: Ipv4Net) -> impl Iterator<Item = &Route> {
+pub fn stale_routes(state: &HostState, pods: IpNet) -> impl Iterator<Item = &Route> {
     state.system.routes.iter().filter(move |route| {
-        let inside = matches!(route.to.ip, IpAddr::V4(ip) if pods.contains(&ip))
-            && route.to.prefix > pods.prefix_len();
+        let inside = pods.contains(&route.to.ip) && route.to.prefix > pods.prefix_len();
         let of_a_plugin =
             route.link.is_empty() || (routed::is_pod_link(&route.link) && route.link != routed::BRIDGE);
         inside && of_a_plugin && route.protocol != routed::PROTOCOL
@@ -130,8 +129,9 @@ pub fn stale_routes(state: &HostState, pods: Ipv4Net) -> impl Iterator<Item = &R
 }
 
 /// An earlier pod network's configuration would be read before ours, and its addresses and routes would win.
-fn clear_remains(state: &HostState, pods: Ipv4Net, own: Ipv4Net) -> Vec<Action> {
-    let mut actions = Vec::new();
+fn clear_remains(state: &HostState, pods: IpNet, own: IpNet) -> Vec<Action> {
+    let (mut actions, ipv4) = (Vec::new(), pods.addr().is_ipv4());
+    let family = if ipv4 { "-4" } else { "-6" };
     let configs = state.children(CNI_CONFIG_DIR).iter().map(|name| format!("{CNI_CONFIG_DIR}/{name}"));
     let earlier = configs.filter(|path| is_cni_config(path) && path.as_str() < CNI_CONFIG);
     actions.extend(earlier.map(|path| Action::Rename { to: original(&path), from: path }));
@@ -139,16 +139,16 @@ fn clear_remains(state: &HostState, pods: Ipv4Net, own: Ipv4Net) -> Vec<Action> 
         let (to, protocol) = (format!("{}/{}", route.to.ip, route.to.prefix), route.protocol.to_string());
         actions.push(Action::run(
             format!("delete the old route to {to}"),
-            &["ip", "route", "flush", "exact", &to, "proto", &protocol],
+            &["ip", family, "route", "flush", "exact", &to, "proto", &protocol],
         ));
     }
-    if state.addresses().any(|(ip, link)| link == routed::BRIDGE && !own.contains(&ip)) {
-        let gateway = format!("{}/{}", own.hosts().next().unwrap_or(own.addr()), own.prefix_len());
-        let script = "ip -4 addr flush dev \"$1\" && ip addr add \"$2\" dev \"$1\"";
+    if state.addresses(ipv4).any(|(ip, link)| link == routed::BRIDGE && !own.contains(&ip)) {
+        let gateway = format!("{}/{}", nth(own, 1), own.prefix_len());
+        let script = "ip \"$3\" addr flush dev \"$1\" scope global && ip addr add \"$2\" dev \"$1\"";
         actions.push(Action::script(
             "give the pods' bridge its own address in place of an old one",
             script,
-            &[routed::BRIDGE, &gateway],
+            &[routed::BRIDGE, &gateway, family],
         ));
     }
     actions

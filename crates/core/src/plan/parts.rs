@@ -39,7 +39,7 @@ const TAGS: [(Part, &[&str]); 11] = [
     (Part::System, &["preinstall", "bootstrap_os", "bootstrap-os", "system-packages", "resolvconf"]),
     (Part::Etcd, &["etcd"]),
     (Part::Network, &["network", "cni", "calico", "cilium", "flannel", "kube-router", "custom_cni"]),
-    (Part::Runtime, &["container-engine", "containerd", "crio"]),
+    (Part::Runtime, &["container-engine", "containerd", "crio", "docker"]),
     (Part::ControlPlane, &["control-plane", "master"]),
     (Part::Node, &["node", "kubelet", "kubeadm", "nginx", "haproxy", "kube-vip"]),
     (Part::Labels, &["node-label", "node-taint"]),

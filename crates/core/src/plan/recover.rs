@@ -3,7 +3,7 @@
 use super::draft::Draft;
 use super::graph::{After, Planner};
 use super::restore::{move_aside, rebuild};
-use super::{Action, Gate, Limit, MemberChange, Plan, etcd_process, takeover};
+use super::{Action, Gate, Limit, MemberChange, Plan, etcd_process, events, takeover};
 use crate::spec::{Host, Spec};
 use crate::world::survivors::{Course, Remains};
 use crate::world::{Member, World};
@@ -76,5 +76,6 @@ fn replace(planner: &mut Planner, remains: &Remains) {
         move_aside(&mut draft, host, state, world);
         last = planner.add(host, "move the member's data aside", &[&last], draft);
     }
+    events::recover(planner);
     planner.plan.partial = !planner.plan.steps.is_empty();
 }

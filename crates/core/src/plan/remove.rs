@@ -1,10 +1,10 @@
 //! Takes hosts out of a cluster that goes on. All but the wiping is done from the hosts that stay.
 
 use super::graph::Planner;
-use super::{Action, Limit, MemberChange, Plan, drain, reset, vip};
+use super::{Action, Limit, MemberChange, Plan, drain, events, reset, vip};
 use crate::Finding;
 use crate::settings::NodeSettings;
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_is_at};
 use crate::world::{Api, Member, World, internal_ip, removed};
 
 /// A host to take out, with what the cluster knows of it.
@@ -28,12 +28,10 @@ impl<'a> Leaver<'a> {
             return Some(Leaver { name, host: Some(host), settings: &host.settings, node, member });
         }
         let node = node(name).filter(|_| spec.hosts.iter().all(|host| host.node_name != name));
-        let address = node
-            .and_then(|(_, node)| internal_ip::<std::net::Ipv4Addr>(node))
-            .map_or(name.to_owned(), |ip| ip.to_string());
+        let address = node.and_then(|(_, node)| internal_ip(node)).or(name.parse().ok());
         let member = members.find(|member| {
             let is_listed = spec.hosts.iter().any(|host| world.peer_url(host) == member.peer_url);
-            !is_listed && (member.name == name || member.peer_url.contains(&format!("//{address}:")))
+            !is_listed && (member.name == name || address.is_some_and(|ip| url_is_at(&member.peer_url, ip)))
         });
         let node = node.map(|(name, _)| name.as_str());
         let settings = &spec.hosts.first()?.settings;
@@ -82,7 +80,9 @@ pub fn remove(spec: &Spec, world: &World, leavers: &[Leaver], stamp: &str) -> Pl
     for (leaver, member) in members {
         let (change, peer_url) = (MemberChange::Remove, member.peer_url.clone());
         let remove = Action::Member { via: via.name.clone(), change, peer_url };
-        left = planner.add(via, format!("take {} out of etcd", leaver.name), &[&left], [remove]);
+        let actions: Vec<Action> =
+            events::leave(planner, &member.peer_url).into_iter().chain([remove]).collect();
+        left = planner.add(via, format!("take {} out of etcd", leaver.name), &[&left], actions);
     }
     let spared =
         leavers.iter().filter(|leaver| !leaver.settings.reset_nodes).filter_map(|leaver| leaver.host);

@@ -5,7 +5,8 @@ use super::downloads::fetch;
 use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner};
 use super::{
-    Action, Content, File, Gate, Limit, MemberChange, Plan, Supply, Verb, etcd_process, pki, system, takeover,
+    Action, Content, File, Gate, Limit, MemberChange, Plan, Supply, Verb, etcd_process, events, pki, system,
+    takeover,
 };
 use crate::layout::*;
 use crate::spec::{Host, Spec};
@@ -134,7 +135,7 @@ fn stage(seed: &Host, state: &HostState, world: &World, source: Stage) -> Vec<Ac
 }
 
 /// A name beside `path`, which lies in `directory`, that nothing has yet.
-fn unused(state: &HostState, directory: &str, path: &str, now: i64) -> String {
+pub(super) fn unused(state: &HostState, directory: &str, path: &str, now: i64) -> String {
     let is_free = |name: &String| {
         !state.children(directory).iter().any(|child| *name == format!("{directory}/{child}"))
     };
@@ -206,7 +207,12 @@ fn stop(planner: &mut Planner, snapshot: Option<&Snapshot>, after: &After) -> Af
 
     let mut stopped = vec![silent.clone()];
     for (host, state) in world.reached(spec.etcd_hosts()) {
-        stopped.push(planner.add(host, "stop etcd", &[&silent], etcd_process::halt(state)));
+        stopped.push(planner.add(
+            host,
+            "stop etcd",
+            &[&silent],
+            [etcd_process::halt(state), events::discard(state, world)].concat(),
+        ));
     }
     After::all(&stopped)
 }

@@ -9,7 +9,7 @@ use super::certificates::{
 use super::client::write_local_kubeconfig;
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Content, File, Holder, Limit, Plan, Supply, etcd_process, pki};
+use super::{Action, Content, File, Holder, Limit, Plan, Supply, etcd_process, events, pki};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
@@ -163,8 +163,13 @@ fn replace_at_once<'a>(new_planner: &impl Fn() -> Planner<'a>, hosts: &[(&Host, 
             [vec![reached(Rotation::Replacing)], files(spec, host, state, Rotation::Replacing)].concat();
         first.add(host, "replace the authorities and all certificates", &[], actions);
     }
-    for (host, _) in hosts.iter().filter(|(host, _)| host.etcd.is_some()) {
-        second.add(host, "restart etcd", &[], etcd_process::restart(host));
+    for (host, state) in hosts.iter().filter(|(host, _)| host.etcd.is_some()) {
+        second.add(
+            host,
+            "restart etcd",
+            &[],
+            [etcd_process::restart(host).into(), events::restart(state)].concat(),
+        );
     }
     let etcd = second.everything();
     for (host, state) in hosts {
@@ -223,6 +228,7 @@ fn restarts(planner: &Planner, host: &Host, state: &HostState, stage: Rotation) 
     if host.etcd.is_some() && stage != Rotation::Reissued {
         actions.extend(planner.etcd_spare(host));
         actions.extend(etcd_process::restart(host));
+        actions.extend(events::spare(planner, host).into_iter().chain(events::restart(state)));
     }
     actions
         .extend(host.control_plane.then(|| restart_control_plane(spec, host, state)).into_iter().flatten());

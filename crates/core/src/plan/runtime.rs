@@ -2,11 +2,12 @@
 
 use super::apply::{PerHost, at};
 use super::downloads::Programs;
-use super::draft::Draft;
+use super::draft::{Draft, restart_of};
 use super::graph::{Planner, Rollout};
 use super::{Action, Gate, Verb, crio};
 use crate::layout::*;
 use crate::render::{self, containerd};
+use crate::settings::docker::DockerSettings;
 use crate::spec::{Host, Spec};
 use crate::world::proxy::{Proxy, Route, server_of};
 use crate::world::{HostState, canonical_image};
@@ -18,14 +19,18 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
         rollout = rollout.then(runtime.unit);
         let nodes = planner.selected(planner.spec.nodes().filter(|host| host.runtime().name == runtime.name));
         for (host, state) in rollout.order(nodes) {
-            let installed = programs.at(host, runtime.name);
+            let installed = programs.at(host, runtime.program);
             let mut draft = Draft::new(state);
-            let unit = match &host.crio {
-                Some(own) => {
+            let unit = match (&host.crio, &host.docker) {
+                (_, Some(own)) => {
+                    docker(&mut draft, host, own, state);
+                    render::docker::unit(planner.spec, host, own)
+                }
+                (Some(own), _) => {
                     crio::configure(&mut draft, host, own, state);
                     render::crio::unit(host, own)
                 }
-                None => {
+                _ => {
                     configure(&mut draft, host, state);
                     containerd::unit(host)
                 }
@@ -63,6 +68,20 @@ fn configure(draft: &mut Draft, host: &Host, state: &HostState) {
     }
 }
 
+/// The host's Docker may run without kubeplant's flags so far. It starts again with cri-dockerd.
+fn docker(draft: &mut Draft, host: &Host, own: &DockerSettings, state: &HostState) {
+    draft.file(DOCKER_DROP_IN, render::docker::drop_in(host, own), 0o600);
+    if !draft.is_empty()
+        || !state.is_running(CRI_DOCKERD_UNIT)
+        || state.is_pending(&restart_of(CRI_DOCKERD_UNIT))
+    {
+        draft.push(Action::Systemctl(Verb::Reload, DOCKER_UNIT));
+    }
+    if !state.is_running(CRI_DOCKERD_UNIT) {
+        draft.push(Action::Systemctl(Verb::Stop, DOCKER_UNIT));
+    }
+}
+
 /// The host's own proxy is lent to the runtime once a registry was reached only through it.
 fn proxy(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
     let runtime = host.runtime();
@@ -84,7 +103,8 @@ fn read_on_use<'s>(host: &Host, state: &'s HostState) -> Draft<'s> {
     let mut draft = Draft::new(state);
     match &host.crio {
         Some(own) => crio::logins(&mut draft, own),
-        None => mirrors(&mut draft, host, state),
+        None if host.has_containerd() => mirrors(&mut draft, host, state),
+        None => {}
     }
     draft.file(CRICTL_CONFIG, containerd::crictl_config(host), 0o644);
     draft

@@ -54,7 +54,7 @@ pub(super) fn note_runtime(draft: &mut Draft, host: &Host, state: &HostState) {
         Some(crio) => {
             state.children(&crio.crio_root).iter().any(|name| name != "lost+found").then_some(FOUND_STORE)
         }
-        None => state.unit(CONTAINERD_UNIT).map(|_| FOUND_RUNTIME),
+        None => state.unit(CONTAINERD_UNIT).filter(|_| host.has_containerd()).map(|_| FOUND_RUNTIME),
     };
     if let Some(record) = found.filter(|_| is_new && host.is_node()) {
         draft.file(record, encode(Mark {}), 0o600);
@@ -190,11 +190,16 @@ fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
         "zypper" => &["zypper", "--non-interactive", "install"],
         _ => &[manager, "install", "-y"],
     };
-    let package = |name: &&'static str| {
-        if *name == "iproute2" && matches!(manager, "dnf" | "yum") { "iproute" } else { *name }
+    let package = |name: &&'static str| match (*name, manager) {
+        ("iproute2", "dnf" | "yum") => vec!["iproute"],
+        ("docker", "dnf" | "yum") => vec!["moby-engine"],
+        // Only newer releases have the client in a package of its own.
+        ("docker", "apt-get") => vec!["docker.io", "?exact-name(docker-cli)"],
+        _ => vec![*name],
     };
-    let names: Vec<&str> = missing.iter().map(package).collect();
-    draft.push(run(&format!("install {} with {manager}", names.join(" and ")), &[install, &names].concat()));
+    let names: Vec<&str> = missing.iter().flat_map(package).collect();
+    draft
+        .push(run(&format!("install {} with {manager}", missing.join(" and ")), &[install, &names].concat()));
 }
 
 fn swap(draft: &mut Draft, host: &Host, state: &HostState) {

@@ -20,7 +20,7 @@ pub(super) fn adopt(planner: &mut Planner) -> After {
         }
         #[rustfmt::skip]
         let files = [
-            KUBE_DIR, ETCD_ENV, ETCD_CONFIG_DIR, NGINX.config, HAPROXY.config, CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC,
+            KUBE_DIR, ETCD_ENV, EVENTS_ENV, ETCD_CONFIG_DIR, NGINX.config, HAPROXY.config, CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC,
             CONTAINERD_HOSTS_DIR, CONTAINERD_PROXY, CRICTL_CONFIG,
         ];
         let paths: Vec<String> = files.map(String::from).into_iter().chain(UNITS.map(unit_file)).collect();

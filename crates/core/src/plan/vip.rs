@@ -102,7 +102,7 @@ pub(super) fn hand_over(state: &HostState) -> Option<Action> {
 
 fn address(host: &Host, state: &HostState) -> Option<std::net::Ipv4Addr> {
     let manifest = state.text(VIP_MANIFEST).or(state.text(VIP_PARKED))?;
-    vip::address_in(manifest).filter(|address| *address != host.ip)
+    vip::address_in(manifest).filter(|address| host.ip != *address)
 }
 
 /// One that was killed, or that announced with BGP, leaves its addresses on their links.

@@ -18,13 +18,16 @@ pub fn config(spec: &Spec, host: &Host) -> String {
 
 fn haproxy(spec: &Spec, host: &Host) -> String {
     let port = spec.cluster.kube_apiserver_port;
-    let server =
-        |server: &Host| format!("  server {0} {0}:{port} check inter 1s fall 2 rise 1\n", server.access_ip);
+    let server = |server: &Host| {
+        format!("  server {} {} check inter 1s fall 2 rise 1\n", server.access_ip, server.reached_at(port))
+    };
     let mut servers: Vec<String> = spec.control_planes().map(server).collect();
     servers.sort();
     let health = host.settings.loadbalancer_apiserver_healthcheck_port;
-    let health = health
-        .map(|port| format!("\nfrontend healthz\n  bind :{port}\n  mode http\n  monitor-uri /healthz\n"));
+    let any = if spec.has_ipv4() { "" } else { "[::]" };
+    let health = health.map(|port| {
+        format!("\nfrontend healthz\n  bind {any}:{port}\n  mode http\n  monitor-uri /healthz\n")
+    });
     format!(
         "{HEADER}global
   maxconn 4000
@@ -52,9 +55,10 @@ fn nginx(spec: &Spec, host: &Host) -> String {
     let port = spec.cluster.kube_apiserver_port;
     let mut servers: Vec<String> = spec
         .control_planes()
-        .map(|server| format!("    server {}:{port} fail_timeout=3s;\n", server.access_ip))
+        .map(|server| format!("    server {} fail_timeout=3s;\n", server.reached_at(port)))
         .collect();
     servers.sort();
+    let any = if spec.has_ipv4() { "" } else { "[::]:" };
     let health = host.settings.loadbalancer_apiserver_healthcheck_port.map(|port| {
         format!(
             "
@@ -62,7 +66,7 @@ http {{
   access_log off;
   server_tokens off;
   server {{
-    listen {port};
+    listen {any}{port};
     location = /healthz {{ return 200; }}
     location / {{ return 404; }}
   }}

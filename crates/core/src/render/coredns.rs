@@ -1,6 +1,6 @@
 //! CoreDNS, under the names that Kubespray gives it.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub fn objects(spec: &Spec, world: &World) -> Vec<Value> {
 }
 
 /// The objects that each CoreDNS has for itself. With the autoscaler, the number of replicas is left out.
-pub fn instance(spec: &Spec, world: &World, suffix: &str, address: Ipv4Addr) -> Vec<Value> {
+pub fn instance(spec: &Spec, world: &World, suffix: &str, address: IpAddr) -> Vec<Value> {
     let (metadata, labels) = (metadata(suffix), json!({"k8s-app": format!("kube-dns{suffix}")}));
     let ports = [("dns", 53, "UDP"), ("dns-tcp", 53, "TCP"), ("metrics", 9153, "TCP")];
     let ports = |key: &str| -> Value {

@@ -1,7 +1,7 @@
 //! The configurations of CoreDNS and of the node-local cache, as the data of their ConfigMaps.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -12,9 +12,8 @@ use crate::world::World;
 
 /// Whether only a running cluster answers at this resolver's address. The constant is Kubespray's node-local cache.
 pub fn is_cluster_dns(spec: &Spec, server: &IpAddr) -> bool {
-    let IpAddr::V4(ip) = server else { return false };
-    let is_cache = spec.features.nodelocaldns.as_ref().is_some_and(|cache| cache.nodelocaldns_ip == *ip);
-    spec.cluster.kube_service_addresses.contains(ip) || is_cache || ip.octets() == [169, 254, 25, 10]
+    let is_cache = spec.features.nodelocaldns.as_ref().is_some_and(|cache| cache.nodelocaldns_ip == *server);
+    spec.services().contains(server) || is_cache || *server == IpAddr::from([169, 254, 25, 10])
 }
 
 /// Where other names go. CoreDNS will not start on a resolv.conf that is empty or leads back to it.
@@ -141,7 +140,8 @@ pub fn of_cluster(spec: &Spec, world: &World) -> Value {
 }
 
 pub fn of_cache(spec: &Spec, c: &CacheSettings, world: &World) -> Value {
-    let address = if c.nodelocaldns_bind_metrics_host_ip { "{$MY_HOST_IP}" } else { "" };
+    let own = if spec.has_ipv4() { "{$MY_HOST_IP}" } else { "[{$MY_HOST_IP}]" };
+    let address = if c.nodelocaldns_bind_metrics_host_ip { own } else { "" };
     let common = lines([
         "errors",
         &format!("bind {}", c.nodelocaldns_ip),
@@ -154,7 +154,7 @@ pub fn of_cache(spec: &Spec, c: &CacheSettings, world: &World) -> Value {
     let own = [
         inward.clone(),
         block("cache", lines(["success 9984 30", "denial 9984 5"])),
-        vec![format!("health {}:{}", c.nodelocaldns_ip, c.nodelocaldns_health_port)],
+        vec![format!("health {}", SocketAddr::new(c.nodelocaldns_ip, c.nodelocaldns_health_port))],
         hosts(spec),
     ];
     let others = [

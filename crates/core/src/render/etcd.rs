@@ -3,7 +3,10 @@
 use indexmap::IndexMap;
 
 use super::{HEADER, quote};
-use crate::layout::{ETCD_CLIENT_PORT, ETCD_ENV, ETCD_PEER_PORT, ETCD_POD_METRICS_PORT};
+use crate::layout::{
+    ETCD_CLIENT_PORT, ETCD_ENV, ETCD_PEER_PORT, ETCD_POD_METRICS_PORT, EVENTS_CLIENT_PORT, EVENTS_ENV,
+    EVENTS_PEER_PORT,
+};
 use crate::spec::Host;
 use crate::world::credentials::EtcdUse;
 
@@ -23,7 +26,6 @@ pub(super) fn variables<'h>(host: &'h Host, membership: &Membership) -> IndexMap
     let s = &host.settings;
     let (member, peer, authority) =
         (EtcdUse::Member.of(host), EtcdUse::Peer.of(host), host.etcd_ca().public_path());
-    let ip = host.ip;
     let mut variables = IndexMap::from([
         ("ETCD_NAME", membership.name.clone()),
         ("ETCD_DATA_DIR", s.etcd_data_dir.to_string()),
@@ -32,10 +34,10 @@ pub(super) fn variables<'h>(host: &'h Host, membership: &Membership) -> IndexMap
         ("ETCD_INITIAL_CLUSTER_TOKEN", "k8s_etcd".to_owned()),
         ("ETCD_INITIAL_ADVERTISE_PEER_URLS", host.etcd_peer_url()),
         ("ETCD_ADVERTISE_CLIENT_URLS", host.etcd_client_url()),
-        ("ETCD_LISTEN_PEER_URLS", format!("https://{ip}:{ETCD_PEER_PORT}")),
+        ("ETCD_LISTEN_PEER_URLS", format!("https://{}", host.bound_at(ETCD_PEER_PORT))),
         (
             "ETCD_LISTEN_CLIENT_URLS",
-            format!("https://{ip}:{ETCD_CLIENT_PORT},https://127.0.0.1:{ETCD_CLIENT_PORT}"),
+            format!("https://{},https://127.0.0.1:{ETCD_CLIENT_PORT}", host.bound_at(ETCD_CLIENT_PORT)),
         ),
         ("ETCD_CLIENT_CERT_AUTH", "true".to_owned()),
         ("ETCD_TRUSTED_CA_FILE", authority.clone()),
@@ -60,7 +62,10 @@ pub(super) fn variables<'h>(host: &'h Host, membership: &Membership) -> IndexMap
         variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://127.0.0.1:{ETCD_POD_METRICS_PORT}"));
     }
     if let Some(port) = s.etcd_metrics_port {
-        variables.insert("ETCD_LISTEN_METRICS_URLS", format!("http://{ip}:{port},http://127.0.0.1:{port}"));
+        variables.insert(
+            "ETCD_LISTEN_METRICS_URLS",
+            format!("http://{},http://127.0.0.1:{port}", host.bound_at(port)),
+        );
     }
     variables.extend(s.etcd_listen_metrics_urls.clone().map(|urls| ("ETCD_LISTEN_METRICS_URLS", urls)));
     if !s.etcd_tls_cipher_suites.is_empty() {
@@ -86,10 +91,41 @@ pub fn environment(host: &Host, membership: &Membership) -> String {
     quote::environment(variables.iter().map(|(name, value)| (*name, value.as_str())))
 }
 
+/// That of the etcd for events, which is tuned like the first.
+pub fn events_environment(host: &Host, directory: &str, membership: &Membership) -> String {
+    let mut variables = variables(host, membership);
+    let [clients, peers] = [EVENTS_CLIENT_PORT, EVENTS_PEER_PORT].map(|port| host.bound_at(port));
+    variables.extend([
+        ("ETCD_DATA_DIR", directory.to_owned()),
+        ("ETCD_INITIAL_CLUSTER_TOKEN", "k8s_events_etcd".to_owned()),
+        ("ETCD_INITIAL_ADVERTISE_PEER_URLS", host.events_peer_url()),
+        ("ETCD_ADVERTISE_CLIENT_URLS", host.events_client_url()),
+        ("ETCD_LISTEN_PEER_URLS", format!("https://{peers}")),
+        ("ETCD_LISTEN_CLIENT_URLS", format!("https://{clients},https://127.0.0.1:{EVENTS_CLIENT_PORT}")),
+    ]);
+    // The two cannot share these.
+    variables.retain(|name, _| !["ETCD_LISTEN_METRICS_URLS", "ETCD_LISTEN_CLIENT_HTTP_URLS"].contains(name));
+    quote::environment(variables.iter().map(|(name, value)| (*name, value.as_str())))
+}
+
 pub fn unit(host: &Host) -> String {
+    unit_of(host, "etcd, the cluster's store", ETCD_ENV, &host.settings.etcd_data_dir)
+}
+
+/// It names the version, so that the member restarts after an upgrade.
+pub fn events_unit(host: &Host, directory: &str) -> String {
+    unit_of(
+        host,
+        &format!("etcd {}, the store for events", host.settings.etcd_version),
+        EVENTS_ENV,
+        directory,
+    )
+}
+
+fn unit_of(host: &Host, description: &str, environment: &str, data: &str) -> String {
     format!(
         "{HEADER}[Unit]
-Description=etcd, the cluster's store
+Description={description}
 Wants=network-online.target
 After=network-online.target
 RequiresMountsFor={data}
@@ -97,7 +133,7 @@ RequiresMountsFor={data}
 [Service]
 Type=notify
 NotifyAccess=all
-EnvironmentFile={ETCD_ENV}
+EnvironmentFile={environment}
 UnsetEnvironment=http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 ExecStart={program}
 # A member is ready only with quorum, which may be long in coming after a power cut.
@@ -109,7 +145,7 @@ LimitNOFILE=40000
 [Install]
 WantedBy=multi-user.target
 ",
-        data = quote::unit(&host.settings.etcd_data_dir),
+        data = quote::unit(data),
         program = quote::unit(&host.program("etcd")),
     )
 }

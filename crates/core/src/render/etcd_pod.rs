@@ -46,7 +46,7 @@ pub fn manifest(spec: &Spec, host: &Host, membership: &Membership) -> String {
     let address =
         plain.filter_map(|url| url.strip_prefix("http://")?.parse::<std::net::SocketAddr>().ok()).next();
     if let Some(address) = address {
-        let ip = if address.ip().is_unspecified() { host.ip.into() } else { address.ip() };
+        let ip = if address.ip().is_unspecified() { host.ip } else { address.ip() };
         container["readinessProbe"] =
             json!({"httpGet": {"host": ip, "port": address.port(), "path": "/health"}, "timeoutSeconds": 15});
     }

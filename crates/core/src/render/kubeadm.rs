@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::control::{self, Additions};
 use super::{kubelet, yaml};
-use crate::layout::{KUBE_CERT_DIR, PATCH_DIR};
+use crate::layout::{KUBE_CERT_DIR, PATCH_DIR, VOLUME_PLUGIN_DIR};
 use crate::settings::{FeatureGate, ProxyMode, is_dns_name};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, EtcdUse};
@@ -18,7 +18,7 @@ const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 /// A control plane's kubeadm-config.yaml. Its endpoint is its own API server, so that no control plane
 /// depends on another.
 pub fn config(spec: &Spec, host: &Host) -> String {
-    config_for(spec, host, &format!("{}:{}", host.ip, spec.cluster.kube_apiserver_port))
+    config_for(spec, host, &host.bound_at(spec.cluster.kube_apiserver_port).to_string())
 }
 
 /// A digest of the part of that file from which kubeadm makes the manifests.
@@ -49,6 +49,11 @@ fn own_documents(spec: &Spec, host: &Host, endpoint: &str) -> [Value; 2] {
     }
     let mut cluster = cluster(spec);
     cluster["controlPlaneEndpoint"] = endpoint.into();
+    if let Some(flags) = cluster["controllerManager"]["extraArgs"].as_array_mut().filter(|_| host.sealed) {
+        const NAME: &str = "flex-volume-plugin-dir";
+        let is_set = flags.iter().any(|flag| flag["name"] == NAME);
+        flags.extend((!is_set).then(|| json!({"name": NAME, "value": VOLUME_PLUGIN_DIR})));
+    }
     if host.has_etcd_cert_dir() {
         let client = EtcdUse::Node.of(host);
         cluster["etcd"]["external"]["certFile"] = client.public_path().into();
@@ -108,6 +113,8 @@ pub(super) fn joined(items: &[impl ToString]) -> String {
 pub fn cluster(spec: &Spec) -> Value {
     let c = &spec.cluster;
     let endpoints = spec.etcd_endpoints();
+    let mut events: Vec<String> = spec.events_hosts().map(Host::events_client_url).collect();
+    events.sort();
     let api_server = [
         ("bind-address", spec.control.kube_apiserver_bind_address.word().to_owned()),
         (
@@ -125,6 +132,10 @@ pub fn cluster(spec: &Spec) -> Value {
         ("etcd-compaction-interval", c.kube_apiserver_etcd_compaction_interval.to_string()),
         // kubeadm would name only the host's own member, and the API server would fail whenever that restarts.
         ("etcd-servers", if spec.etcd_in_pods() { endpoints.join(",") } else { String::new() }),
+        (
+            "etcd-servers-overrides",
+            if events.is_empty() { String::new() } else { format!("/events#{}", events.join(";")) },
+        ),
         ("event-ttl", c.event_ttl_duration.to_string()),
         ("kubelet-preferred-address-types", c.kubelet_preferred_address_types.clone()),
         ("profiling", c.kube_profiling.to_string()),
@@ -134,7 +145,8 @@ pub fn cluster(spec: &Spec) -> Value {
         // Otherwise its watches keep a stopping API server alive until the kubelet kills it, 30 s later.
         ("shutdown-watch-termination-grace-period", "3s".to_owned()),
     ];
-    let node_prefix = spec.inherited.allocates_ranges.then(|| c.kube_network_node_prefix.to_string());
+    let node_prefix =
+        (spec.inherited.allocates_ranges && spec.has_ipv4()).then(|| c.kube_network_node_prefix.to_string());
     // kubeadm checks the range against it, whoever shares that out.
     let node_prefix_ipv6 =
         spec.features.ipv6.as_ref().map(|own| own.kube_network_node_prefix_ipv6.to_string());

@@ -99,8 +99,11 @@ pub fn shared_config(spec: &Spec) -> Value {
 
 pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
     let mut config = common_config(spec, host);
-    config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip.into()));
+    config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip));
     config["containerRuntimeEndpoint"] = host.runtime().endpoint.into();
+    if host.sealed {
+        config["volumePluginDir"] = VOLUME_PLUGIN_DIR.into();
+    }
     config["resolvConf"] = state.pod_resolv_conf(host).into();
     for (key, value) in &host.settings.kubelet_config_extra_args {
         config[key] = value.clone();

@@ -7,6 +7,7 @@ pub mod control;
 pub mod coredns;
 pub mod corefile;
 pub mod crio;
+pub mod docker;
 pub mod encryption;
 pub mod etcd;
 pub mod etcd_pod;

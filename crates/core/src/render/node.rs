@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
 use super::routed::Share;
@@ -47,7 +47,7 @@ fn taint_word(taint: &Value) -> String {
 }
 
 impl NodeWish {
-    pub fn new(spec: &Spec, host: &Host, pod_subnet: Option<Ipv4Net>) -> NodeWish {
+    pub fn new(spec: &Spec, host: &Host, pod_subnet: Option<IpNet>) -> NodeWish {
         let taint = |Taint { key, value, effect }: &Taint| match value.is_empty() {
             true => json!({"key": key, "effect": effect}),
             false => json!({"key": key, "value": value, "effect": effect}),

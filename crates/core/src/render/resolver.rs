@@ -24,7 +24,7 @@ fn domains(spec: &Spec, r: &ResolverSettings) -> Vec<String> {
 pub fn drop_in(spec: &Spec, r: &ResolverSettings, mut own: Vec<IpAddr>) -> String {
     own.retain(|server| !r.searchdomains.is_empty() && !is_cluster_dns(spec, server));
     own.sort();
-    let all = [spec.pod_resolvers()[0].into()].into_iter().chain(r.nameservers.iter().copied()).chain(own);
+    let all = [spec.pod_resolvers()[0]].into_iter().chain(r.nameservers.iter().copied()).chain(own);
     let servers = Vec::from_iter(all.map(|server| server.to_string()).collect::<IndexSet<_>>()).join(" ");
     let domains = domains(spec, r).join(" ");
     format!("{HEADER}[Resolve]\nDNS={servers}\nDomains={domains} ~{}\n", spec.cluster.dns_domain)
@@ -52,7 +52,7 @@ pub fn resolv_conf(spec: &Spec, r: &ResolverSettings, existing: &str) -> String 
         domains.extend((!domains.iter().any(|own| own == domain)).then(|| domain.to_owned()));
     }
     // The C library asks three at most, and one of them has to be the host's own.
-    let all = [spec.pod_resolvers()[0].into()].into_iter().chain(r.nameservers.iter().copied());
+    let all = [spec.pod_resolvers()[0]].into_iter().chain(r.nameservers.iter().copied());
     let lines: Vec<String> = all.map(|server| format!("nameserver {server}\n")).collect();
     let (first, rest) = lines.split_at(lines.len().min(2));
     let (servers, rest) = (first.concat(), rest.concat());

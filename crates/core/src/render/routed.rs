@@ -1,8 +1,8 @@
 //! The `routed` pod network: a bridge on each node, and a route to every other node's share of the pod range.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr};
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use ipnet::{IpNet, Ipv6Net};
 use serde_json::{Value, json};
 
 use super::HEADER;
@@ -15,12 +15,13 @@ pub const BRIDGE: &str = "cni0";
 pub const TUNNEL: &str = "kubeplant0";
 pub const TUNNEL_PORT: u16 = 4789;
 const TUNNEL_OVERHEAD: u32 = 50;
+const TUNNEL_OVERHEAD_IPV6: u32 = 70;
 
 /// One node's view of the network.
 pub struct Routes {
     pub pods: Vec<IpNet>,
     pub own: Share,
-    pub ip: Ipv4Addr,
+    pub ip: IpAddr,
     /// The MTU of the link that holds `ip`.
     pub link_mtu: u32,
     pub peers: Vec<Peer>,
@@ -29,33 +30,33 @@ pub struct Routes {
 /// A node's part of the pod ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
-    pub ipv4: Ipv4Net,
+    pub first: IpNet,
+    /// Only in a dual stack.
     pub ipv6: Option<Ipv6Net>,
 }
 
 impl Share {
-    /// The IPv6 part has the same place in its range as the IPv4 part, so it needs no record.
-    pub fn of(spec: &Spec, ipv4: Ipv4Net) -> Share {
-        let ipv6 = spec.features.ipv6.as_ref().and_then(|own| {
-            let offset =
-                ipv4.network().to_bits().checked_sub(spec.cluster.kube_pods_subnet.network().to_bits())?;
-            let place = offset.unbounded_shr(32 - u32::from(ipv4.prefix_len()));
+    /// The second part has the same place in its range as the first, so it needs no record.
+    pub fn of(spec: &Spec, first: IpNet) -> Share {
+        let ipv6 = spec.second_family().and_then(|own| {
+            let offset = tag(first).checked_sub(tag(spec.pods()))?;
+            let place = offset.unbounded_shr(32u32.checked_sub(first.prefix_len().into())?);
             let prefix = own.kube_network_node_prefix_ipv6;
             let offset = u128::from(place).unbounded_shl(128u32.checked_sub(prefix.into())?);
             Ipv6Net::new(Ipv6Addr::from_bits(own.kube_pods_subnet_ipv6.network().to_bits() | offset), prefix)
                 .ok()
         });
-        Share { ipv4, ipv6 }
+        Share { first, ipv6 }
     }
 
     pub fn ranges(self) -> Vec<IpNet> {
-        [self.ipv4.into()].into_iter().chain(self.ipv6.map(IpNet::from)).collect()
+        [self.first].into_iter().chain(self.ipv6.map(IpNet::from)).collect()
     }
 }
 
 pub struct Peer {
     pub share: Share,
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub address_ipv6: Option<Ipv6Addr>,
     /// Whether the two nodes share a subnet. Otherwise the tunnel carries their pods' traffic.
     pub direct: bool,
@@ -64,22 +65,32 @@ pub struct Peer {
 impl Peer {
     /// Each of its ranges, with the gateway to it.
     pub fn hops(&self) -> impl Iterator<Item = (IpNet, IpAddr)> {
-        let network = self.share.ipv4.network();
-        let in_tunnel = Ipv6Addr::from_bits(0xfe80 << 112 | u128::from(network.to_bits()));
-        let (ipv4, ipv6) =
-            if self.direct { (self.address, self.address_ipv6) } else { (network, Some(in_tunnel)) };
-        self.share.ranges().into_iter().zip([IpAddr::from(ipv4)].into_iter().chain(ipv6.map(IpAddr::from)))
+        let in_tunnel = Ipv6Addr::from_bits(0xfe80 << 112 | u128::from(tag(self.share.first)));
+        let direct = [Some(self.address), self.address_ipv6.map(IpAddr::from)];
+        self.share.ranges().into_iter().zip(direct).filter_map(move |(range, address)| match range {
+            _ if self.direct => Some((range, address?)),
+            IpNet::V4(_) => Some((range, range.network())),
+            IpNet::V6(_) => Some((range, in_tunnel.into())),
+        })
     }
 }
 
-/// A tunnel's address follows from its node's subnet, so nothing has to be learnt.
-fn mac(subnet: Ipv4Net) -> String {
-    let [a, b, c, d] = subnet.network().octets();
+/// A number that tells a share from the others: an IPv4 network's address, or the end of an IPv6 network's prefix.
+fn tag(share: IpNet) -> u32 {
+    match share.network() {
+        IpAddr::V4(ip) => ip.to_bits(),
+        IpAddr::V6(ip) => ip.to_bits().unbounded_shr((128 - share.prefix_len()).into()) as u32 | 1 << 31,
+    }
+}
+
+/// A tunnel's address follows from its node's share, so nothing has to be learnt.
+fn mac(share: IpNet) -> String {
+    let [a, b, c, d] = tag(share).to_be_bytes();
     format!("02:6b:{a:02x}:{b:02x}:{c:02x}:{d:02x}")
 }
 
 /// The node's share, from its CNI configuration.
-pub fn subnet_in(conflist: &str) -> Option<Ipv4Net> {
+pub fn subnet_in(conflist: &str) -> Option<IpNet> {
     serde_json::from_str::<Value>(conflist).ok()?["plugins"][0]["ipam"]["subnet"].as_str()?.parse().ok()
 }
 
@@ -156,7 +167,8 @@ impl Routes {
     }
 
     fn mtu(&self) -> u32 {
-        self.link_mtu.saturating_sub(self.tunnelled().next().map_or(0, |_| TUNNEL_OVERHEAD))
+        let overhead = if self.ip.is_ipv4() { TUNNEL_OVERHEAD } else { TUNNEL_OVERHEAD_IPV6 };
+        self.link_mtu.saturating_sub(self.tunnelled().next().map_or(0, |_| overhead))
     }
 
     pub fn conflist(&self) -> String {
@@ -172,7 +184,7 @@ impl Routes {
                     "hairpinMode": true,
                     "mtu": self.mtu(),
                     // Leases live in /run, because no pod outlives a reboot.
-                    "ipam": {"type": "host-local", "subnet": self.own.ipv4, "dataDir": "/run/cni/networks"},
+                    "ipam": {"type": "host-local", "subnet": self.own.first, "dataDir": "/run/cni/networks"},
                 },
                 {"type": "portmap", "capabilities": {"portMappings": true}},
             ],
@@ -207,7 +219,7 @@ fi
 
 {rules}{tunnel}{routes}"#,
             check = check(&self.pods),
-            watched = if self.own.ipv6.is_some() { "" } else { "-4 " },
+            watched = if self.pods.iter().all(|pods| pods.addr().is_ipv4()) { "-4 " } else { "" },
             rules = self.pods.iter().map(rules).collect::<String>(),
             tunnel = self.tunnel(),
             routes = self.pods.iter().map(|pods| self.routes(pods)).collect::<String>(),
@@ -244,35 +256,37 @@ done
             return format!("[ ! -e /sys/class/net/{TUNNEL} ] || ip link del {TUNNEL}\n");
         }
         let neighbour = |peer: &Peer| -> String {
-            let mac = mac(peer.share.ipv4);
+            let mac = mac(peer.share.first);
             peer.hops()
                 .map(|(_, gateway)| {
                     format!("neigh replace {gateway} lladdr {mac} dev {TUNNEL} nud permanent\n")
                 })
                 .collect()
         };
-        let ipv6 = self
-            .own
-            .ipv6
-            .map(|own| format!("addr replace {}/128 dev {TUNNEL} nodad noprefixroute\n", own.network()));
+        let address = |own: IpNet| match own.network() {
+            IpAddr::V4(ip) => format!("addr replace {ip}/32 dev {TUNNEL}\n"),
+            IpAddr::V6(ip) => format!("addr replace {ip}/128 dev {TUNNEL} nodad noprefixroute\n"),
+        };
         let forwarding = |peer: &Peer| {
-            format!("fdb replace {} dev {TUNNEL} dst {} self permanent\n", mac(peer.share.ipv4), peer.address)
+            format!(
+                "fdb replace {} dev {TUNNEL} dst {} self permanent\n",
+                mac(peer.share.first),
+                peer.address
+            )
         };
         format!(
             "[ -e /sys/class/net/{TUNNEL} ] ||
   ip link add {TUNNEL} address {mac} type vxlan id {PROTOCOL} dstport {TUNNEL_PORT} local {ip} nolearning
 ip -batch - <<END
 link set {TUNNEL} mtu {mtu} up
-addr replace {own}/32 dev {TUNNEL}
-{ipv6}{neighbours}END
+{addresses}{neighbours}END
 bridge -batch - <<END
 {forwarding}END
 ",
-            mac = mac(self.own.ipv4),
+            mac = mac(self.own.first),
             ip = self.ip,
             mtu = self.mtu(),
-            own = self.own.ipv4.network(),
-            ipv6 = ipv6.unwrap_or_default(),
+            addresses = self.own.ranges().into_iter().map(address).collect::<String>(),
             neighbours = self.tunnelled().map(neighbour).collect::<String>(),
             forwarding = self.tunnelled().map(forwarding).collect::<String>(),
         )

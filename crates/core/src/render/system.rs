@@ -35,13 +35,17 @@ const SWAP_MARK: &str = "# turned off by kubeplant: ";
 pub const PACKAGE_MANAGERS: [&str; 4] = ["apt-get", "dnf", "yum", "zypper"];
 
 /// The programs that a node needs from its distribution, each with its package.
-pub fn programs(spec: &Spec) -> Vec<(&'static str, &'static str)> {
+pub fn programs(spec: &Spec, host: &Host) -> Vec<(&'static str, &'static str)> {
     let nft = (spec.proxy.kube_proxy_mode == ProxyMode::Nftables).then_some(("nft", "nftables"));
-    [("ip", "iproute2"), ("iptables", "iptables")].into_iter().chain(nft).collect()
+    [("ip", "iproute2"), ("iptables", "iptables")]
+        .into_iter()
+        .chain(nft)
+        .chain(host.docker.as_ref().map(|_| ("dockerd", "docker")))
+        .collect()
 }
 
 pub fn missing_packages(spec: &Spec, host: &Host, state: &HostState) -> Vec<&'static str> {
-    programs(spec)
+    programs(spec, host)
         .into_iter()
         .filter(|_| host.is_node())
         .filter(|(program, _)| !state.has_program(program))

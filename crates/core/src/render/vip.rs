@@ -24,7 +24,7 @@ fn text(value: &Option<impl ToString>) -> String {
 fn bgp(host: &Host, own: &HostVipSettings) -> Variables {
     let peers: Vec<&str> = own.kube_vip_bgppeers.iter().map(|peer| peer.0.expose_secret()).collect();
     vec![
-        ("bgp_routerid", own.kube_vip_bgp_routerid.unwrap_or(host.ip).to_string()),
+        ("bgp_routerid", own.kube_vip_bgp_routerid.map_or(host.ip, Into::into).to_string()),
         ("bgp_as", own.kube_vip_local_as.to_string()),
         ("bgp_peeraddress", text(&own.kube_vip_bgp_peeraddress)),
         ("bgp_peeras", own.kube_vip_bgp_peeras.to_string()),

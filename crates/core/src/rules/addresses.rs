@@ -1,14 +1,13 @@
 //! Whether the hosts have the addresses and routes that the cluster counts on.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use crate::finding::list;
-use crate::layout::{ETCD_ENV, KUBELET_ENV};
 use crate::render::routed;
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_address};
 use crate::world::{HostState, World, readings};
 use crate::{Finding, Findings};
 
@@ -18,22 +17,17 @@ pub(super) fn check(spec: &Spec, world: &World, host: &Host, state: &HostState) 
     own.into_iter().chain(ipv6(spec, host, state)).chain(route).chain(overlap(spec, host, state)).collect()
 }
 
-fn held(state: &HostState) -> impl Iterator<Item = String> {
+fn held(state: &HostState, ipv4: bool) -> impl Iterator<Item = String> {
     state
-        .addresses()
+        .addresses(ipv4)
         .filter(|(_, link)| !routed::is_pod_link(link))
         .map(|(ip, link)| format!("{ip} on {link}"))
 }
 
 /// The address that the host's components were set up with, if it is no longer the host's.
-pub(super) fn lost_address(host: &Host, state: &HostState) -> Option<Ipv4Addr> {
-    let after = |path: &str, marker: &str| -> Option<Ipv4Addr> {
-        let rest =
-            state.text(path)?.split_once(marker)?.1.trim_start_matches('"').trim_start_matches("https://");
-        rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.parse().ok()
-    };
-    let etcd = after(ETCD_ENV, "ETCD_LISTEN_PEER_URLS=").filter(|_| host.etcd.is_some());
-    let kubelet = after(KUBELET_ENV, "--node-ip=").filter(|_| host.is_node());
+pub(super) fn lost_address(host: &Host, state: &HostState) -> Option<IpAddr> {
+    let etcd = state.etcd_option("listen-peer-urls").and_then(url_address).filter(|_| host.etcd.is_some());
+    let kubelet = state.kubelet_addresses().next().filter(|_| host.is_node());
     etcd.or(kubelet)
         .filter(|ip| state.is_installed(host) && !ip.is_unspecified() && state.link_of(*ip).is_none())
 }
@@ -46,21 +40,19 @@ fn changed(host: &Host, state: &HostState) -> Option<Finding> {
     );
     Some(
         finding
-            .with_all("has", held(state))
+            .with_all("has", held(state, was.is_ipv4()))
             .fix(format!("give the host {was} again, and reserve it in DHCP or make it static")),
     )
 }
 
 fn address(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<Finding> {
-    let finding = if state.addresses().next().is_none() {
-        Finding::error(
-            "inventory.ipv6-only",
-            "the host has no IPv4 address but loopback, and a cluster without IPv4 is not supported yet",
-        )
-        .fix("give the host an IPv4 address")
+    let [ip, access_ip] = host.address_variables();
+    let finding = if spec.has_ipv4() && state.addresses(true).next().is_none() {
+        Finding::error("inventory.ipv6-only", "the host has no IPv4 address but loopback")
+            .fix("give it one; or, for a cluster without IPv4, set ipv4_stack: false and ipv6_stack: true")
     } else if !host.has_address() {
         Finding::error("net.no-default-route", "the host has no default route to take its address from")
-            .fix("add a default route, and set ip for the host")
+            .fix(format!("add a default route, and set {ip} for the host"))
     } else if state.link_of(host.ip).is_some() {
         return None;
     } else if let Some((other, _)) =
@@ -68,18 +60,18 @@ fn address(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option
     {
         Finding::error(
             "inventory.stale-facts",
-            format!("ip is {}, but that address is now {}'s", host.ip, other.name),
+            format!("{ip} is {}, but that address is now {}'s", host.ip, other.name),
         )
-        .fix("correct ip, or leave it out: kubeplant asks each host for its address on every run")
+        .fix(format!("correct {ip}, or leave it out: kubeplant asks each host for its address on every run"))
     } else {
-        Finding::error("inventory.address-not-local", format!("ip is {}, but the host has no such address", host.ip))
-            .fix("set ip to one of the host's own addresses; a floating address belongs in access_ip or ansible_host")
+        Finding::error("inventory.address-not-local", format!("{ip} is {}, but the host has no such address", host.ip))
+            .fix(format!("set {ip} to one of the host's own addresses; a floating address belongs in {access_ip} or ansible_host"))
     };
-    Some(finding.with_all("has", held(state)))
+    Some(finding.with_all("has", held(state, spec.has_ipv4())))
 }
 
 fn ipv6(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
-    spec.features.ipv6.as_ref().filter(|_| host.is_node())?;
+    spec.second_family().filter(|_| host.is_node())?;
     let finding = match host.ipv6 {
         Some(own) if state.link_of(own.ip).is_some() => return None,
         Some(own) => Finding::error(
@@ -93,17 +85,13 @@ fn ipv6(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
         )
         .fix("give the host an IPv6 address, and set ip6 for it"),
     };
-    let links = state.system.links.iter().filter(|link| !routed::is_pod_link(&link.name));
-    let held = links.flat_map(|link| link.addresses.iter().map(move |address| (address.ip, &link.name)));
-    let usable = held
-        .filter(|(ip, _)| matches!(ip, IpAddr::V6(ip) if !ip.is_loopback() && !ip.is_unicast_link_local()));
-    Some(finding.with_all("has", usable.map(|(ip, link)| format!("{ip} on {link}"))))
+    Some(finding.with_all("has", held(state, false)))
 }
 
 /// kube-proxy rewrites a packet only after the kernel has found a route for it.
 fn service_route(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
     let said = state.reading(readings::SERVICE_ROUTE).filter(|said| said.starts_with("RTNETLINK"))?;
-    let services = spec.cluster.kube_service_addresses;
+    let services = spec.services();
     let link = state.link_of(host.ip).map_or("LINK", |link| &link.name);
     let finding = Finding::error(
         "net.no-default-route",
@@ -116,38 +104,31 @@ fn service_route(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding>
 
 /// A route that is no wider than a range would take the cluster's traffic, or lose its own to it.
 fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
-    let cluster = &spec.cluster;
-    let ranges = [
-        ("kube_pods_subnet", cluster.kube_pods_subnet),
-        ("kube_service_addresses", cluster.kube_service_addresses),
-    ];
+    let [pods, services] = spec.range_variables();
+    let ranges = [(pods, spec.pods()), (services, spec.services())];
     let own = state
         .system
         .routes
         .iter()
         .filter(|route| host.is_node() && !route.link.is_empty() && !routed::is_pod_link(&route.link));
-    let networks: Vec<(Ipv4Net, &kubeplant_protocol::Route)> = own
-        .filter_map(|route| match route.to.ip {
-            IpAddr::V4(ip) => Some((Ipv4Net::new(ip, route.to.prefix).ok()?, route)),
-            IpAddr::V6(_) => None,
-        })
-        .collect();
-    let is_free = |range: &Ipv4Net| {
+    let networks: Vec<(IpNet, &kubeplant_protocol::Route)> =
+        own.filter_map(|route| Some((IpNet::new(route.to.ip, route.to.prefix).ok()?, route))).collect();
+    let is_free = |range: &IpNet| {
         let taken = networks.iter().map(|(network, _)| network).filter(|network| network.prefix_len() >= 8);
         !taken
             .chain(ranges.iter().map(|(_, range)| range))
             .any(|other| other.contains(range) || range.contains(other))
     };
-    let finding = |(name, range): &(&str, Ipv4Net)| {
+    let finding = |(name, range): &(&str, IpNet)| {
         // A pod network's routes to the other nodes' pods go through a gateway.
-        let clashes = |(network, route): &&(Ipv4Net, &kubeplant_protocol::Route)| {
-            let is_users = *name == "kube_pods_subnet" && !spec.is_routed();
+        let clashes = |(network, route): &&(IpNet, &kubeplant_protocol::Route)| {
+            let is_users = *name == pods && !spec.is_routed();
             let is_for_pods = is_users || state.has_kubelet() || route.protocol == routed::PROTOCOL;
             let for_cluster = network == range || (route.via.is_some() && is_for_pods);
             range.contains(network) && (!for_cluster || network.contains(&host.ip))
         };
         let (network, route) = networks.iter().find(clashes)?;
-        let starts = [
+        let starts: [[u8; 4]; 6] = [
             [10, 233, 64, 0],
             [10, 233, 0, 0],
             [10, 244, 0, 0],
@@ -157,10 +138,11 @@ fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
         ];
         let free = starts
             .into_iter()
-            .filter_map(|start| Ipv4Net::new(start.into(), range.prefix_len().min(18)).ok())
+            .filter_map(|start| IpNet::new(start.into(), range.prefix_len().min(18)).ok())
             .map(|free| free.trunc())
             .find(is_free);
-        let example = free.map(|free| format!(", such as {free}")).unwrap_or_default();
+        let example =
+            free.filter(|_| spec.has_ipv4()).map(|free| format!(", such as {free}")).unwrap_or_default();
         let message = format!(
             "{name} is {range}, which holds the network {network} that the host has on {}",
             route.link
@@ -175,7 +157,7 @@ fn overlap(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
 
 /// The hosts that took the same address from their default routes, as behind a hypervisor's NAT.
 pub(super) fn shared(spec: &Spec, world: &World, findings: &mut Findings) {
-    let mut holders: BTreeMap<Ipv4Addr, Vec<&Host>> = BTreeMap::new();
+    let mut holders: BTreeMap<IpAddr, Vec<&Host>> = BTreeMap::new();
     for (host, _) in world.reached(&spec.hosts).filter(|(host, state)| state.link_of(host.ip).is_some()) {
         holders.entry(host.ip).or_default().push(host);
     }
@@ -193,9 +175,12 @@ pub(super) fn shared(spec: &Spec, world: &World, findings: &mut Findings) {
 pub(super) fn elsewhere(world: &World, finding: Finding, hosts: &[&Host]) -> Finding {
     let reached =
         hosts.iter().filter_map(|host| Some((&host.name, *world.network.detours.get(&host.name)?.first()?)));
-    let lines: String = reached.map(|(name, ip)| format!("\n{name} ip={ip}")).collect();
+    let variable = hosts.first().map_or("ip", |host| host.address_variables()[0]);
+    let lines: String = reached.map(|(name, ip)| format!("\n{name} {variable}={ip}")).collect();
     match lines.is_empty() {
-        true => finding.fix("set ip for each host to its address on the network that the hosts share"),
-        false => finding.fix(format!("set ip to the address at which the others do reach the host:{lines}")),
+        true => finding
+            .fix(format!("set {variable} for each host to its address on the network that the hosts share")),
+        false => finding
+            .fix(format!("set {variable} to the address at which the others do reach the host:{lines}")),
     }
 }

@@ -124,8 +124,9 @@ fn other_cluster(spec: &Spec, world: &World, backup: &Backup) -> Option<Finding>
 
 /// The data holds addresses and names that follow from these.
 fn fixed_settings(spec: &Spec, backup: &Backup) -> Vec<Finding> {
-    const NAMES: [&str; 10] = [
+    const NAMES: [&str; 11] = [
         "dns_domain",
+        "ipv4_stack",
         "ipv6_stack",
         "kube_network_node_prefix_ipv6",
         "kube_pods_subnet_ipv6",

@@ -5,7 +5,7 @@ use std::path::Path;
 use kubeplant_protocol::{Disk, Mount};
 
 use crate::Finding;
-use crate::layout::{CNI_BIN_DIR, FSTAB, KUBELET_DIR};
+use crate::layout::{BIN_DIRS, CNI_BIN_DIR, FSTAB, KUBELET_DIR};
 use crate::spec::Host;
 use crate::world::{HostState, query};
 
@@ -42,6 +42,10 @@ fn options(host: &Host, directory: &str, mount: &Mount) -> Option<Finding> {
     if has("ro") {
         let finding =
             Finding::error("host.read-only", format!("{directory} lies on {at}, which is mounted read-only"));
+        if host.sealed && at.starts_with("/usr") {
+            let name = if directory == &*host.settings.bin_dir { "bin_dir" } else { "crio_libexec_dir" };
+            return Some(finding.fix(format!("set {name}: {} for this host", BIN_DIRS[1])));
+        }
         Some(finding.fix(format!(
             "see in `dmesg` that no disk error made it so, take ro out of /etc/fstab, and run:\n{}",
             remount("rw")

@@ -55,7 +55,7 @@ pub(super) fn forwarding(
     state: &HostState,
     counts: impl Fn(&Firewall) -> bool,
 ) -> Vec<Finding> {
-    let (ruleset, pods) = (state.ruleset(), spec.cluster.kube_pods_subnet);
+    let (ruleset, pods) = (state.ruleset(spec), spec.pods());
     let stoppers = ruleset
         .forward_stoppers(pods)
         .into_iter()

@@ -1,7 +1,7 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
 use super::book;
-use crate::layout::{BALANCERS, CONTROL_PLANE, ETCD_UNIT, KUBE_VIP, KUBELET_UNIT};
+use crate::layout::{BALANCERS, CONTROL_PLANE, ETCD_UNIT, EVENTS_UNIT, KUBE_VIP, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
 use crate::spec::{Host, Spec};
@@ -26,7 +26,7 @@ pub(super) fn symptoms(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding
     let mut findings = Vec::new();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         let own = match state.is_installed(host) || (state.etcd_healthy && !host.is_node()) {
-            true => of_host(world, host, state),
+            true => of_host(spec, world, host, state),
             false => vec![
                 Finding::error("cluster.not-installed", "the host is not installed")
                     .fix("run `kubeplant apply`"),
@@ -113,7 +113,7 @@ fn of_container(finding: Finding, state: &HostState, name: &str) -> Finding {
     }
 }
 
-fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
+fn of_host(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
     let mut findings = Vec::new();
     let runtime = host.runtime();
     if host.is_node() && state.images.is_none() && state.unit(runtime.unit).is_some() {
@@ -134,6 +134,13 @@ fn of_host(world: &World, host: &Host, state: &HostState) -> Vec<Finding> {
         let finding =
             Finding::error("etcd.member-down", "the etcd member does not serve; the others have quorum");
         findings.push(of_member(finding, host, state));
+    }
+    let has_events = spec.features.events.is_some() && state.events_dir().is_some();
+    if has_events && !world.events.serving.contains(&host.name) {
+        let others =
+            if world.events.members.is_some() { "the others have quorum" } else { "there is no quorum" };
+        let message = format!("the member of the etcd for events does not serve; {others}");
+        findings.push(of_unit(Finding::error("etcd.events-down", message), state, EVENTS_UNIT));
     }
     if host.control_plane && !state.api_ready {
         findings.push(of_container(

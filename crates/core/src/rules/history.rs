@@ -12,7 +12,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
         let finding = Finding::error("reset.unfinished", "a reset of this host did not finish");
         return findings.push(finding.on(&host.name).fix("run the same `kubeplant reset` again"));
     }
-    if let Some(finding) = super::runtime::before_apply(host, state) {
+    if let Some(finding) = super::runtime::before_apply(spec, host, state) {
         // The rest would only say that the host is another installer's.
         if finding.id == "takeover.unsupported" {
             return findings.push(finding);
@@ -70,8 +70,8 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
     }
     // An address that the host has lost is a fault of the host's, and no wish of the user's.
     let lost = super::addresses::lost_address(host, state).is_some();
-    let changes =
-        changes(spec, host, state).filter(|change| !lost || !["ip", "access_ip"].contains(&&*change.name));
+    let changes = changes(spec, host, state)
+        .filter(|change| !lost || !host.address_variables().contains(&&*change.name));
     findings.extend(changes.map(|change| change.finding(host)));
 }
 

@@ -8,6 +8,7 @@ mod cloud;
 mod disks;
 mod doctor;
 mod encryption;
+mod events;
 mod external_etcd;
 mod features;
 mod filter;
@@ -95,6 +96,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         Some(finding) => findings.push(finding),
         None => quorum::before_apply(spec, world, limit, &mut findings),
     }
+    findings.extend(events::before_apply(spec, world, limit));
     findings.extend(encryption::check(spec, world, limit));
     findings.extend(takeover::check(spec, world, limit, &[]));
     book::in_order(findings)

@@ -1,7 +1,7 @@
 //! What the probes between the hosts mean. Paths that fail for one cause make one finding.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use kubeplant_protocol::Route;
 
@@ -43,7 +43,7 @@ pub fn network(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         stopped.flat_map(|probed| [&*probed.path.from, &*probed.path.to]).collect();
     let filters: Filters = world
         .reached(suspects.iter().filter_map(|name| hosts.get(name).copied()))
-        .map(|(host, state)| (host.name.as_str(), (state.ruleset(), will_open(spec, world, limit, host))))
+        .map(|(host, state)| (host.name.as_str(), (state.ruleset(spec), will_open(spec, world, limit, host))))
         .collect();
     let mut groups: BTreeMap<(&'static str, Cause), Vec<Failed>> = BTreeMap::new();
     for probed in &world.network.probed {
@@ -71,7 +71,7 @@ impl Failed<'_> {
         let id = match reach {
             // etcd checks a peer's source address against its certificate.
             Reach::Open(Some(seen)) if path.purpose == Purpose::EtcdPeer => {
-                let known = [self.from.ip, self.from.access_ip].map(IpAddr::V4).contains(seen)
+                let known = [self.from.ip, self.from.access_ip].contains(seen)
                     || spec.cluster.etcd_cert_alt_ips.contains(seen);
                 return (!known).then_some(("net.source-rewritten", Cause::SourceRewritten));
             }
@@ -144,16 +144,15 @@ impl Failed<'_> {
         (self.probed.path.purpose.protocol(), self.probed.path.port)
     }
 
-    fn address(&self) -> Ipv4Addr {
+    fn address(&self) -> IpAddr {
         self.probed.path.address(self.to)
     }
 }
 
 /// The narrowest route in the main table that covers the address.
-fn route_to(state: &HostState, address: Ipv4Addr) -> Option<&Route> {
+fn route_to(state: &HostState, address: IpAddr) -> Option<&Route> {
     let covers = |route: &&Route| {
-        ipnet::IpNet::new(route.to.ip, route.to.prefix)
-            .is_ok_and(|network| network.contains(&IpAddr::V4(address)))
+        ipnet::IpNet::new(route.to.ip, route.to.prefix).is_ok_and(|network| network.contains(&address))
     };
     state
         .system
@@ -249,9 +248,9 @@ fn finding(spec: &Spec, world: &World, id: &'static str, cause: &Cause, failed: 
                 .fix(format!("exempt traffic between the etcd hosts from NAT, or add {} to etcd_cert_alt_ips", list(failed.iter().filter_map(seen))))
         }
         Cause::PodSourceFiltered => Finding::error(id, format!("packets with pod addresses do not get from {sources} to {targets}"))
-            .with("tried", format!("udp between addresses in {}, handed straight to the other node", spec.cluster.kube_pods_subnet))
+            .with("tried", format!("udp between addresses in {}, handed straight to the other node", spec.pods()))
             .with("cause", "the network passes only the hosts' own addresses, as most clouds do")
-            .fix(format!("set {}, or allow {} on the nodes' ports (allowed address pairs, or no source check)", always_tunnel(spec), spec.cluster.kube_pods_subnet)),
+            .fix(format!("set {}, or allow {} on the nodes' ports (allowed address pairs, or no source check)", always_tunnel(spec), spec.pods())),
         Cause::Mtu => {
             let passed = failed.iter().filter_map(|path| if let Reach::Narrow(size) = path.probed.reach { Some(size) } else { None }).min().unwrap_or(0);
             Finding::error(id, format!("full-size packets vanish between {sources} and {targets}"))
@@ -278,12 +277,12 @@ fn passed(world: &World, failed: &[Failed]) -> Option<String> {
 
 /// A line for each target and outcome.
 fn tried(failed: &[Failed]) -> Vec<String> {
-    let mut lines: BTreeMap<(Ipv4Addr, &str, &str), Vec<&Failed>> = BTreeMap::new();
+    let mut lines: BTreeMap<(IpAddr, &str, &str), Vec<&Failed>> = BTreeMap::new();
     for path in failed {
         let outcome = if let Reach::Rejected(error) = &path.probed.reach { error } else { "no answer" };
         lines.entry((path.address(), path.port().0, outcome)).or_default().push(path);
     }
-    let line = |((address, protocol, outcome), paths): ((Ipv4Addr, &str, &str), Vec<&Failed>)| {
+    let line = |((address, protocol, outcome), paths): ((IpAddr, &str, &str), Vec<&Failed>)| {
         let (sources, ports) =
             (list(paths.iter().map(|path| path.from.ip)), list(paths.iter().map(|path| path.port().1)));
         format!("{sources} -> {address} {protocol} {ports}: {outcome}")
@@ -305,7 +304,7 @@ fn openings(spec: &Spec, world: &World, failed: &[Failed], direction: Direction)
             .filter(|opening| ports.contains(&opening.port))
         {
             let all = merged.entry((opening.protocol, opening.port)).or_insert(opening.clone());
-            all.peers = ipnet::Ipv4Net::aggregate(&[&all.peers[..], &opening.peers].concat());
+            all.peers = ipnet::IpNet::aggregate(&[&all.peers[..], &opening.peers].concat());
         }
     }
     merged.into_values().collect()

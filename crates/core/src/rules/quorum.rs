@@ -2,7 +2,7 @@
 
 use crate::layout::{ETCD_RECORD, NODE_RECORD};
 use crate::plan::{Limit, runs_etcd};
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_address};
 use crate::world::credentials::Credential;
 use crate::world::{HostState, World};
 use crate::{Finding, Findings, Severity};
@@ -98,8 +98,7 @@ pub(super) fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
         let serving =
             world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
         let Some(host) = serving.or(spec.etcd_hosts().next()) else { continue };
-        let address =
-            member.peer_url.rsplit_once(':').map_or("", |(start, _)| start.trim_start_matches("https://"));
+        let address = url_address(&member.peer_url).map_or(member.name.clone(), |ip| ip.to_string());
         let fix = format!(
             "put its host back in the group etcd, or if that is gone for good, run\nkubeplant remove-node {address} -e reset_nodes=false"
         );

@@ -113,7 +113,7 @@ fn left_behind(spec: &Spec, world: &World, is_leaving: &dyn Fn(&String) -> bool)
     let port = spec.cluster.kube_apiserver_port;
     let is_cut_off = |(host, state): &(&Host, &HostState)| {
         let servers = state.text(spec.balancer().config).filter(|_| state.has(spec.balancer().manifest));
-        let leads_to = |list: &str, server: &Host| list.contains(&format!(" {}:{port}", server.access_ip));
+        let leads_to = |list: &str, server: &Host| list.contains(&format!(" {}", server.reached_at(port)));
         let has_no_api = servers.is_some_and(|list| {
             let (staying, leaving): (Vec<&Host>, Vec<&Host>) = spec.control_planes().partition(stays);
             let names = |hosts: &[&Host]| hosts.iter().any(|server| leads_to(list, server));

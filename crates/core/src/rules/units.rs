@@ -7,8 +7,8 @@ use crate::spec::{Host, Spec};
 use crate::world::{HostState, query};
 
 pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
-    let units =
-        query::units(host).flat_map(|unit| [masked(unit, state), account(unit, state), command(unit, state)]);
+    let units = query::units(spec, host)
+        .flat_map(|unit| [masked(unit, state), account(unit, state), command(unit, state)]);
     units.flatten().chain(ports(spec, host, state)).collect()
 }
 

@@ -97,9 +97,10 @@ fn narrowed(spec: &Spec, world: &World, limit: &Limit) -> Spec {
         let recorded = |record: &str, name: &str| {
             world.hosts.get(&host.name)?.record::<Fixed>(record)?.settings.get(name)?.parse().ok()
         };
-        let (ip, access_ip) = (recorded(NODE_RECORD, "ip"), recorded(ETCD_RECORD, "access_ip"));
-        host.ip = ip.or(access_ip.filter(|_| host.own.access_ip.is_none())).unwrap_or(host.ip);
-        host.access_ip = access_ip.or(host.own.access_ip).unwrap_or(host.ip);
+        let [ip, access_ip] = host.address_variables();
+        let (ip, access_ip) = (recorded(NODE_RECORD, ip), recorded(ETCD_RECORD, access_ip));
+        host.ip = ip.or(access_ip.filter(|_| host.given.access_ip.is_none())).unwrap_or(host.ip);
+        host.access_ip = access_ip.or(host.given.access_ip).unwrap_or(host.ip);
     }
     spec
 }

@@ -1,6 +1,6 @@
 //! Settings that have one value for the whole cluster.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use indexmap::IndexMap;
 use ipnet::Ipv4Net;
@@ -35,10 +35,12 @@ settings! {
         kube_pods_subnet: Ipv4Net = "10.233.64.0/18";
         /// The prefix length of each node's share of the pod range.
         kube_network_node_prefix: u8 = "24";
-        /// Whether nodes, pods and Services have IPv6 addresses too.
+        /// Whether hosts, pods and Services have IPv4 addresses. Without them, the IPv4 ranges have no effect.
+        ipv4_stack: bool = "true";
+        /// Whether nodes, pods and Services have IPv6 addresses.
         ipv6_stack: bool = "{{ enable_dual_stack_networks | default(false) }}";
         /// The address of the Service `coredns`.
-        skydns_server: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
+        skydns_server: IpAddr = "{{ kube_service_subnets.split(',') | first | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(3) | ansible.utils.ipaddr('address') }}";
 
         /// The port of the API servers.
         kube_apiserver_port: u16 = "6443";
@@ -68,6 +70,8 @@ settings! {
         auto_renew_certificates_systemd_calendar: Calendar = "Mon *-*-1,2,3,4,5,6,7 03:00:00";
         /// How etcd runs: `host` as a unit on the hosts of the group etcd, `kubeadm` as a static pod on each control plane, `external` as you run it.
         etcd_deployment_type: EtcdDeployment = "host";
+        /// Whether events go to a second etcd, on the same hosts. It needs `etcd_deployment_type: host`.
+        etcd_events_cluster_enabled: bool = "false";
         /// How many days the certificates of etcd's units last, when they are made. Static pods' last as long as the control plane's.
         certificates_duration: u16 = "36500";
         /// More names for etcd's certificates.

@@ -1,6 +1,6 @@
 //! The settings of cluster DNS, of the cache and the autoscaler that go with it, and of the hosts' resolvers.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use indexmap::IndexMap;
 
@@ -16,7 +16,7 @@ settings! {
         /// Whether there is one CoreDNS, or a second with a Service of its own.
         dns_mode: DnsMode = "coredns";
         /// The address of that second Service.
-        skydns_server_secondary: Ipv4Addr = "{{ kube_service_addresses | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(4) | ansible.utils.ipaddr('address') }}";
+        skydns_server_secondary: IpAddr = "{{ kube_service_subnets.split(',') | first | ansible.utils.ipaddr('net') | ansible.utils.ipaddr(4) | ansible.utils.ipaddr('address') }}";
         /// Whether each node runs a DNS cache, which its pods ask.
         enable_nodelocaldns: bool = "true";
         /// Whether the number of CoreDNS's pods follows the size of the cluster.
@@ -83,7 +83,7 @@ settings! {
 settings! {
     pub struct CacheSettings {
         /// The address at which each node's cache listens.
-        nodelocaldns_ip: Ipv4Addr = "169.254.25.10";
+        nodelocaldns_ip: IpAddr = "169.254.25.10";
         /// The cache's version.
         nodelocaldns_version: Word = "1.25.0";
         /// The cache's image.

@@ -1,4 +1,4 @@
-//! The settings of etcd in static pods, and of one that the user runs.
+//! The settings of etcd in static pods, of one that the user runs, and of the one for events.
 
 use kubeplant_inventory::Value;
 
@@ -64,5 +64,12 @@ settings! {
         etcd_image_repo: Word = "{{ quay_image_repo }}/coreos/etcd";
         /// Its tag, which must name `etcd_version`.
         etcd_image_tag: Word = "v{{ _versions.etcd }}";
+    }
+}
+
+settings! {
+    pub struct EventsSettings {
+        /// Where the etcd for events keeps its data.
+        etcd_events_data_dir: HostPath = "/var/lib/etcd-events";
     }
 }

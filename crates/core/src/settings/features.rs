@@ -7,6 +7,7 @@ use super::cilium::CiliumSettings;
 use super::cloud::{Cloud, CloudSettings, OpenStackSettings};
 use super::crio::CrioSettings;
 use super::dns::*;
+use super::docker::DockerSettings;
 use super::etcd::*;
 use super::ipv6::*;
 use super::networks::*;
@@ -54,7 +55,9 @@ fn uses(spec: &Spec, plugins: &[NetworkPlugin]) -> bool {
 features! {
     etcd_pod: EtcdPodSettings, "etcd in static pods", "etcd_deployment_type: kubeadm", Spec::etcd_in_pods;
     external_etcd: ExternalEtcdSettings, "An external etcd", "etcd_deployment_type: external", Spec::etcd_is_external;
-    ipv6: Ipv6Settings, "A dual stack", "ipv6_stack: true", |spec| spec.cluster.ipv6_stack;
+    events: EventsSettings, "A second etcd for events", "etcd_events_cluster_enabled: true",
+        |spec| spec.cluster.etcd_events_cluster_enabled;
+    ipv6: Ipv6Settings, "IPv6", "ipv6_stack: true", |spec| spec.cluster.ipv6_stack;
     calico_release: CalicoRelease, "Calico's release", "kube_network_plugin: calico",
         |spec| uses(spec, &[NetworkPlugin::Calico, NetworkPlugin::Canal]);
     calico: CalicoSettings, "Calico", "kube_network_plugin: calico", |spec| uses(spec, &[NetworkPlugin::Calico]);
@@ -112,8 +115,17 @@ pub const CRIO: Feature = Feature {
     read: |_, _, _| (),
 };
 
+pub const DOCKER: Feature = Feature {
+    key: "docker",
+    title: "Docker",
+    switch: "container_manager: docker",
+    entries: DockerSettings::ENTRIES,
+    is_on: |spec| spec.hosts.iter().any(|host| host.docker.is_some()),
+    read: |_, _, _| (),
+};
+
 pub fn named(key: &str) -> Option<&'static Feature> {
-    FEATURES.iter().chain([&CRIO]).find(|feature| feature.key == key)
+    FEATURES.iter().chain([&CRIO, &DOCKER]).find(|feature| feature.key == key)
 }
 
 /// The name of the add-on that a variable belongs to, be it honoured or refused.

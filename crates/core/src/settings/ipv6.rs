@@ -1,4 +1,4 @@
-//! The settings of a dual stack. IPv4 stays the first family: etcd, the API servers and DNS are reached over it.
+//! The settings of IPv6. In a dual stack IPv4 stays the first family: etcd, the API servers and DNS are reached over it.
 
 use std::net::Ipv6Addr;
 
@@ -19,9 +19,9 @@ settings! {
 }
 
 settings! {
-    /// Read for each node of a dual stack.
+    /// Read for each node of a dual stack, and for every host of a cluster without IPv4.
     pub struct HostIpv6Settings {
-        /// With `ipv6_stack`, the node's IPv6 address. By default, that of its IPv6 default route.
+        /// With `ipv6_stack`, the host's IPv6 address. By default, that of its IPv6 default route.
         ip6: Option<Ipv6Addr>;
         /// The IPv6 address at which the other hosts reach this one. By default, `ip6`.
         access_ip6: Option<Ipv6Addr>;

@@ -19,6 +19,7 @@ pub mod cluster;
 pub mod control;
 pub mod crio;
 pub mod dns;
+pub mod docker;
 pub mod etcd;
 pub mod features;
 pub mod host;
@@ -102,6 +103,7 @@ pub fn honoured() -> impl Iterator<Item = &'static Entry> {
     let of_hosts = [
         NodeSettings::ENTRIES,
         crio::CrioSettings::ENTRIES,
+        docker::DockerSettings::ENTRIES,
         HostSettings::ENTRIES,
         ipv6::HostIpv6Settings::ENTRIES,
         networks::BgpSettings::ENTRIES,

@@ -14,7 +14,7 @@ super::declare::choice!(TimePackage { Ntp = "ntp", Ntpsec = "ntpsec", Chrony = "
 
 settings! {
     pub struct NodeSettings {
-        /// Where programs are installed.
+        /// Where programs are installed. On a host where /usr/local/bin is read-only, the default is /opt/bin.
         bin_dir: HostPath = "/usr/local/bin";
         /// Whether the host is given the name that it has in the inventory.
         override_system_hostname: bool = "true";

@@ -62,14 +62,24 @@ impl Host {
         if self.etcd.is_some() {
             artifact!("etcd", s.etcd_version, etcd_download_url, etcd_binary_checksum, Archive(&[]));
         }
-        let has_containerd = self.is_node() && self.crio.is_none();
+        if let Some(own) = &self.docker {
+            let (url, digest) = (&own.cri_dockerd_download_url, &own.cri_dockerd_archive_checksum);
+            add(
+                "cri-dockerd",
+                own.cri_dockerd_version,
+                url,
+                digest,
+                "cri_dockerd_archive_checksum",
+                Archive(&["cri-dockerd"]),
+            );
+        }
         if let Some(crio) = &self.crio {
             let (url, digest) = (&crio.crio_download_url, &crio.crio_archive_checksum);
             add("crio", crio.crio_version, url, digest, "crio_archive_checksum", Archive(&["crio", "pinns"]));
             let (url, digest) = (&crio.skopeo_download_url, &crio.skopeo_binary_checksum);
             add("skopeo", crio.skopeo_version, url, digest, "skopeo_binary_checksum", Program);
         }
-        if has_containerd {
+        if self.has_containerd() {
             artifact!(
                 "containerd",
                 s.containerd_version,
@@ -91,7 +101,7 @@ impl Host {
                 Archive(&["crictl"])
             );
         }
-        if has_containerd {
+        if self.has_containerd() {
             artifact!(
                 "nerdctl",
                 s.nerdctl_version,

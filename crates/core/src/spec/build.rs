@@ -1,7 +1,6 @@
 //! Builds the spec from an inventory and whatever facts are known.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -10,15 +9,17 @@ use kubeplant_protocol::System;
 
 use super::kept::{self, Kept, Pasts};
 use super::{
-    Access, AccessDefaults, BASTION, CALICO_RR, CONTROL_PLANE, ETCD, Host, HostIpv6, Inherited, KUBE_NODE,
-    Manifests, Spec, access, facts, manifests, members,
+    Access, AccessDefaults, BASTION, CALICO_RR, CONTROL_PLANE, ETCD, Given, Host, HostIpv6, Inherited,
+    KUBE_NODE, Manifests, Spec, access, facts, manifests, members,
 };
 use crate::finding::{Finding, Findings};
+use crate::layout::{BIN_DIRS, LIBEXEC_DIR};
 use crate::rules;
 use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
 use crate::settings::crio::CrioSettings;
 use crate::settings::dns::DnsSettings;
+use crate::settings::docker::DockerSettings;
 use crate::settings::features::{FEATURES, Features};
 use crate::settings::ipv6::HostIpv6Settings;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
@@ -27,6 +28,9 @@ use crate::settings::vip::HostVipSettings;
 use crate::settings::{
     self, CLUSTER_WIDE, ClusterSettings, ContainerManager, Entry, HostSettings, NodeSettings, Reader, scalar,
 };
+
+/// The settings of a node's runtime, unless that is containerd.
+type Runtimes = (Option<Arc<CrioSettings>>, Option<Arc<DockerSettings>>);
 
 /// An inventory's variables as a play sees them: over Kubespray's defaults, and with the hosts' facts.
 pub struct Variables<'a> {
@@ -63,6 +67,9 @@ impl<'a> Variables<'a> {
         kept: Kept,
     ) -> Variables<'a> {
         let mut defaults: Vec<(&str, &str)> = settings::defaults();
+        let sealed = bin_dirs(systems);
+        defaults.retain(|(name, _)| sealed.iter().all(|(other, _)| other != name));
+        defaults.extend(sealed.iter().map(|(name, text)| (*name, text.as_str())));
         defaults.retain(|(name, _)| kept.defaults.iter().all(|(other, _)| other != name));
         defaults.extend(kept.defaults.iter().map(|(name, text)| (name.as_str(), text.as_str())));
         // kube_version is mostly set for k8s_cluster. etcd's own hosts are outside it, and must follow it too.
@@ -203,17 +210,21 @@ impl<'a> Variables<'a> {
             group(CALICO_RR),
             spec.features.calico.as_ref().is_some_and(|calico| calico.peer_with_calico_rr),
         );
-        let mut by_class: HashMap<usize, (Arc<NodeSettings>, Option<Arc<CrioSettings>>)> = HashMap::new();
+        let mut by_class: HashMap<usize, (Arc<NodeSettings>, Runtimes)> = HashMap::new();
         let mut records: HashMap<usize, Arc<str>> = HashMap::new();
         let host = |name: &str| {
             let class = self.resolver.class(name);
             let is_node =
                 control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
-            let (settings, crio) = by_class.get(&class).cloned().unwrap_or_else(|| {
+            let (settings, (crio, docker)) = by_class.get(&class).cloned().unwrap_or_else(|| {
                 let (settings, shared) = reader.shared(|reader| {
                     let settings = Arc::new(NodeSettings::read(reader, |_| name));
-                    let has_crio = is_node && settings.container_manager == ContainerManager::Crio;
-                    (settings, has_crio.then(|| Arc::new(CrioSettings::read(reader, |_| name))))
+                    let runs = |manager: ContainerManager| is_node && settings.container_manager == manager;
+                    let crio =
+                        runs(ContainerManager::Crio).then(|| Arc::new(CrioSettings::read(reader, |_| name)));
+                    let docker = runs(ContainerManager::Docker)
+                        .then(|| Arc::new(DockerSettings::read(reader, |_| name)));
+                    (settings, (crio, docker))
                 });
                 by_class.extend(shared.then(|| (class, settings.clone())));
                 settings
@@ -222,18 +233,20 @@ impl<'a> Variables<'a> {
                 let (record, shared) = if self.systems.is_empty() {
                     ("".into(), true)
                 } else {
-                    kept::record(&self.resolver, spec, name, crio.is_some())
+                    kept::record(&self.resolver, spec, name, is_node.then_some(settings.container_manager))
                 };
                 records.extend(shared.then(|| (class, record.clone())));
                 record
             });
             let own = HostSettings::read(reader, |_| name);
             let system = self.systems.get(name);
-            let ip = own.ip.or_else(|| default_address(system?)).unwrap_or(Ipv4Addr::UNSPECIFIED);
+            let has_ipv6 = spec.cluster.ipv6_stack && (is_node || !spec.has_ipv4());
+            let ipv6 = has_ipv6.then(|| HostIpv6Settings::read(reader, |_| name));
+            let given = Given::of(&own, ipv6.as_ref().filter(|_| !spec.has_ipv4()));
+            let ip = given.or_default(system, spec.has_ipv4());
             let member = |usual: String| own.etcd_member_name.as_ref().map_or(usual, ToString::to_string);
             let hostname =
                 system.filter(|_| !settings.override_system_hostname).map_or(name, |system| &system.hostname);
-            let ipv6 = (spec.cluster.ipv6_stack && is_node).then(|| HostIpv6Settings::read(reader, |_| name));
             let node_name = own.kube_override_hostname.clone().unwrap_or_else(|| hostname.to_lowercase());
             Host {
                 name: name.to_owned(),
@@ -251,8 +264,9 @@ impl<'a> Variables<'a> {
                 node_name,
                 ssh_address: access::address(reader, name),
                 ip,
-                access_ip: own.access_ip.unwrap_or(ip),
-                ipv6: ipv6.and_then(|own| HostIpv6::of(own, system)),
+                access_ip: given.access_ip.unwrap_or(ip),
+                given,
+                ipv6: ipv6.filter(|_| spec.has_ipv4()).and_then(|own| HostIpv6::of(own, system)),
                 own,
                 bgp: peers.then(|| BgpSettings::read(reader, |_| name)),
                 reflection: (reflects && is_node).then(|| ReflectionSettings::read(reader, |_| name)),
@@ -260,6 +274,8 @@ impl<'a> Variables<'a> {
                     .then(|| HostVipSettings::read(reader, |_| name)),
                 settings,
                 crio,
+                docker,
+                sealed: system.is_some_and(|system| system.is_read_only(LIBEXEC_DIR)),
                 record,
             }
         };
@@ -267,9 +283,14 @@ impl<'a> Variables<'a> {
     }
 }
 
-fn default_address(system: &System) -> Option<Ipv4Addr> {
-    match facts::default_route(system, true)?.2.ip {
-        IpAddr::V4(ip) => Some(ip),
-        IpAddr::V6(_) => None,
+/// The default of `bin_dir`, where the usual one is read-only on some hosts.
+fn bin_dirs(systems: &BTreeMap<String, System>) -> Vec<(&'static str, String)> {
+    let [usual, other] = BIN_DIRS;
+    let sealed = systems.iter().filter(|(_, system)| system.is_read_only(usual));
+    let table: BTreeMap<&String, &str> = sealed.map(|(host, _)| (host, other)).collect();
+    let default = format!("{{{{ _bin_dirs.get(inventory_hostname, '{usual}') }}}}");
+    match table.is_empty() {
+        true => Vec::new(),
+        false => vec![("bin_dir", default), ("_bin_dirs", serde_json::json!(table).to_string())],
     }
 }

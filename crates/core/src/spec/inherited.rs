@@ -1,7 +1,7 @@
 //! What the spec takes from the cluster that runs: what it has and keeps, and what it still lacks.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use kubeplant_inventory::read_yaml;
@@ -27,7 +27,7 @@ pub struct Inherited {
     /// Whether CoreDNS is another installer's.
     pub dns: bool,
     /// The node-local cache that the kubelets send pods to.
-    pub node_dns: Option<Ipv4Addr>,
+    pub node_dns: Option<IpAddr>,
     /// The wanted add-ons that are kubeplant's to install, each with whether the cluster lacks it as it is wanted.
     pub addons: Arc<Vec<(Addon, bool)>>,
     /// The names of the wanted add-ons that another installer has put there.
@@ -93,32 +93,28 @@ impl Spec {
     }
 
     /// The addresses of CoreDNS's Services.
-    pub fn dns_services(&self) -> Vec<Ipv4Addr> {
+    pub fn dns_services(&self) -> Vec<IpAddr> {
         let second = (self.dns.dns_mode == crate::settings::dns::DnsMode::Dual)
             .then_some(self.dns.skydns_server_secondary);
         [self.cluster.skydns_server].into_iter().chain(second).collect()
     }
 
     /// The resolvers that pods get.
-    pub fn pod_resolvers(&self) -> Vec<Ipv4Addr> {
+    pub fn pod_resolvers(&self) -> Vec<IpAddr> {
         self.inherited.node_dns.map_or_else(|| self.dns_services(), |cache| vec![cache])
     }
 
     /// A cluster that serves pods sends them to a cache only once that runs.
-    fn node_dns(&self, world: &World) -> Option<Ipv4Addr> {
+    fn node_dns(&self, world: &World) -> Option<IpAddr> {
         let wanted = self.features.nodelocaldns.as_ref()?.nodelocaldns_ip;
         let told = world.reached(self.control_planes()).find_map(|(_, state)| {
-            read_yaml(state.text(KUBELET_CONFIG)?).pop()?["clusterDNS"][0].as_str()?.parse::<Ipv4Addr>().ok()
+            read_yaml(state.text(KUBELET_CONFIG)?).pop()?["clusterDNS"][0].as_str()?.parse::<IpAddr>().ok()
         });
         let Some(told) = told else { return Some(wanted) };
         let runs = world
             .api
             .as_ref()
             .is_some_and(|api| api.addons.get(NODE_CACHE).is_some_and(|digest| !digest.is_empty()));
-        if runs {
-            Some(wanted)
-        } else {
-            Some(told).filter(|told| !self.cluster.kube_service_addresses.contains(told))
-        }
+        if runs { Some(wanted) } else { Some(told).filter(|told| !self.services().contains(told)) }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each host has a record of the values that it was last brought to. They take the place of the defaults.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
@@ -11,12 +12,15 @@ use serde_json::{Value, json};
 
 use super::Spec;
 use crate::Finding;
-use crate::layout::{CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD};
+use crate::layout::{
+    BIN_DIRS, CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD,
+};
 use crate::render::quote;
 use crate::settings::crio::CrioSettings;
+use crate::settings::docker::DockerSettings;
 use crate::settings::features::FEATURES;
 use crate::settings::vip::HostVipSettings;
-use crate::settings::{self, Entry, HostSettings, NodeSettings, Version, meant};
+use crate::settings::{self, ContainerManager, Entry, HostSettings, NodeSettings, Version, meant};
 use crate::world::records::{decode, encode};
 
 /// The settings whose names begin so steer one run, and are no part of the cluster.
@@ -79,12 +83,14 @@ impl Past {
 done
 cat {SETTINGS_RECORD} && exit
 [ -f {KUBELET_CONF} ] || [ -f {ETCD_ENV} ] || exit
+bin={}; [ -e "$bin/kubelet" ] || [ -e "$bin/etcd" ] || bin={}
 for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
-  echo "${{pair%:*}}_version $({}/"${{pair#*:}}" --version | head -n 1)"
+  echo "${{pair%:*}}_version $("$bin"/"${{pair#*:}}" --version | head -n 1)"
 done
 sed -n 's/^ *image: .*:v\?\([0-9.]*\).*/etcd_version \1/p' {MANIFEST_DIR}/etcd.yaml
 echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
-            quote::shell(bin_dir)
+            quote::shell(bin_dir),
+            BIN_DIRS[1]
         )
     }
 
@@ -117,9 +123,15 @@ fn value(resolver: &Resolver, host: &str, entry: &Entry) -> Option<(Value, bool)
 }
 
 /// The host's record, and whether it holds for the host's whole class. A feature that is off has no live values.
-pub(super) fn record(resolver: &Resolver, spec: &Spec, host: &str, has_crio: bool) -> (Arc<str>, bool) {
+pub(super) fn record(
+    resolver: &Resolver,
+    spec: &Spec,
+    host: &str,
+    runtime: Option<ContainerManager>,
+) -> (Arc<str>, bool) {
     let off = FEATURES.iter().filter(|feature| !(feature.is_on)(spec)).flat_map(|feature| feature.entries);
-    let off = off.chain(CrioSettings::ENTRIES.iter().filter(|_| !has_crio));
+    let off = off.chain(CrioSettings::ENTRIES.iter().filter(|_| runtime != Some(ContainerManager::Crio)));
+    let off = off.chain(DockerSettings::ENTRIES.iter().filter(|_| runtime != Some(ContainerManager::Docker)));
     let off: HashSet<&str> = off.map(|entry| entry.name).collect();
     let (mut past, mut shared) = (Past::default(), true);
     for entry in KEPT.iter().filter(|entry| !off.contains(entry.name)) {
@@ -163,6 +175,7 @@ impl Kept {
             let by_host = [
                 NodeSettings::ENTRIES,
                 CrioSettings::ENTRIES,
+                DockerSettings::ENTRIES,
                 HostSettings::ENTRIES,
                 HostVipSettings::ENTRIES,
             ]
@@ -172,17 +185,27 @@ impl Kept {
             let for_new_hosts = common(name).filter(|_| !by_host || is_version(name));
             let unset = || hosts.iter().copied().filter(|host| resolver.origin(host, name).is_none());
             let keeps = |host: &str| live(host, name).filter(|_| by_host).or(for_new_hosts);
-            let Some((default, _)) = unset().next().and_then(|host| value(resolver, host, entry)) else {
+            let Some((first, is_own)) = unset().next().and_then(|host| value(resolver, host, entry)) else {
                 continue;
             };
-            let Some(other) = unset().filter_map(keeps).find(|live| **live != default) else { continue };
+            let default = |host: &str| match is_own {
+                true => {
+                    value(resolver, host, entry).map_or(Cow::Borrowed(&first), |(own, _)| Cow::Owned(own))
+                }
+                false => Cow::Borrowed(&first),
+            };
+            let differs = |host: &str| {
+                Some((keeps(host)?, default(host))).filter(|(live, default)| *live != &**default)
+            };
+            let Some((other, usual)) = unset().find_map(differs) else { continue };
             // The default of a version may itself follow from a value that is kept.
             if !follows {
-                lines.push(format!("{name}: {}, where the default is {}", brief(other), brief(&default)));
+                lines.push(format!("{name}: {}, where the default is {}", brief(other), brief(&usual)));
             }
-            let table: BTreeMap<&str, &Value> =
-                unset().map(|host| (host, keeps(host).unwrap_or(&default))).collect();
-            if table.values().all(|value| *value == other) {
+            let table: BTreeMap<&str, Cow<Value>> = unset()
+                .map(|host| (host, keeps(host).map_or_else(|| default(host), Cow::Borrowed)))
+                .collect();
+            if table.values().all(|value| **value == *other) {
                 kept.defaults.push((name.to_owned(), other.to_string()));
             } else {
                 kept.defaults.push((name.to_owned(), format!("{{{{ _kept_{name}[inventory_hostname] }}}}")));

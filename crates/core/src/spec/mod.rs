@@ -5,6 +5,7 @@ mod artifacts;
 mod build;
 mod bundle;
 mod crio;
+mod docker;
 mod endpoint;
 mod facts;
 mod families;
@@ -13,7 +14,7 @@ mod inherited;
 mod kept;
 mod manifests;
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 pub use access::{Access, AccessDefaults, BASTION};
@@ -21,7 +22,7 @@ pub use artifacts::{Artifact, Packing};
 pub use build::Variables;
 pub use bundle::Bundle;
 pub use crio::{Place, Redirect};
-pub use families::HostIpv6;
+pub use families::{Given, HostIpv6, nth, url_address, url_is_at};
 pub use groups::{
     BROKEN_CONTROL_PLANE, BROKEN_ETCD, CALICO_RR, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members,
 };
@@ -30,11 +31,12 @@ pub use kept::{Past, Pasts};
 pub use manifests::Manifests;
 
 use crate::Finding;
-use crate::layout::{CONTAINERD, CRIO, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Manager};
+use crate::layout::{CONTAINERD, CRIO, DOCKER, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Manager};
 use crate::settings::addons::AddonSettings;
 use crate::settings::control::ControlSettings;
 use crate::settings::crio::CrioSettings;
 use crate::settings::dns::DnsSettings;
+use crate::settings::docker::DockerSettings;
 use crate::settings::features::Features;
 use crate::settings::networks::{BgpSettings, ReflectionSettings};
 use crate::settings::proxy::ProxySettings;
@@ -76,9 +78,10 @@ pub struct Host {
     /// Where SSH finds it.
     pub ssh_address: String,
     /// The address that it binds. Unspecified when the inventory gives none and its facts are unknown.
-    pub ip: Ipv4Addr,
+    pub ip: IpAddr,
     /// The address at which the other hosts reach it.
-    pub access_ip: Ipv4Addr,
+    pub access_ip: IpAddr,
+    pub given: Given,
     /// Only on the nodes of a dual stack.
     pub ipv6: Option<HostIpv6>,
     pub own: HostSettings,
@@ -91,6 +94,10 @@ pub struct Host {
     pub settings: Arc<NodeSettings>,
     /// Only on a node that runs CRI-O.
     pub crio: Option<Arc<CrioSettings>>,
+    /// Only on a node that runs Docker.
+    pub docker: Option<Arc<DockerSettings>>,
+    /// Whether nothing can be added to its /usr.
+    pub sealed: bool,
     /// The record of its settings, for [`Past`]. Empty when no host was reached.
     pub record: Arc<str>,
 }
@@ -188,14 +195,23 @@ impl Host {
     }
 
     pub fn runtime(&self) -> &'static Manager {
-        if self.crio.is_some() { &CRIO } else { &CONTAINERD }
+        match (&self.crio, &self.docker) {
+            (Some(_), _) => &CRIO,
+            (_, Some(_)) => &DOCKER,
+            _ => &CONTAINERD,
+        }
+    }
+
+    pub fn has_containerd(&self) -> bool {
+        self.is_node() && self.crio.is_none() && self.docker.is_none()
     }
 
     /// The directory in which its runtime keeps images and containers, after the variable that names it.
     pub fn runtime_storage(&self) -> (&'static str, &str) {
-        match &self.crio {
-            Some(crio) => ("crio_root", &crio.crio_root),
-            None => ("containerd_storage_dir", &self.settings.containerd_storage_dir),
+        match (&self.crio, &self.docker) {
+            (Some(crio), _) => ("crio_root", &crio.crio_root),
+            (_, Some(docker)) => ("docker_daemon_graph", &docker.docker_daemon_graph),
+            _ => ("containerd_storage_dir", &self.settings.containerd_storage_dir),
         }
     }
 
@@ -219,10 +235,10 @@ impl Host {
     }
 
     pub fn etcd_peer_url(&self) -> String {
-        format!("https://{}:{ETCD_PEER_PORT}", self.access_ip)
+        format!("https://{}", self.reached_at(ETCD_PEER_PORT))
     }
 
     pub fn etcd_client_url(&self) -> String {
-        format!("https://{}:{ETCD_CLIENT_PORT}", self.access_ip)
+        format!("https://{}", self.reached_at(ETCD_CLIENT_PORT))
     }
 }

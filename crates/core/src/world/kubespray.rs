@@ -15,7 +15,7 @@ use crate::layout::*;
 use crate::render::HEADER;
 use crate::render::quote::{environment_value, shell};
 use crate::settings::{NetworkPlugin, Setting, Version};
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_address};
 
 /// Which of a host's roles run with Kubespray's files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -103,20 +103,17 @@ fn after<'s>(state: &'s HostState, path: &str, marker: &str) -> Option<&'s str> 
     rest.split(|c: char| !c.is_ascii_alphanumeric() && !".-_".contains(c)).next()
 }
 
-fn second_address(state: &HostState) -> Option<String> {
-    let both = state.text(KUBELET_ENV)?.split_once("--node-ip=")?.1.split([' ', '"', '\n']).next()?;
-    Some(both.split_once(',')?.1.parse::<std::net::Ipv6Addr>().ok()?.to_string())
-}
-
 fn known(version: Option<Version>) -> Option<String> {
     Some(version.map_or("unknown".to_owned(), |version| version.to_string()))
 }
 
 fn of_member(state: &HostState) -> Settings {
     let data = state.etcd_option("data-dir");
-    let url = state.etcd_option("initial-advertise-peer-urls").and_then(|url| url.strip_prefix("https://"));
+    let url = state.etcd_option("initial-advertise-peer-urls").and_then(url_address);
+    let family = |ipv4: bool| url.filter(|ip| ip.is_ipv4() == ipv4).map(|ip| ip.to_string());
     vec![
-        ("access_ip", url.and_then(|url| url.split(':').next()).map(String::from)),
+        ("access_ip", family(true)),
+        ("access_ip6", family(false)),
         ("bin_dir", bin_dir(state, ETCD_UNIT).map(String::from)),
         ("etcd_data_dir", data.map(|path| path.trim_end_matches('/').to_owned())),
         ("etcd_version", known(version(state, "etcd"))),
@@ -137,14 +134,16 @@ fn of_node(spec: &Spec, state: &HostState) -> Settings {
             lines.filter_map(|line| line.strip_prefix("listen").or(line.strip_prefix("bind")));
         addresses.find_map(|address| address.trim().strip_prefix("127.0.0.1:"))
     });
+    let family =
+        |ipv4: bool| state.kubelet_addresses().find(|ip| ip.is_ipv4() == ipv4).map(|ip| ip.to_string());
     let name = after(state, KUBELET_ENV, "--hostname-override=").unwrap_or(&state.system.hostname);
     vec![
         ("bin_dir", bin_dir(state, KUBELET_UNIT).map(String::from)),
         ("containerd_snapshotter", runtime("snapshotter")),
         ("containerd_storage_dir", runtime("root")),
         ("dns_domain", kubelet["clusterDomain"].as_str().map(String::from)),
-        ("ip", after(state, KUBELET_ENV, "--node-ip=").map(String::from)),
-        ("ip6", second_address(state)),
+        ("ip", family(true)),
+        ("ip6", family(false)),
         ("kube_control_plane", Some((state.has_api_server() || state.has(ADMIN_CONF)).to_string())),
         ("kube_network_plugin", plugin(spec, state).map(String::from)),
         ("kube_override_hostname", Some(name.to_lowercase())),
@@ -191,6 +190,7 @@ fn of_cluster(world: &World, state: &HostState) -> Settings {
         ranges.find(|range| range.addr().is_ipv6() == ipv6).map(|range| range.trunc().to_string())
     };
     vec![
+        ("ipv4_stack", services.as_ref().map(|list| list.contains('.').to_string())),
         ("ipv6_stack", services.as_ref().map(|list| list.contains(':').to_string())),
         ("kube_network_node_prefix_ipv6", flag(1, "node-cidr-mask-size-ipv6")),
         ("kube_pods_subnet_ipv6", range(&pods, true)),
@@ -199,7 +199,7 @@ fn of_cluster(world: &World, state: &HostState) -> Settings {
         ("kube_network_node_prefix", flag(1, "node-cidr-mask-size-ipv4").or(flag(1, "node-cidr-mask-size"))),
         ("kube_pods_subnet", range(&pods, false)),
         ("kube_proxy_mode", mode.filter(|mode| !mode.is_empty())),
-        ("kube_service_addresses", range(&services, false).or(services)),
+        ("kube_service_addresses", range(&services, false)),
         ("skydns_server", dns.and_then(|dns| dns["spec"]["clusterIP"].as_str()).map(String::from)),
     ]
 }

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod credentials;
 pub mod disruption;
 pub mod encryption;
+pub mod events;
 pub mod features;
 pub mod firewall;
 pub mod kubespray;
@@ -43,6 +44,7 @@ pub struct World {
     pub hosts: BTreeMap<String, HostState>,
     /// etcd's members, when one with quorum gave them.
     pub members: Option<Vec<Member>>,
+    pub events: events::Events,
     /// Whether an external etcd holds a cluster's data, when it said.
     pub external_holds_cluster: Option<bool>,
     /// What the API holds, when a ready server gave it.
@@ -261,6 +263,13 @@ impl HostState {
         self.has(layout::KUBELET_CONF) && self.has(layout::KUBELET_CLIENT_CERT)
     }
 
+    /// The addresses that its kubelet was given, by any installer.
+    pub fn kubelet_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let rest = self.text(layout::KUBELET_ENV).and_then(|text| text.split_once("--node-ip="));
+        let list = rest.and_then(|(_, rest)| rest.split([' ', '"', '\n']).next());
+        list.unwrap_or_default().split(',').filter_map(|address| address.parse().ok())
+    }
+
     pub fn has_cni_config(&self) -> bool {
         self.children(layout::CNI_CONFIG_DIR).iter().any(|name| layout::is_cni_config(name))
     }
@@ -355,12 +364,11 @@ impl Spec {
             let names = names.filter(|_| !host.etcd_in_pod());
             let named =
                 names.iter().flat_map(|certificate| &certificate.names).filter_map(|name| name.parse().ok());
-            let named: Vec<std::net::Ipv4Addr> =
-                named.filter(|ip: &std::net::Ipv4Addr| !ip.is_loopback()).collect();
+            let named: Vec<IpAddr> = named.filter(|ip: &IpAddr| !ip.is_loopback()).collect();
             let login = host.ssh_address.parse().ok().filter(|ip| named.contains(ip));
             let sole = named.first().copied().filter(|_| named.len() == 1);
             if let Some(ip) = node.or(sole).or(login).filter(|_| !world.hosts.contains_key(&host.name)) {
-                (host.ip, host.access_ip) = (ip, host.own.access_ip.unwrap_or(ip));
+                (host.ip, host.access_ip) = (ip, host.given.access_ip.unwrap_or(ip));
             }
         }
     }

@@ -1,15 +1,17 @@
 //! The paths between hosts that a cluster needs, and what probing them showed.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::{IpNet, Ipv4Net};
-use kubeplant_protocol::Link;
+use ipnet::IpNet;
+use kubeplant_protocol::{Address, Link, Route};
 use serde::{Deserialize, Serialize};
 
 use super::firewall::Direction;
 use super::{HostState, World};
-use crate::layout::{ETCD_CLIENT_PORT, ETCD_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT};
+use crate::layout::{
+    ETCD_CLIENT_PORT, ETCD_PEER_PORT, EVENTS_CLIENT_PORT, EVENTS_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT,
+};
 use crate::render::routed::TUNNEL_PORT;
 use crate::settings::cilium::Tunnel;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
@@ -26,6 +28,7 @@ const HUBBLE_PORT: u16 = 4244;
 const SPEAKER_PORT: u16 = 7946;
 const TYPHA_PORT: u16 = 5473;
 const WIREGUARD_PORT: u16 = 51820;
+const WIREGUARD_IPV6_PORT: u16 = 51821;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Purpose {
@@ -78,7 +81,7 @@ pub struct Network {
     /// A path that could not be probed is left out.
     pub probed: Vec<Probed>,
     /// For each host that a peer reaches at no port of its `ip`: its other addresses at which that peer does.
-    pub detours: BTreeMap<String, Vec<Ipv4Addr>>,
+    pub detours: BTreeMap<String, Vec<IpAddr>>,
 }
 
 /// A port that a host's firewall has to pass, with all the peers that need it.
@@ -87,7 +90,7 @@ pub struct Opening {
     pub direction: Direction,
     pub protocol: &'static str,
     pub port: u16,
-    pub peers: Vec<Ipv4Net>,
+    pub peers: Vec<IpNet>,
 }
 
 impl Probed {
@@ -119,44 +122,38 @@ impl HostState {
     }
 
     /// Whether the host reaches `peer` without a gateway, from its own address and not through a translated one.
-    pub fn is_neighbour(&self, host: &Host, peer: Ipv4Addr) -> bool {
-        let mut networks = self
-            .link_of(host.ip)
-            .into_iter()
-            .flat_map(|link| &link.addresses)
-            .flat_map(|address| IpNet::new(address.ip, address.prefix));
-        host.ip == host.access_ip && networks.any(|network| network.contains(&IpAddr::V4(peer)))
-    }
-
-    /// The same for IPv6, where routes tell it: an address from DHCPv6 has no subnet.
-    pub fn is_neighbour_ipv6(&self, host: &Host, peer: Ipv6Addr) -> bool {
-        let on_link = self
-            .system
-            .routes
-            .iter()
-            .filter(|route| route.via.is_none() && route.to.prefix > 0 && !route.link.is_empty());
-        let mut networks = on_link.flat_map(|route| IpNet::new(route.to.ip, route.to.prefix));
-        host.ipv6.is_some_and(|own| own.ip == own.access_ip)
-            && networks.any(|network| network.contains(&IpAddr::V6(peer)))
+    pub fn is_neighbour(&self, host: &Host, peer: IpAddr) -> bool {
+        let is_own = match host.ipv6.filter(|_| peer.is_ipv6()) {
+            Some(own) => own.ip == own.access_ip,
+            None => host.ip == host.access_ip && host.ip.is_ipv4() == peer.is_ipv4(),
+        };
+        let is_on_link = |net: &Address| IpNet::new(net.ip, net.prefix).is_ok_and(|net| net.contains(&peer));
+        // For IPv6 routes tell it: an address from DHCPv6 has no subnet.
+        let direct = |route: &&Route| route.via.is_none() && route.to.prefix > 0 && !route.link.is_empty();
+        is_own
+            && match peer {
+                IpAddr::V4(_) => {
+                    self.link_of(host.ip).is_some_and(|link| link.addresses.iter().any(is_on_link))
+                }
+                IpAddr::V6(_) => self.system.routes.iter().filter(direct).any(|route| is_on_link(&route.to)),
+            }
     }
 
     /// Whether the peer is a neighbour in each family.
     pub fn is_beside(&self, host: &Host, peer: &Host) -> bool {
         self.is_neighbour(host, peer.access_ip)
-            && peer.ipv6.is_none_or(|own| self.is_neighbour_ipv6(host, own.access_ip))
+            && peer.ipv6.is_none_or(|own| self.is_neighbour(host, own.access_ip.into()))
     }
 
-    /// The IPv4 addresses but loopback, each with its link's name.
-    pub fn addresses(&self) -> impl Iterator<Item = (Ipv4Addr, &str)> {
+    /// The addresses of one family that others could reach, each with its link's name.
+    pub fn addresses(&self, ipv4: bool) -> impl Iterator<Item = (IpAddr, &str)> {
         let all = self
             .system
             .links
             .iter()
             .flat_map(|link| link.addresses.iter().map(|address| (address.ip, &*link.name)));
-        all.filter_map(|(ip, link)| match ip {
-            IpAddr::V4(ip) if !ip.is_loopback() => Some((ip, link)),
-            _ => None,
-        })
+        let is_link_local = |ip: &IpAddr| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
+        all.filter(move |(ip, _)| ip.is_ipv4() == ipv4 && !ip.is_loopback() && !is_link_local(ip))
     }
 
     /// Whether something listens on the port at the host's `ip`.
@@ -210,12 +207,17 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
     let direct = near.then_some((Purpose::Pods, DISCARD_PORT));
     let tunnel = |port: u16, always: bool| direct.filter(|_| !always).unwrap_or((Purpose::Tunnel, port));
     let features = &spec.features;
+    let wireguard_port = if spec.has_ipv4() { WIREGUARD_PORT } else { WIREGUARD_IPV6_PORT };
     if spec.is_routed() {
         vec![tunnel(TUNNEL_PORT, spec.cluster.routed_always_vxlan)]
     } else if spec.inherited.network {
         Vec::new()
     } else if let Some(calico) = &features.calico {
-        let packets = match (calico.calico_vxlan_mode, calico.calico_ipip_mode) {
+        let sole = features.calico_ipv6.as_ref().filter(|_| !spec.has_ipv4());
+        let modes = sole.map_or((calico.calico_vxlan_mode, calico.calico_ipip_mode), |own| {
+            (own.calico_vxlan_mode_ipv6, Encapsulation::Never)
+        });
+        let packets = match modes {
             (Encapsulation::Never, Encapsulation::Always) => None,
             (Encapsulation::Never, _) => direct,
             (mode, _) => Some(tunnel(calico.calico_vxlan_port, mode == Encapsulation::Always)),
@@ -226,7 +228,7 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
         let others = [
             has_session.then_some((Purpose::Routing, calico.calico_bgp_listen_port)),
             calico.typha_enabled.then_some((Purpose::Routing, TYPHA_PORT)),
-            calico.calico_wireguard_enabled.then_some((Purpose::Tunnel, WIREGUARD_PORT)),
+            calico.calico_wireguard_enabled.then_some((Purpose::Tunnel, wireguard_port)),
         ];
         others.into_iter().flatten().chain(packets).collect()
     } else if let Some(cilium) = &features.cilium {
@@ -245,7 +247,7 @@ fn of_pods(spec: &Spec, world: &World, a: &Host, b: &Host) -> Vec<(Purpose, u16)
                 Some(tunnel(flannel.flannel_vxlan_port, !flannel.flannel_vxlan_direct_routing))
             }
             FlannelBackend::HostGateway => direct,
-            FlannelBackend::Wireguard => Some((Purpose::Tunnel, WIREGUARD_PORT)),
+            FlannelBackend::Wireguard => Some((Purpose::Tunnel, wireguard_port)),
         })
     } else {
         Vec::from_iter(features.canal.as_ref().map(|_| (Purpose::Tunnel, LINUX_VXLAN_PORT)))
@@ -258,9 +260,12 @@ fn between(spec: &Spec, world: &World, from: &Host, to: &Host) -> impl Iterator<
     let (other, translated) = (from.name != to.name, to.ip != to.access_ip);
     let nodes = other && from.is_node() && to.is_node();
     let client = (other || (translated && from.control_plane)) && from.is_core() && to.etcd.is_some();
+    let (peers, events) = (other && from.etcd.is_some() && to.etcd.is_some(), spec.features.events.is_some());
     let wanted = [
         (Purpose::EtcdClient, ETCD_CLIENT_PORT, client),
-        (Purpose::EtcdPeer, ETCD_PEER_PORT, other && from.etcd.is_some() && to.etcd.is_some()),
+        (Purpose::EtcdPeer, ETCD_PEER_PORT, peers),
+        (Purpose::EtcdClient, EVENTS_CLIENT_PORT, client && events),
+        (Purpose::EtcdPeer, EVENTS_PEER_PORT, peers && events),
         (Purpose::Api, spec.cluster.kube_apiserver_port, nodes && to.control_plane),
         (Purpose::Kubelet, KUBELET_PORT, nodes && from.control_plane),
         (Purpose::Loopback, DISCARD_PORT, !other),
@@ -288,7 +293,7 @@ fn of_addons(spec: &Spec) -> impl Iterator<Item = (Purpose, u16)> {
 
 /// Every port that the host's firewall has to pass in one direction.
 pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -> Vec<Opening> {
-    let mut ports: BTreeMap<(Purpose, u16), Vec<Ipv4Net>> = BTreeMap::new();
+    let mut ports: BTreeMap<(Purpose, u16), Vec<IpNet>> = BTreeMap::new();
     for peer in spec.hosts.iter().filter(|peer| peer.has_address()) {
         let (from, to) = if direction == Direction::In { (peer, host) } else { (host, peer) };
         // A pod that reads the kubelets' metrics arrives with its node's address.
@@ -296,12 +301,15 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
             .then_some((Purpose::Kubelet, KUBELET_PORT));
         let others = metrics.into_iter().chain(of_addons(spec).filter(|_| metrics.is_some()));
         for key in between(spec, world, from, to).chain(others).filter(|(_, port)| *port != DISCARD_PORT) {
-            ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(Ipv4Net::from));
+            ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(IpNet::from));
         }
     }
     let vip = spec.virtual_address().filter(|_| direction == Direction::Out && host.is_node());
     if let Some(address) = vip {
-        ports.entry((Purpose::Api, spec.cluster.kube_apiserver_port)).or_default().push(address.into());
+        ports
+            .entry((Purpose::Api, spec.cluster.kube_apiserver_port))
+            .or_default()
+            .push(IpAddr::V4(address).into());
     }
     let for_pods = [
         (Purpose::Api, spec.cluster.kube_apiserver_port, host.control_plane),
@@ -311,32 +319,32 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
     for (purpose, port, _) in
         for_pods.into_iter().chain(of_addons).filter(|(.., runs)| *runs && direction == Direction::In)
     {
-        ports.entry((purpose, port)).or_default().push(spec.cluster.kube_pods_subnet);
+        ports.entry((purpose, port)).or_default().push(spec.pods());
     }
-    let opening = |((purpose, port), peers): ((Purpose, u16), Vec<Ipv4Net>)| Opening {
+    let opening = |((purpose, port), peers): ((Purpose, u16), Vec<IpNet>)| Opening {
         direction,
         protocol: purpose.protocol(),
         port,
-        peers: Ipv4Net::aggregate(&peers),
+        peers: IpNet::aggregate(&peers),
     };
     ports.into_iter().map(opening).collect()
 }
 
 /// The addresses that a node holds for its pods, so that their packets come in as if for the host: those of the
 /// Services under IPVS, and the DNS cache's.
-pub fn served_to_pods(spec: &Spec, host: &Host) -> Vec<Ipv4Net> {
+pub fn served_to_pods(spec: &Spec, host: &Host) -> Vec<IpNet> {
     let by_router = spec.features.kube_router.as_ref().is_some_and(|own| own.kube_router_run_service_proxy);
-    let services = (spec.features.ipvs.is_some() || by_router).then_some(spec.cluster.kube_service_addresses);
+    let services = (spec.features.ipvs.is_some() || by_router).then_some(spec.services());
     let cache = spec.features.nodelocaldns.as_ref().map(|cache| cache.nodelocaldns_ip.into());
     services.into_iter().chain(cache).filter(|_| host.is_node()).collect()
 }
 
 impl Path {
     /// The address that is connected to. A kubelet is reached where its Node says it is.
-    pub fn address(&self, to: &Host) -> Ipv4Addr {
+    pub fn address(&self, to: &Host) -> IpAddr {
         match self.purpose {
             Purpose::Kubelet => to.ip,
-            Purpose::Loopback => Ipv4Addr::LOCALHOST,
+            Purpose::Loopback => Ipv4Addr::LOCALHOST.into(),
             _ => to.access_ip,
         }
     }

@@ -1,6 +1,6 @@
 //! HTTP proxies. They serve downloads, packages and image pulls, and never the cluster's own traffic.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, SocketAddr};
 
 use indexmap::IndexSet;
 use ipnet::IpNet;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::HostState;
 use super::settings_files::assignments;
-use crate::layout::ENVIRONMENT;
+use crate::layout::{DOCKER_UNIT, ENVIRONMENT};
 use crate::render::HEADER;
 use crate::spec::{Host, Spec};
 
@@ -82,11 +82,11 @@ impl Proxy {
     }
 
     /// Whether kubectl and etcdctl would send a request for this address to the proxy.
-    pub fn captures(&self, address: Ipv4Addr) -> bool {
+    pub fn captures(&self, address: IpAddr) -> bool {
         let covers = |entry: &str| {
             entry == "*"
-                || entry.split(':').next() == Some(&address.to_string())
-                || entry.parse::<IpNet>().is_ok_and(|network| network.contains(&IpAddr::V4(address)))
+                || entry.parse().or(entry.parse().map(|at: SocketAddr| at.ip())) == Ok(address)
+                || entry.parse::<IpNet>().is_ok_and(|network| network.contains(&address))
         };
         !self.https.is_empty() && !self.bypass.split(',').map(str::trim).any(covers)
     }
@@ -114,7 +114,7 @@ impl HostState {
 
     /// The proxy that a drop-in of the user's gives the runtime.
     pub fn runtime_proxy(&self, host: &Host) -> Option<Proxy> {
-        let files = self.drop_ins(host.runtime().unit);
+        let files = self.drop_ins(if host.docker.is_some() { DOCKER_UNIT } else { host.runtime().unit });
         let texts = files.iter().filter_map(|path| self.text(path)).filter(|text| !text.contains(HEADER));
         let lines = texts.flat_map(assignments).filter(|(key, _)| *key == "Environment");
         let words: Vec<String> = lines.filter_map(|(_, value)| shlex::split(value)).flatten().collect();

@@ -5,7 +5,7 @@ use kubeplant_protocol::{Depth, Query};
 use super::HostState;
 use super::credentials::{KUBEADM_LEAVES, certificate_paths, etcd_leaves, kubeadm_leaf_paths};
 use super::records::{COPY_NAMES, Reset, Stamp};
-use super::runtime::STORE_USERS;
+use super::runtime::{STORE_USERS, docker_contents};
 use crate::addons::openstack::TRUST_STORES;
 use crate::layout::*;
 use crate::render::{control, system, time};
@@ -26,14 +26,23 @@ pub const OBJECTS: [(&str, &str, &str, &str); 11] = [
     ("policy/v1", "PodDisruptionBudget", "kube-system", "coredns"),
 ];
 
-pub const UNITS: [&str; 6] =
-    [CONTAINERD_UNIT, CRIO_UNIT, ETCD_UNIT, KUBELET_UNIT, ROUTED_UNIT, FIREWALL_UNIT];
+pub const UNITS: [&str; 8] = [
+    CONTAINERD_UNIT,
+    CRIO_UNIT,
+    CRI_DOCKERD_UNIT,
+    ETCD_UNIT,
+    EVENTS_UNIT,
+    KUBELET_UNIT,
+    ROUTED_UNIT,
+    FIREWALL_UNIT,
+];
 
 /// The units that run the host's roles.
-pub fn units(host: &Host) -> impl Iterator<Item = &'static str> {
+pub fn units(spec: &Spec, host: &Host) -> impl Iterator<Item = &'static str> + use<> {
     let all = [
         (host.runtime().unit, host.is_node()),
         (ETCD_UNIT, host.etcd.is_some() && !host.etcd_in_pod()),
+        (EVENTS_UNIT, host.etcd.is_some() && spec.features.events.is_some()),
         (KUBELET_UNIT, host.is_node()),
     ];
     all.into_iter().filter_map(|(unit, runs)| runs.then_some(unit))
@@ -60,6 +69,7 @@ pub fn ports(spec: &Spec, host: &Host) -> Vec<(u16, &'static str)> {
             [ETCD_CLIENT_PORT, ETCD_PEER_PORT]
                 .into_iter()
                 .chain(host.settings.etcd_metrics_port.or(usual))
+                .chain(spec.features.events.iter().flat_map(|_| [EVENTS_CLIENT_PORT, EVENTS_PEER_PORT]))
                 .map(|port| (port, "etcd")),
         );
     }
@@ -129,11 +139,11 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     listed.iter().for_each(|path| ask(Depth::Stat, path));
     super::backup::paths(host).iter().for_each(|(path, depth)| ask(*depth, path));
     SYSCTL_DIRS.iter().for_each(|path| ask(Depth::Stat, path));
-    units(host).flat_map(HostState::drop_in_dirs).for_each(|path| ask(Depth::Stat, &path));
+    units(spec, host).flat_map(HostState::drop_in_dirs).for_each(|path| ask(Depth::Stat, &path));
     #[rustfmt::skip]
     let read = [
         ENVIRONMENT, SELINUX_CONFIG, SYSCTL_CONF, CONTAINERD_PROXY, FIREWALL_SCRIPT,
-        KUBEADM_CONFIG, KUBELET_CONFIG, KUBELET_ENV, ETCD_ENV, IPVS_MODULES_FILE, RESOLVED_DROP_IN, NETWORK_MANAGER_CONFIG,
+        KUBEADM_CONFIG, KUBELET_CONFIG, KUBELET_ENV, ETCD_ENV, EVENTS_ENV, IPVS_MODULES_FILE, RESOLVED_DROP_IN, NETWORK_MANAGER_CONFIG,
         CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, CRICTL_CONFIG, CNI_CONFIG, ROUTED_SCRIPT, MODULES_FILE, FSTAB, RESOLV_CONF,
         RESOLVED_RESOLV_CONF, MANIFESTS_RECORD, ETCD_RECORD, NODE_RECORD, RESET_RECORD, FOUND_RUNTIME, &settings.sysctl_file_path, &host.program("etcdctl.sh"),
     ];
@@ -143,6 +153,9 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
     if let Some(own) = spec.features.openstack.as_ref().filter(|_| host.control_plane) {
         own.external_openstack_cacert.iter().for_each(|path| ask(Depth::Content, path));
         TRUST_STORES.iter().for_each(|path| ask(Depth::Stat, path));
+    }
+    if let Some(own) = spec.features.events.as_ref().filter(|_| host.etcd.is_some()) {
+        super::events::paths(&own.etcd_events_data_dir).iter().for_each(|path| ask(Depth::Stat, path));
     }
     if host.control_plane {
         control::files(spec).iter().for_each(|(path, _)| ask(Depth::Content, path));
@@ -185,6 +198,12 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         listed.into_iter().for_each(|path| ask(Depth::Stat, path));
         crio.users_files().iter().for_each(|(_, path)| ask(Depth::Stat, path));
     }
+    if let Some(docker) = &host.docker {
+        [DOCKER_DROP_IN, DOCKER_CONFIG, DOCKER.proxy].iter().for_each(|path| ask(Depth::Content, path));
+        HostState::drop_in_dirs(DOCKER_UNIT).for_each(|path| ask(Depth::Stat, &path));
+        docker_contents(docker).iter().for_each(|(_, path)| ask(Depth::Stat, path));
+        ask(Depth::Stat, DOCKER_CERT_DIR);
+    }
     if settings.ntp_enabled {
         ask(Depth::Stat, time::LOCALTIME);
         time::zone_file(settings).iter().for_each(|path| ask(Depth::Stat, path));
@@ -196,7 +215,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
 
     query.units = UNITS.into_iter().chain([BACKUP_TIMER, RENEWAL_TIMER]).map(String::from).collect();
     query.sysctls = system::sysctl_names(host).collect();
-    query.programs = system::programs(spec)
+    query.programs = system::programs(spec, host)
         .into_iter()
         .map(|(program, _)| program)
         .chain(system::PACKAGE_MANAGERS)
@@ -218,7 +237,8 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
 
 /// What the things seen so far lead to, until there is no more.
 pub fn next(state: &HostState) -> Option<Query> {
-    let spread = UNITS.iter().flat_map(|unit| state.drop_ins(unit)).chain(state.sysctl_files());
+    let spread =
+        UNITS.iter().chain(&[DOCKER_UNIT]).flat_map(|unit| state.drop_ins(unit)).chain(state.sysctl_files());
     let mut paths: Vec<(String, Depth)> = spread.map(|path| (path, Depth::Content)).collect();
     paths.extend(state.children(CONTAINERD_HOSTS_DIR).iter().flat_map(|prefix| registry_paths(prefix)));
     for stamp in state.stamp_paths() {
@@ -230,6 +250,9 @@ pub fn next(state: &HostState) -> Option<Query> {
     }
     paths.extend(
         state.children(ROTATION_DIR).iter().map(|name| (format!("{ROTATION_DIR}/{name}"), Depth::Stat)),
+    );
+    paths.extend(
+        state.events_dir().into_iter().flat_map(super::events::paths).map(|path| (path, Depth::Stat)),
     );
     paths.retain(|(path, _)| !state.survey.paths.contains_key(path));
     let users =

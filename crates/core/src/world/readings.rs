@@ -1,6 +1,7 @@
 //! What is learnt from a host's own programs. Each reading is a script that changes nothing.
 
 use super::HostState;
+use super::firewall::{Words, words};
 use crate::layout::{
     FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT, SELINUX_CONFIG,
     VIP_MANIFEST,
@@ -27,23 +28,6 @@ pub const BALANCER: &str = "external-balancer";
 /// The same for the address of a kube-vip that the host does not run yet.
 pub const VIP: &str = "vip";
 pub const SELINUX: &str = "selinux";
-
-/// A large cluster's Services make megabytes of rules, none of which is a firewall's.
-const RULESETS: [(&str, &str); 2] = [
-    (
-        IPTABLES,
-        r#"{
-  iptables-save
-  if iptables --version | grep -q nf_tables && grep -q . /proc/net/ip_tables_names; then echo '# legacy'; iptables-legacy-save; fi
-} | grep -Ev '^(:|-A )(KUBE-(SVC-|SEP-|EXT-|SERVICES)|cali-)'"#,
-    ),
-    (
-        NFTABLES,
-        r#"nft list tables | while read -r _ family name; do
-  case "$family $name" in "ip nat" | ip6\ * | *kube-proxy | *calico*) ;; *) nft -s list table "$family" "$name" 2>&1 ;; esac
-done"#,
-    ),
-];
 
 /// Hardening guides disable a module with `install NAME /bin/false`, which modprobe then obeys.
 const KERNEL_SCRIPT: &str = r#"loads() {
@@ -72,8 +56,21 @@ done"#;
 
 type Scripts = Vec<(&'static str, String)>;
 
-fn rulesets() -> impl Iterator<Item = (&'static str, String)> {
-    RULESETS.into_iter().map(|(name, script)| (name, script.to_owned()))
+/// Those of the first family. A large cluster's Services make megabytes of rules, none of which is a firewall's.
+fn rulesets(spec: &Spec) -> impl Iterator<Item = (&'static str, String)> {
+    let (Words { iptables, nft, .. }, other) = (words(spec.has_ipv4()), words(!spec.has_ipv4()).nft);
+    let saved = format!(
+        r#"{{
+  {iptables}-save
+  if {iptables} --version | grep -q nf_tables && grep -q . /proc/net/{nft}_tables_names; then echo '{LEGACY}'; {iptables}-legacy-save; fi
+}} | grep -Ev '^(:|-A )(KUBE-(SVC-|SEP-|EXT-|SERVICES)|cali-)'"#
+    );
+    let listed = format!(
+        r#"nft list tables | while read -r _ family name; do
+  case "$family $name" in "{nft} nat" | {other}\ * | *kube-proxy | *calico*) ;; *) nft -s list table "$family" "$name" 2>&1 ;; esac
+done"#
+    );
+    [(IPTABLES, saved), (NFTABLES, listed)].into_iter()
 }
 
 /// Those that the planner needs.
@@ -95,13 +92,13 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
     }
     scripts.extend(state.has(SELINUX_CONFIG).then(|| (SELINUX, "cat /sys/fs/selinux/enforce".to_owned())));
     scripts.extend(super::kubespray::version_scripts(host, state));
-    scripts.extend(rulesets().filter(|_| host.settings.manage_firewall));
+    scripts.extend(rulesets(spec).filter(|_| host.settings.manage_firewall));
     scripts
 }
 
 /// Those that only the rules need.
 pub fn closer(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
-    let mut scripts: Scripts = rulesets().filter(|_| !host.settings.manage_firewall).collect();
+    let mut scripts: Scripts = rulesets(spec).filter(|_| !host.settings.manage_firewall).collect();
     if host.is_node() {
         let ipvs = spec
             .features

@@ -102,7 +102,7 @@ impl Fixed {
 
     pub fn etcd(host: &Host) -> Fixed {
         Fixed::of([
-            ("access_ip", host.access_ip.to_string()),
+            (host.address_variables()[1], host.access_ip.to_string()),
             ("bin_dir", host.settings.bin_dir.to_string()),
             ("etcd_data_dir", host.settings.etcd_data_dir.to_string()),
             ("etcd_version", host.settings.etcd_version.to_string()),
@@ -115,7 +115,8 @@ impl Fixed {
             ("bin_dir", host.settings.bin_dir.to_string()),
             ("cloud_provider", spec.addons.cloud_provider.word().to_owned()),
             ("dns_domain", cluster.dns_domain.to_string()),
-            ("ip", host.ip.to_string()),
+            (host.address_variables()[0], host.ip.to_string()),
+            ("ipv4_stack", cluster.ipv4_stack.to_string()),
             ("ipv6_stack", cluster.ipv6_stack.to_string()),
             ("kube_apiserver_port", cluster.kube_apiserver_port.to_string()),
             (
@@ -123,21 +124,19 @@ impl Fixed {
                 cluster.kube_asymmetric_encryption_algorithm.word().to_owned(),
             ),
             ("kube_control_plane", host.control_plane.to_string()),
-            ("kube_network_node_prefix", cluster.kube_network_node_prefix.to_string()),
             ("kube_network_plugin", cluster.kube_network_plugin.word().to_owned()),
             ("kube_override_hostname", host.node_name.clone()),
-            ("kube_pods_subnet", cluster.kube_pods_subnet.to_string()),
             ("kube_proxy_mode", spec.proxy.kube_proxy_mode.word().to_owned()),
             ("kube_proxy_remove", (!spec.has_proxy()).to_string()),
-            ("kube_service_addresses", cluster.kube_service_addresses.to_string()),
             ("kube_version", cluster.kube_version.to_string()),
             ("loadbalancer_apiserver_localhost", cluster.loadbalancer_apiserver_localhost.to_string()),
             ("loadbalancer_apiserver_type", cluster.loadbalancer_apiserver_type.word().to_owned()),
             ("loadbalancer_apiserver_port", cluster.loadbalancer_apiserver_port.to_string()),
             ("skydns_server", cluster.skydns_server.to_string()),
         ]);
-        let runtime = match &host.crio {
-            Some(crio) => Fixed::of([
+        let runtime = match (&host.crio, &host.docker) {
+            (_, Some(docker)) => Fixed::of([("docker_daemon_graph", docker.docker_daemon_graph.to_string())]),
+            (Some(crio), _) => Fixed::of([
                 ("crio_default_runtime", crio.crio_default_runtime.to_string()),
                 // CRI-O would lose the containers that are noted there.
                 (
@@ -148,12 +147,20 @@ impl Fixed {
                 ("crio_root", crio.crio_root.to_string()),
                 ("crio_storage_driver", crio.storage_driver().to_owned()),
             ]),
-            None => Fixed::of([
+            _ => Fixed::of([
                 ("containerd_storage_dir", host.settings.containerd_storage_dir.to_string()),
                 ("containerd_snapshotter", host.settings.containerd_snapshotter.to_string()),
             ]),
         };
         fixed.settings.extend(runtime.settings);
+        if spec.has_ipv4() {
+            let ranges = Fixed::of([
+                ("kube_network_node_prefix", cluster.kube_network_node_prefix.to_string()),
+                ("kube_pods_subnet", cluster.kube_pods_subnet.to_string()),
+                ("kube_service_addresses", cluster.kube_service_addresses.to_string()),
+            ]);
+            fixed.settings.extend(ranges.settings);
+        }
         if let Some(ipv6) = &spec.features.ipv6 {
             let ranges = Fixed::of([
                 ("kube_network_node_prefix_ipv6", ipv6.kube_network_node_prefix_ipv6.to_string()),

@@ -6,16 +6,28 @@ use crate::layout::*;
 use crate::render::HEADER;
 use crate::settings::Version;
 use crate::settings::crio::CrioSettings;
+use crate::settings::docker::DockerSettings;
 use crate::spec::Host;
 
 /// They keep their images in CRI-O's default store.
 pub const STORE_USERS: [&str; 2] = ["podman", "buildah"];
 
+/// The directories in which Docker has one entry for each of a kind, in the wanted store and in its default one.
+pub fn docker_contents(docker: &DockerSettings) -> Vec<(&'static str, String)> {
+    let kinds = [
+        ("containers", "containers"),
+        ("volumes", "volumes"),
+        ("images", "image/overlay2/imagedb/content/sha256"),
+    ];
+    let stores = [&*docker.docker_daemon_graph, DOCKER_STORE];
+    stores.iter().flat_map(|store| kinds.map(|(kind, path)| (kind, format!("{store}/{path}")))).collect()
+}
+
 impl HostState {
     /// Whether kubeplant has begun to install that runtime here.
     pub fn has_own(&self, runtime: &Manager) -> bool {
         self.text(&unit_file(runtime.unit)).is_some_and(|text| text.contains(HEADER))
-            || self.has(&installed(runtime.name))
+            || self.has(&installed(runtime.program))
     }
 
     /// The runtime that its kubelet is set to, by any installer.

@@ -1,18 +1,18 @@
 //! What is left of etcd after a failure, and which way back that allows.
 
 use std::cmp::Reverse;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use super::{World, internal_ip};
 use crate::layout::RESTORE_RECORD;
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_is_at};
 
 /// A host that the user says will not come back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gone {
     /// As the user gave it.
     pub name: String,
-    pub address: Option<Ipv4Addr>,
+    pub address: Option<IpAddr>,
     /// Whether the inventory has it in the group etcd.
     pub in_etcd: bool,
     /// Each connection that another host could still make to it.
@@ -38,7 +38,7 @@ impl Gone {
     }
 
     pub fn serves(&self, url: &str) -> bool {
-        self.address.is_some_and(|address| url.contains(&format!("//{address}:")))
+        self.address.is_some_and(|address| url_is_at(url, address))
     }
 }
 

@@ -24,6 +24,7 @@ const VALUES: &[(&str, &str)] = &[
     ("containerd_version", "2.2.3"),
     ("container_manager", "crio"),
     ("crio_version", "1.36.2"),
+    ("cri_dockerd_version", "0.3.25"),
     ("skopeo_version", "1.16.0"),
     ("crio_runtimes", "[{name: crun, path: /usr/bin/crun, type: oci, root: /run/crun}]"),
     ("crio_default_runtime", "runc"),
@@ -155,6 +156,8 @@ const CONTEXTS: &[(&str, &str)] = &[
     ("containerd_default_runtime", "containerd_additional_runtimes: [{name: crun, type: io.containerd.runc.v2}]"),
     ("containerd_static_archive_checksums", "containerd_static_binary: true"),
     ("storage_googleapis_url", "container_manager: crio"),
+    ("cri_dockerd_archive_checksums", "container_manager: docker"),
+    ("ipv4_stack", "ipv6_stack: true\nenable_nodelocaldns: false\nip6: 2001:db8::{{ inventory_hostname[4:] }}"),
     ("crio_archive_checksums", "container_manager: crio"),
     ("skopeo_binary_checksums", "container_manager: crio"),
     ("crio_default_runtime", "runc_enabled: true"),
@@ -261,7 +264,10 @@ peers: [{router_id: 203.0.113.1, as: 65000}]";
 fn context(name: &str) -> String {
     let fits = |key: &str| key.strip_suffix('*').map_or(key == name, |start| name.starts_with(start));
     let has_it = |entries: &[Entry]| entries.iter().any(|entry| entry.name == name);
-    let feature = features::FEATURES.iter().chain([&features::CRIO]).find(|feature| has_it(feature.entries));
+    let feature = features::FEATURES
+        .iter()
+        .chain([&features::CRIO, &features::DOCKER])
+        .find(|feature| has_it(feature.entries));
     let feature = feature.or(features::named("kube_vip").filter(|_| has_it(vip::HostVipSettings::ENTRIES)));
     let own = CONTEXTS.iter().find(|(key, _)| fits(key)).map(|(_, text)| *text);
     feature

@@ -8,6 +8,8 @@ mod cluster;
 mod connection;
 #[path = "../simulator/data.rs"]
 mod data;
+#[path = "../simulator/events_model.rs"]
+mod events_model;
 mod honoured;
 #[path = "../simulator/host.rs"]
 mod host;

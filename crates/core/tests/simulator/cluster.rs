@@ -22,6 +22,8 @@ pub const UNSTARTED: &str = "/var/lib/etcd/member/unstarted";
 pub struct Cluster {
     pub hosts: BTreeMap<String, Host>,
     pub members: Vec<Member>,
+    /// Those of the etcd for events.
+    pub events: Vec<Member>,
     pub api: Api,
     /// Whether the rules by which nodes join are in the API.
     pub joinable: bool,
@@ -95,6 +97,8 @@ impl Cluster {
         if let Some(unit) = query::UNITS.into_iter().find(|unit| host.life(unit) == Life::Starting) {
             if unit == ETCD_UNIT {
                 self.start_member(name);
+            } else if unit == EVENTS_UNIT {
+                self.start_events(name);
             }
             self.host(name).service(unit).life = Life::Running;
             return true;
@@ -265,6 +269,8 @@ impl Cluster {
             world.hosts.insert(wanted.name.clone(), state);
         }
         world.members = world.hosts.values().any(|state| state.etcd_healthy).then(|| self.members.clone());
+        world.events.serving = self.events_serving().into_iter().cloned().collect();
+        world.events.members = (!world.events.serving.is_empty()).then(|| self.events.clone());
         world.api = world.hosts.values().any(|state| state.api_ready).then(|| self.api.clone());
         kubespray::recognise(spec, &mut world);
         world

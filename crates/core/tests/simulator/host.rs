@@ -121,6 +121,7 @@ impl Host {
     pub fn inputs(&self, unit: &str, definition: &str) -> String {
         let files: &[&str] = match unit {
             ETCD_UNIT => &[ETCD_ENV, "/usr/local/bin/etcd", "/etc/ssl/etcd/ssl/ca.pem"],
+            EVENTS_UNIT => &[EVENTS_ENV, "/usr/local/bin/etcd", "/etc/ssl/etcd/ssl/ca.pem"],
             CONTAINERD_UNIT => &[CONTAINERD_CONFIG, CONTAINERD_BASE_SPEC, "/usr/local/bin/containerd"],
             CRIO_UNIT => {
                 &[CRIO_CONFIG, CRIO_STORAGE, CRIO_REGISTRIES, "/usr/local/bin/crio", "/usr/libexec/crio/crun"]

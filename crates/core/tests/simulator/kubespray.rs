@@ -92,9 +92,9 @@ fn node(host: &mut Host, spec: &Spec, wanted: &spec::Host) {
          KUBELET_ARGS=\"--config={KUBELET_CONFIG} \\\n--runtime-cgroups=/system.slice/containerd.service \\\n \"\n\
          KUBELET_CLOUDPROVIDER=\"\"\n"
     );
-    let config = format!(
+    let config = String::from(
         "failSwapOn: True\ncontainerRuntimeEndpoint : unix:///var/run/containerd/containerd.sock\nmaxPods: 110\nreadOnlyPort: 0\n\
-         kubeletCgroups: /system.slice/kubelet.service\nclusterDomain: cluster.local\nclusterDNS:\n- 169.254.25.10\n"
+         kubeletCgroups: /system.slice/kubelet.service\nclusterDomain: cluster.local\nclusterDNS:\n- 169.254.25.10\n",
     );
     let unit = "[Service]\nExecStart=/usr/local/bin/kubelet \\\n\t\t$KUBELET_ARGS\n";
     host.write(KUBELET_ENV, &environment, 0o600, None);

@@ -12,6 +12,8 @@ mod data;
 mod deaths;
 mod encryption;
 mod etcd_pods;
+mod events;
+mod events_model;
 mod faults;
 mod health;
 mod host;

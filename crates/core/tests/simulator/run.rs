@@ -170,6 +170,9 @@ impl Run<'_> {
             Action::Member { via, change, peer_url } => {
                 return self.cluster.etcd_serves(via) && self.change_member(*change, peer_url);
             }
+            Action::EventsMember { via, change, peer_url } => {
+                return self.cluster.change_events(via, *change, peer_url);
+            }
             Action::Snapshot { path } => {
                 if self.cluster.hosts[name].life(ETCD_UNIT) != Life::Running {
                     return false;
@@ -513,6 +516,10 @@ impl Run<'_> {
             Gate::EtcdStopped => host.life(ETCD_UNIT) == Life::Stopped,
             Gate::EtcdSpare { others, needed } => {
                 others.iter().filter(|other| cluster.etcd_serves(other)).count() >= *needed
+            }
+            Gate::Events => cluster.events_serving().iter().any(|own| *own == name),
+            Gate::EventsSpare { others, needed } => {
+                cluster.events_serving().iter().filter(|own| others.contains(own)).count() >= *needed
             }
             Gate::ControlPlane => cluster.api_serves(name),
             Gate::Kubelet | Gate::KubeletStays => host.life(KUBELET_UNIT) == Life::Running,

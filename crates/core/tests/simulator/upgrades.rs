@@ -221,13 +221,13 @@ fn defragmenting_takes_one_member_at_a_time_and_needs_them_all() {
         let is_safe = errors(rules::before_defragment(&spec, &world)).is_empty();
         Vec::from_iter(is_safe.then(|| plan::defragment(&spec, &world, &Limit::default())))
     };
-    for done in 0..3 {
+    for (done, name) in ALL[..3].iter().enumerate() {
         // Members keep nothing of it, so a run that was cut short is the same as one that has not begun.
         let mut cut = cluster.clone();
         let begun = plan::Plan { steps: plan.steps[..done].to_vec(), ..plan.clone() };
         run::run(&mut cut, &spec, &begun, &mut fastrand::Rng::with_seed(0), &mut stays_available);
         assert_eq!(planned(&cut)[0].steps, plan.steps);
-        cut.host(ALL[done]).power_off();
+        cut.host(name).power_off();
         assert!(planned(&cut).is_empty());
     }
     cluster.host("node2").power_off();

@@ -1,4 +1,4 @@
-//! Packs an image's blobs, unchanged, into an OCI archive.
+//! Packs an image's blobs, unchanged, into an OCI archive that Docker can load too.
 
 use std::{
     collections::BTreeMap,
@@ -32,11 +32,12 @@ pub async fn entry(
     image: &Image,
     fetch_layers: impl Future<Output = Result<()>>,
 ) -> Result<Entry> {
-    let index = index(image);
+    let lists = [("index.json", index(image)), ("manifest.json", for_docker(image))];
     let blobs = [&image.manifest, &image.config].into_iter().chain(&image.layers).map(|blob| &blob.digest);
     let blobs: BTreeMap<_, _> =
         blobs.map(|it| (format!("blobs/{}", it.joined('/')), store.blob(it))).collect();
-    let name = format!("image-{}", Digest::of(Algorithm::Sha256, index.as_bytes()).joined('-'));
+    let name =
+        format!("image-{}", Digest::of(Algorithm::Sha256, json!(lists).to_string().as_bytes()).joined('-'));
 
     let lock = store.lock(&name).await?;
     let note = store.note(&name);
@@ -50,7 +51,7 @@ pub async fn entry(
     // The lock travels with the unfinished file, and outlives it even if the caller gives up.
     let work = (store.part(&name)?, lock);
     let (digest, (part, _lock)) = blocking(move || {
-        let digest = write(work.0.as_file(), &index, &blobs)
+        let digest = write(work.0.as_file(), &lists, &blobs)
             .and_then(|()| Digest::of_reader(Algorithm::Sha256, work.0.reopen()?))
             .map_err(failed("write", work.0.path()))?;
         Ok((digest, work))
@@ -72,8 +73,16 @@ fn index(image: &Image) -> String {
     json!({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [target]}).to_string()
 }
 
+fn for_docker(image: &Image) -> String {
+    let path = |blob: &Descriptor| format!("blobs/{}", blob.digest.joined('/'));
+    let (layers, tags) = (Vec::from_iter(image.layers.iter().map(path)), [&image.name]);
+    // It takes no name with a digest.
+    let tags = Vec::from_iter(tags.into_iter().filter(|name| !name.contains('@')));
+    json!([{"Config": path(&image.config), "RepoTags": tags, "Layers": layers}]).to_string()
+}
+
 /// The same image always gives the same bytes.
-fn write(file: &File, index: &str, blobs: &BTreeMap<String, PathBuf>) -> io::Result<()> {
+fn write(file: &File, lists: &[(&str, String)], blobs: &BTreeMap<String, PathBuf>) -> io::Result<()> {
     let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, file));
     let mut append = |name: &str, size: u64, content: &mut dyn Read| {
         let mut header = tar::Header::new_gnu();
@@ -84,7 +93,7 @@ fn write(file: &File, index: &str, blobs: &BTreeMap<String, PathBuf>) -> io::Res
         header.set_gid(0);
         archive.append_data(&mut header, name, content)
     };
-    for (name, text) in [("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#), ("index.json", index)] {
+    for (name, text) in [("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#.to_owned())].iter().chain(lists) {
         append(name, text.len() as u64, &mut text.as_bytes())?;
     }
     for (name, path) in blobs {

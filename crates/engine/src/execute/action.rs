@@ -64,7 +64,12 @@ impl Job<'_> {
             Action::StopPods(only) => self.stop_pods(only).await,
             Action::RemovePods => self.remove_pods().await,
 
-            Action::Member { via, change, peer_url } => self.change_member(&via, change, &peer_url).await?,
+            Action::Member { via, change, peer_url } => {
+                self.change_member(layout::ETCD_CLIENT_PORT, &via, change, &peer_url).await?
+            }
+            Action::EventsMember { via, change, peer_url } => {
+                self.change_member(layout::EVENTS_CLIENT_PORT, &via, change, &peer_url).await?
+            }
             Action::Snapshot { path } => drop(remote.snapshot(self.host, &path).await?),
             Action::Defragment => self.defragment().await?,
             Action::Cordon(node) => self.cordon(&node, true).await?,
@@ -124,6 +129,10 @@ impl Job<'_> {
         if let Some(oci) = self.host.crio.as_ref().and_then(|crio| crio.default_handler()) {
             let signal = balancer.reload.trim_start_matches("SIG");
             let argv = [&*oci.path, "--root", &oci.root, "kill", &running.id, signal];
+            return self.remote.run(command(argv)).await.map(drop);
+        }
+        if self.host.docker.is_some() {
+            let argv = ["docker", "kill", "--signal", balancer.reload, &running.id];
             return self.remote.run(command(argv)).await.map(drop);
         }
         let signal = [

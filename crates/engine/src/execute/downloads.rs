@@ -153,10 +153,9 @@ impl Job<'_> {
         if cri.images().await?.contains(&reference) {
             return Ok(false);
         }
-        let variable = if self.host.crio.is_some() {
-            "crio_insecure_registries"
-        } else {
-            "containerd_registries_mirrors"
+        let variable = match self.host.has_containerd() {
+            true => "containerd_registries_mirrors".to_owned(),
+            false => format!("{}_insecure_registries", self.host.runtime().name),
         };
         let mut failed = Finding::error("image.missing", format!("{image} cannot be pulled"))
             .fix(format!("check the repository and the tag, and {variable} for a registry without TLS"));
@@ -195,6 +194,9 @@ impl Job<'_> {
                 env: vec![(crio::STORE_VARIABLE.into(), layout::CRIO_STORAGE.into())],
                 ..command(argv)
             };
+        }
+        if self.host.docker.is_some() {
+            return command(["docker", "load", "--quiet"]);
         }
         let snapshotter = format!("--snapshotter={}", self.host.settings.containerd_snapshotter);
         let ctr = self.host.program("ctr");

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kubeplant_core::Finding;
+use kubeplant_core::layout::{ETCD_CLIENT_PORT, EVENTS_UNIT};
 use kubeplant_core::plan::MemberChange;
+use kubeplant_core::spec::url_is_at;
 
 use super::{Event, Job};
 use crate::clients::etcd::Member;
@@ -14,8 +16,15 @@ use crate::gates::{Seen, Watch};
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Job<'_> {
-    pub(super) async fn change_member(&self, via: &str, change: MemberChange, peer_url: &str) -> Result {
-        let etcd = self.run.control.etcd(via).await?;
+    /// `port` is the one for clients, which tells the first etcd from that for events.
+    pub(super) async fn change_member(
+        &self,
+        port: u16,
+        via: &str,
+        change: MemberChange,
+        peer_url: &str,
+    ) -> Result {
+        let etcd = self.run.control.etcd_at(via, port).await?;
         // etcd refuses a change for some seconds after a member came or went, and a promotion until the learner has caught up.
         let attempt = async || {
             etcd.read().await?;
@@ -26,8 +35,8 @@ impl Job<'_> {
                 (MemberChange::Promote, Some(member)) if member.learner => etcd.promote(member.id).await?,
                 (MemberChange::Promote, None) => return Err(Seen::NotYet("it is not a member".into())),
                 (MemberChange::Remove, Some(member)) => {
-                    self.keeps_quorum(&members, member).await?;
-                    self.hand_over(via, member.id).await;
+                    self.keeps_quorum(port, &members, member).await?;
+                    self.hand_over(port, via, member.id).await;
                     etcd.remove(member.id).await?;
                 }
                 _ => {}
@@ -35,7 +44,9 @@ impl Job<'_> {
             Ok(())
         };
         let watch = if change == MemberChange::Promote {
-            Watch::etcd(self.host).for_seconds(900)
+            let own =
+                if port == ETCD_CLIENT_PORT { Watch::etcd(self.host) } else { Watch::units(&[EVENTS_UNIT]) };
+            own.for_seconds(900)
         } else {
             Watch::nothing().for_seconds(60)
         };
@@ -43,14 +54,22 @@ impl Job<'_> {
     }
 
     /// Has the member on `heir` lead, if `member` does now. That only spares the others an election.
-    async fn hand_over(&self, heir: &str, member: u64) -> Option<()> {
+    async fn hand_over(&self, port: u16, heir: &str, member: u64) -> Option<()> {
         let status = async |host: &str| {
-            self.run.control.etcd(host).await.ok()?.with_timeout(PATIENCE).status().await.ok()
+            self.run.control.etcd_at(host, port).await.ok()?.with_timeout(PATIENCE).status().await.ok()
         };
         let heir = status(heir).await.filter(|heir| heir.leader == member)?;
         for host in self.run.spec.etcd_hosts() {
             if status(&host.name).await.is_some_and(|own| own.member_id == member) {
-                return self.run.control.etcd(&host.name).await.ok()?.hand_lead_to(heir.member_id).await.ok();
+                return self
+                    .run
+                    .control
+                    .etcd_at(&host.name, port)
+                    .await
+                    .ok()?
+                    .hand_lead_to(heir.member_id)
+                    .await
+                    .ok();
             }
         }
         None
@@ -60,7 +79,7 @@ impl Job<'_> {
         let etcd = self.run.control.etcd(&self.host.name).await?;
         let before = etcd.status().await?;
         if let Some(heir) = self.run.spec.etcd_hosts().find(|other| other.name != self.host.name) {
-            self.hand_over(&heir.name, before.member_id).await;
+            self.hand_over(ETCD_CLIENT_PORT, &heir.name, before.member_id).await;
         }
         etcd.with_timeout(Duration::from_secs(1800)).defragment().await?;
         let after = etcd.status().await?;
@@ -78,20 +97,20 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn keeps_quorum(&self, members: &[Member], leaving: &Member) -> Result<(), Seen> {
+    async fn keeps_quorum(&self, port: u16, members: &[Member], leaving: &Member) -> Result<(), Seen> {
         let staying: Vec<&Member> =
             members.iter().filter(|member| !member.learner && member.id != leaving.id).collect();
-        let hosts = self
-            .run
-            .spec
-            .etcd_hosts()
-            .filter(|host| staying.iter().any(|member| member.peer_urls.contains(&host.etcd_peer_url())));
-        self.etcd_spare(&hosts.map(|host| host.name.clone()).collect::<Vec<_>>(), staying.len() / 2 + 1).await
+        let hosts = self.run.spec.etcd_hosts().filter(|host| {
+            staying.iter().any(|member| member.peer_urls.iter().any(|url| url_is_at(url, host.access_ip)))
+        });
+        self.etcd_spare(port, &hosts.map(|host| host.name.clone()).collect::<Vec<_>>(), staying.len() / 2 + 1)
+            .await
     }
 
     /// Whether at least `needed` of the members on `hosts` serve.
-    pub(crate) async fn etcd_spare(&self, hosts: &[String], needed: usize) -> Result<(), Seen> {
-        let read = async |host: &String| -> Result { Ok(self.run.control.etcd(host).await?.read().await?) };
+    pub(crate) async fn etcd_spare(&self, port: u16, hosts: &[String], needed: usize) -> Result<(), Seen> {
+        let read =
+            async |host: &String| -> Result { Ok(self.run.control.etcd_at(host, port).await?.read().await?) };
         let healthy = join_all(hosts.iter().map(read)).await.iter().filter(|result| result.is_ok()).count();
         Seen::when(
             healthy >= needed,

@@ -58,8 +58,11 @@ impl Job<'_> {
         let pods =
             try_join_all(hosts.enumerate().map(|(index, host)| self.start_pod(proof, &run, index, host)))
                 .await?;
-        let any: IpAddr =
-            if proof.dual_stack { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        let any: IpAddr = if proof.dual_stack || service_ip.is_ipv6() {
+            Ipv6Addr::UNSPECIFIED.into()
+        } else {
+            Ipv4Addr::UNSPECIFIED.into()
+        };
         let serve = Probe::Serve { at: (any, PORT).into() };
         let _listeners =
             try_join_all(pods.iter().map(|pod| pod.job.remote.connection.open(pod.request(serve.clone()))))
@@ -199,7 +202,7 @@ impl Pod<'_> {
         .await
     }
 
-    async fn resolves(&self, dns: Ipv4Addr, name: &str, service: IpAddr) -> Result {
+    async fn resolves(&self, dns: IpAddr, name: &str, service: IpAddr) -> Result {
         let finding = Finding::error("dns.unreachable", "pods reach a Service, but cannot resolve its name")
             .with("tried", format!("{} -> {dns} udp 53, for {name}", self.ips[0]))
             .fix("see `kubectl -n kube-system logs -l k8s-app=kube-dns`");

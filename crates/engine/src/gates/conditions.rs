@@ -28,14 +28,18 @@ const SETTLING: Duration = Duration::from_millis(1500);
 impl Job<'_> {
     pub(crate) async fn pass(&self, gate: &Gate) -> Result {
         let watch = match gate {
+            Gate::Runtime if self.host.docker.is_some() => Watch::units(&[DOCKER_UNIT, CRI_DOCKERD_UNIT]),
             Gate::Runtime => Watch::units(&[self.host.runtime().unit]),
             Gate::Etcd => Watch::etcd(self.host).for_seconds(120),
+            Gate::Events => Watch::units(&[EVENTS_UNIT]).for_seconds(120),
             Gate::Detached { seconds, .. } => Watch::nothing().for_seconds(*seconds),
             Gate::Kubelet | Gate::KubeletStays => Watch::units(&[KUBELET_UNIT]),
             Gate::Balancer => Watch::units(&[KUBELET_UNIT]).and(self.run.spec.balancer().container),
-            Gate::Room(_) | Gate::EtcdSpare { .. } | Gate::ApiStopped | Gate::EtcdStopped => {
-                Watch::nothing().for_seconds(30)
-            }
+            Gate::Room(_)
+            | Gate::EtcdSpare { .. }
+            | Gate::EventsSpare { .. }
+            | Gate::ApiStopped
+            | Gate::EtcdStopped => Watch::nothing().for_seconds(30),
             Gate::Vip => Watch::units(&[KUBELET_UNIT]),
             Gate::VipStopped | Gate::ApiAt(_) => Watch::nothing().for_seconds(120),
             Gate::DnsLeft(_) => Watch::node(self.host),
@@ -79,7 +83,14 @@ impl Job<'_> {
                 }
                 Ok(control.etcd(&self.host.name).await?.with_timeout(Duration::from_secs(2)).read().await?)
             }
-            Gate::EtcdSpare { others, needed } => self.etcd_spare(others, *needed).await,
+            Gate::EtcdSpare { others, needed } => self.etcd_spare(ETCD_CLIENT_PORT, others, *needed).await,
+            Gate::Events => {
+                let etcd = control.etcd_at(&self.host.name, EVENTS_CLIENT_PORT).await?;
+                Ok(etcd.with_timeout(Duration::from_secs(2)).read().await?)
+            }
+            Gate::EventsSpare { others, needed } => {
+                self.etcd_spare(EVENTS_CLIENT_PORT, others, *needed).await
+            }
             Gate::ControlPlane => self.control_plane_runs(began).await,
             Gate::ApiStopped => self.is_closed(self.run.spec.cluster.kube_apiserver_port).await,
             Gate::EtcdStopped => self.is_closed(ETCD_PEER_PORT).await,

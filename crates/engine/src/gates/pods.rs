@@ -39,6 +39,9 @@ fn is_stuck(waiting: &Value) -> bool {
     STUCK.contains(&reason) && !passes
 }
 
+/// A kubelet that lives has renewed its lease by then.
+const SILENT: Duration = Duration::from_secs(12);
+
 impl Job<'_> {
     /// The pods with the label `selector` that `is_current` accepts, unless one of them is stuck.
     pub(crate) async fn no_pod_fails(
@@ -143,6 +146,12 @@ impl Job<'_> {
         };
         let pods = self.no_pod_fails("k8s-app=kube-dns", is_current).await?;
         let (ready, waiting): (Vec<&Value>, Vec<&Value>) = pods.iter().partition(|pod| is_ready(pod));
+        // Kubernetes would leave a pod on a dead node for five minutes.
+        let nodes: Vec<String> =
+            waiting.iter().filter_map(|pod| pod["spec"]["nodeName"].as_str()).map(Into::into).collect();
+        if began.elapsed() > SILENT && !nodes.is_empty() {
+            self.dns_has_left(&nodes).await?;
+        }
         match waiting.iter().find(|pod| !pod["spec"]["nodeName"].is_null()).or(waiting.first()) {
             Some(pod)
                 if pod["spec"]["nodeName"].is_null()

@@ -1,7 +1,7 @@
 //! Finds the address at which a host can be reached, when its `ip` leads nowhere or to another host.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use futures_util::future::join_all;
 use kubeplant_core::render::routed::is_pod_link;
@@ -21,7 +21,7 @@ pub(super) async fn find(
     spec: &Spec,
     world: &World,
     probed: &[Probed],
-) -> BTreeMap<String, Vec<Ipv4Addr>> {
+) -> BTreeMap<String, Vec<IpAddr>> {
     let mut pairs: BTreeMap<(&str, &str), Vec<&Probed>> = BTreeMap::new();
     for probed in probed
         .iter()
@@ -43,11 +43,13 @@ pub(super) async fn find(
     join_all(tries).await.into_iter().filter(|(_, reached)| !reached.is_empty()).collect()
 }
 
-async fn try_others(fleet: &Fleet, world: &World, host: &Host, path: &Path) -> Vec<Ipv4Addr> {
+async fn try_others(fleet: &Fleet, world: &World, host: &Host, path: &Path) -> Vec<IpAddr> {
     let (Ok(from), Ok(to)) = (fleet.remote(&path.from), fleet.remote(&path.to)) else { return Vec::new() };
-    let is_own = |ip: Ipv4Addr| ip != host.ip && world.hosts[&path.from].link_of(ip).is_none();
-    let others = world.hosts[&path.to].addresses().filter(|(ip, link)| is_own(*ip) && !is_pod_link(link));
-    let attempt = async |(ip, _): (Ipv4Addr, &str)| {
+    let is_own = |ip: IpAddr| ip != host.ip && world.hosts[&path.from].link_of(ip).is_none();
+    let others = world.hosts[&path.to]
+        .addresses(host.ip.is_ipv4())
+        .filter(|(ip, link)| is_own(*ip) && !is_pod_link(link));
+    let attempt = async |(ip, _): (IpAddr, &str)| {
         let at = SocketAddr::from((ip, path.port));
         let _listener = to.connection.open(on_host(Probe::Serve { at })).await.ok()?;
         from.connection

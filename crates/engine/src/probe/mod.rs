@@ -4,7 +4,7 @@ mod detours;
 pub(crate) mod stall;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -30,6 +30,7 @@ const MTUS: [u32; 19] = [
 ];
 /// IP's and TCP's headers, with time stamps.
 const HEADERS: u32 = 52;
+const HEADERS_IPV6: u32 = 72;
 
 /// The agent's words for a greeting that is not a test listener's.
 const DIVERTED: &str = "another program answered";
@@ -42,7 +43,7 @@ struct Station<'a> {
     index: usize,
     listeners: BTreeMap<u16, Stream>,
     /// The source and port of what has arrived; `None` when the host cannot watch.
-    arrivals: Option<watch::Receiver<BTreeSet<SocketAddrV4>>>,
+    arrivals: Option<watch::Receiver<BTreeSet<SocketAddr>>>,
 }
 
 pub(crate) fn on_host(probe: Probe) -> Request {
@@ -103,7 +104,9 @@ impl<'a> Station<'a> {
             remote.connection.open(on_host(probe)).await.ok().map(|stream| (port, stream))
         });
         let ports: BTreeSet<u16> = inbound.iter().map(|path| path.port).collect();
-        let watch = remote.connection.open(on_host(Probe::Watch { ports: ports.into_iter().collect() }));
+        let watch = remote
+            .connection
+            .open(on_host(Probe::Watch { ports: ports.into_iter().collect(), ipv4: host.ip.is_ipv4() }));
         let (listeners, watch) = tokio::join!(join_all(listen), watch);
         Station {
             host,
@@ -116,7 +119,7 @@ impl<'a> Station<'a> {
 
     fn has_seen(&self, from: &Host, port: u16) -> Option<bool> {
         let seen = self.arrivals.as_ref()?.borrow();
-        Some([from.ip, from.access_ip].iter().any(|ip| seen.contains(&SocketAddrV4::new(*ip, port))))
+        Some([from.ip, from.access_ip].iter().any(|ip| seen.contains(&SocketAddr::new(*ip, port))))
     }
 
     async fn call(&self, probe: Probe) -> Result<Response, Error> {
@@ -139,7 +142,7 @@ impl<'a> Station<'a> {
             // The kernel's tunnel answers no probe, so all there is to see is whether one arrives.
             Purpose::Tunnel if !listening => {
                 let send = self.call(Probe::EchoUdp { to: address, timeout_ms: TIMEOUT_MS });
-                let from = [self.host.ip, self.host.access_ip].map(|ip| SocketAddrV4::new(ip, path.port));
+                let from = [self.host.ip, self.host.access_ip].map(|ip| SocketAddr::new(ip, path.port));
                 return to.awaits(&from, send).await;
             }
             Purpose::Tunnel => self.call(Probe::EchoUdp { to: address, timeout_ms: TIMEOUT_MS }).await,
@@ -184,8 +187,9 @@ impl<'a> Station<'a> {
         if seen_as.is_some() || !size {
             return Reach::Open(seen_as);
         }
+        let headers = if to.is_ipv4() { HEADERS } else { HEADERS_IPV6 };
         // A busy host fails at any size. A narrow path fails again, while smaller packets pass beside it.
-        let (full, by_size) = tokio::join!(echo(FULL_BYTES), join_all(MTUS.map(|mtu| echo(mtu - HEADERS))));
+        let (full, by_size) = tokio::join!(echo(FULL_BYTES), join_all(MTUS.map(|mtu| echo(mtu - headers))));
         let largest = MTUS.iter().zip(by_size).take_while(|(_, passed)| passed.is_some()).last();
         match (full, largest) {
             (None, Some((mtu, _))) if Some(mtu) != MTUS.last() => Reach::Narrow(*mtu),
@@ -195,12 +199,14 @@ impl<'a> Station<'a> {
 
     /// Hands the other node a packet between two addresses from the end of the pod range.
     async fn send_as_pod(&self, spec: &Spec, to: &Station<'_>) -> Option<Reach> {
-        let pod = |station: &Station| {
-            Ipv4Addr::from(
-                u32::from(spec.cluster.kube_pods_subnet.broadcast()).wrapping_sub(1 + station.index as u32),
-            )
+        let pod = |station: &Station| -> IpAddr {
+            let back = 1 + station.index as u32;
+            match spec.pods().broadcast() {
+                IpAddr::V4(end) => Ipv4Addr::from_bits(end.to_bits().wrapping_sub(back)).into(),
+                IpAddr::V6(end) => Ipv6Addr::from_bits(end.to_bits().wrapping_sub(back.into())).into(),
+            }
         };
-        let (source, target) = (pod(self), SocketAddrV4::new(pod(to), DISCARD_PORT));
+        let (source, target) = (pod(self), SocketAddr::new(pod(to), DISCARD_PORT));
         let send = async {
             for _ in 0..6 {
                 self.call(Probe::SendAs { source, to: target, via: to.host.ip }).await?;
@@ -208,13 +214,13 @@ impl<'a> Station<'a> {
             }
             Ok(Response::Done)
         };
-        to.awaits(&[SocketAddrV4::new(source, DISCARD_PORT)], send).await
+        to.awaits(&[SocketAddr::new(source, DISCARD_PORT)], send).await
     }
 
     /// Whether a packet from one of `sources` arrives here while `send` lasts.
     async fn awaits(
         &self,
-        sources: &[SocketAddrV4],
+        sources: &[SocketAddr],
         send: impl Future<Output = Result<Response, Error>>,
     ) -> Option<Reach> {
         let mut arrivals = self.arrivals.clone()?;
@@ -237,13 +243,13 @@ impl<'a> Station<'a> {
 }
 
 /// Gathers what a watch reports, until nobody is left to look.
-fn collect(stream: Stream) -> watch::Receiver<BTreeSet<SocketAddrV4>> {
+fn collect(stream: Stream) -> watch::Receiver<BTreeSet<SocketAddr>> {
     let (sender, receiver) = watch::channel(BTreeSet::new());
     tokio::spawn(async move {
         let mut lines = BufReader::new(stream).lines();
         let read = async {
             while let Ok(Some(line)) = lines.next_line().await {
-                sender.send_modify(|seen| seen.extend(line.parse::<SocketAddrV4>()));
+                sender.send_modify(|seen| seen.extend(line.parse::<SocketAddr>()));
             }
         };
         tokio::select! {

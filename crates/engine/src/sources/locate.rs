@@ -130,6 +130,11 @@ fn by_server(spec: &Spec, host: &Host, state: &HostState) -> BTreeMap<(bool, Str
 
 /// Whether curl gets the answers that the runtime would. It lacks the runtime's certificates and headers.
 fn can_stand_in(host: &Host, state: &HostState) -> bool {
+    if let Some(docker) = &host.docker {
+        let has_ranges = docker.docker_insecure_registries.iter().any(|own| own.contains('/'));
+        let is_plain = state.children(DOCKER_CERT_DIR).is_empty() && !state.has(DOCKER_CONFIG) && !has_ranges;
+        return state.has_program("curl") && is_plain;
+    }
     if host.crio.is_some() {
         let redirects = |text: &str| text.lines().any(|line| line.trim_start().starts_with("[[registry"));
         // containers-common brings a file of short names, which redirects nothing.
@@ -256,6 +261,10 @@ impl<'a> Way<'a> {
             Some(_) => (
                 format!("crio_insecure_registries: [\"{server}\"]"),
                 format!("put it in {CONTAINERS_CERT_DIR}/{server}/ca.crt"),
+            ),
+            None if self.host.docker.is_some() => (
+                format!("docker_insecure_registries: [\"{server}\"]"),
+                format!("put it in {DOCKER_CERT_DIR}/{server}/ca.crt"),
             ),
             None => (
                 format!(

@@ -61,6 +61,9 @@ pub(crate) fn registries(host: &Host) -> Registries {
         let logins = crio.crio_registry_auth.iter().map(login).collect();
         return Registries { redirects: crio.redirects(), logins, ..Registries::default() };
     }
+    if let Some(docker) = &host.docker {
+        return Registries { redirects: docker.redirects(), ..Registries::default() };
+    }
     let mut mirrors = Vec::new();
     for registry in &settings.containerd_registries_mirrors {
         let mirror = |host: &str, skip_verify: Option<bool>, override_path: Option<bool>| Mirror {

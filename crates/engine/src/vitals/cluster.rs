@@ -146,7 +146,7 @@ async fn queries(fleet: &Fleet, spec: &Spec, world: &World, pods: &[Pod]) -> Vec
         .filter(|pod| pod.ready && pod.app == "kube-dns")
         .filter_map(|pod| Some((Some(&pod.node), pod.ip?)));
     let mut servers: Vec<(Option<&String>, IpAddr)> = servers.take(SERVERS).collect();
-    servers.extend((!servers.is_empty()).then_some((None, spec.cluster.skydns_server.into())));
+    servers.extend((!servers.is_empty()).then_some((None, spec.cluster.skydns_server)));
     let name = format!("kubernetes.default.svc.{}", spec.cluster.dns_domain);
     let ask = async |host: &Host, node: Option<&String>, server: IpAddr| {
         let own = pods.iter().filter(|pod| pod.ready && pod.node == host.node_name).find_map(|pod| pod.ip);

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kubeplant_core::layout::{
-    CONTAINERD_UNIT, CONTROL_PLANE, CRIO_UNIT, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT,
+    CONTAINERD_UNIT, CONTROL_PLANE, CRI_DOCKERD_UNIT, CRIO_UNIT, ETCD_CLIENT_PORT, ETCD_POD, ETCD_UNIT,
+    EVENTS_UNIT,
 };
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::vitals::{ClusterVitals, Container, EtcdStatus, HostVitals};
@@ -32,7 +33,7 @@ pub async fn vitals(
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &BTreeMap::new()));
     let hosts = world.reached(&spec.hosts).map(async |(host, state)| {
         let patient = Patient { remote: fleet.remote(&host.name).ok()?, control: &control, host, state };
-        Some((host.name.clone(), patient.vitals(world).await))
+        Some((host.name.clone(), patient.vitals(spec, world).await))
     });
     let (hosts, cluster) = tokio::join!(join_all(hosts), cluster::vitals(fleet, spec, world, &control));
     (hosts.into_iter().flatten().collect(), cluster)
@@ -46,14 +47,15 @@ struct Patient<'a> {
 }
 
 impl Patient<'_> {
-    async fn vitals(&self, world: &World) -> HostVitals {
+    async fn vitals(&self, spec: &Spec, world: &World) -> HostVitals {
         let node = world.api.as_ref().map(|api| api.nodes.get(&self.host.node_name));
         let ails = |unit: &&str| match *unit {
             ETCD_UNIT => !self.state.etcd_healthy,
-            CONTAINERD_UNIT | CRIO_UNIT => self.state.images.is_none(),
+            EVENTS_UNIT => !world.events.serving.contains(&self.host.name),
+            CONTAINERD_UNIT | CRIO_UNIT | CRI_DOCKERD_UNIT => self.state.images.is_none(),
             _ => !self.state.is_running(unit) || node.is_some_and(|node| !node.is_some_and(is_ready)),
         };
-        let journals = query::units(self.host)
+        let journals = query::units(spec, self.host)
             .filter(ails)
             .map(async |unit| (unit.to_owned(), excerpt(&self.remote.journal(unit).await)));
         let (journals, mut vitals, etcd, api) =

@@ -61,6 +61,11 @@ impl Site {
         Site::on(Lab::start_equipped("cluster", hosts).unwrap(), roles, Some(turn))
     }
 
+    pub fn with_docker(hosts: u32, roles: &Roles) -> Site {
+        let turn = Lab::exclusive().unwrap();
+        Site::on(Lab::start_with_docker("cluster", hosts).unwrap(), roles, Some(turn))
+    }
+
     /// node1 is a container, and node2 a virtual machine.
     pub fn with_machine(roles: &Roles) -> Site {
         let turn = Lab::exclusive().unwrap();

@@ -41,11 +41,9 @@ fn the_other_runtimes_settings_are_named() {
         Site::with("containerd_registries_mirrors: [{prefix: a.example}]\ncontainer_manager: crio").check("");
     assert_eq!((run.status, run.findings()), (0, vec!["warning setting.idle".to_owned()]));
     assert!(text(&run.at(VARS, 1)["fix"]).contains("crio_registries"));
-    let run = Site::with("container_manager: docker").check("");
-    assert_eq!(
-        (run.status, text(&run.at(VARS, 1)["message"])),
-        (2, "container_manager: docker is not supported yet")
-    );
+    let run = Site::with("containerd_registries_mirrors: [{prefix: a.example}]\ncontainer_manager: docker\ndocker_version: 28.3").check("");
+    assert_eq!(run.status, 2);
+    assert_eq!([1, 3].map(|line| run.at(VARS, line)["id"].clone()), ["setting.idle", "setting.unsupported"]);
 }
 
 #[test]

@@ -37,6 +37,17 @@ fn derived_defaults_follow_the_host_and_the_inventory() {
 }
 
 #[test]
+fn the_main_addresses_of_another_host_follow_the_families() {
+    let seen = |variables: &str| {
+        let names = ["hostvars.cp2.main_ips | join(\",\")", "hostvars.cp2.main_access_ips | join(\",\")"];
+        rendered(&names, &format!("ip6: '2001:db8::12'\n{variables}"))["cp1"]["seen"].take()
+    };
+    assert_eq!(seen(""), json!(["198.51.100.12", "203.0.113.12"]));
+    assert_eq!(seen("ipv6_stack: true"), json!(["198.51.100.12,2001:db8::12", "203.0.113.12,2001:db8::12"]));
+    assert_eq!(seen("ipv6_stack: true\nipv4_stack: false"), json!(["2001:db8::12", "2001:db8::12"]));
+}
+
+#[test]
 fn a_fallback_applies_only_where_kubespray_has_no_default() {
     let names =
         ["download_cache_dir", "calico_mtu", "kubelet_cpu_manager_policy", "no_proxy", "hostvars.cp1.ndots"];

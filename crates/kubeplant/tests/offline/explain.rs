@@ -25,7 +25,7 @@ fn each_class_says_why_or_what_to_do() {
         ("calico_mtu", "honoured", "scope", "kube_network_plugin: calico"),
         ("calico_datastore", "unsupported", "refused", "kube_network_plugin: calico"),
         ("ansible_python_interpreter", "harmless", "description", "how Ansible runs its modules"),
-        ("docker_version", "harmless", "see", "container_manager"),
+        ("docker_version", "unsupported", "refused", "container_manager: docker"),
         ("crio_version", "honoured", "scope", "container_manager: crio"),
         ("kata_containers_enabled", "unsupported", "takes", "only false"),
         ("kube_config_dir", "unsupported", "takes", "/etc/kubernetes"),

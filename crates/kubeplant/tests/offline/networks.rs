@@ -13,7 +13,7 @@ fn a_dual_stack_passes_under_either_name() {
 #[test]
 fn a_faulty_dual_stack_is_refused_at_its_line() {
     let cases = [
-        ("ipv4_stack: false", "setting.unsupported"),
+        ("ipv4_stack: false", "setting.incompatible"),
         ("ip6: 192.0.2.1", "setting.invalid"),
         ("kube_pods_subnet_ipv6: 10.0.0.0/16", "setting.invalid"),
         ("kube_pods_subnet_ipv6: fd00::/64", "setting.invalid"),

@@ -8,16 +8,6 @@ use crate::render::crio;
 use crate::settings::crio::CrioSettings;
 use crate::world::HostState;
 
-/// Only CRI-O can take its containers out of a store that stays. The reset goes on if it does not start.
-pub(super) fn revive(own: &CrioSettings, state: &HostState) -> Option<Action> {
-    let is_due = state.unit(CRIO_UNIT).is_some()
-        && !state.is_running(CRIO_UNIT)
-        && state.has_own(&CRIO)
-        && state.shares_store(own);
-    let argv = ["sh", "-c", "timeout 60 systemctl start \"$0\" || true", CRIO_UNIT];
-    is_due.then(|| Action::run("start CRI-O, to take its containers out of the store", &argv))
-}
-
 pub(super) fn wipe(draft: &mut Draft, own: &CrioSettings, state: &HostState) {
     draft.retire(CRIO_UNIT);
     if !state.shares_store(own) {

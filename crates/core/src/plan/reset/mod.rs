@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use self::wipe::{shares_runtime, wipe};
 use super::draft::Draft;
 use super::graph::{After, Planner};
-use super::{Action, Gate, Limit, MemberChange, Plan, Supply, Verb, vip};
+use super::{Action, Gate, Limit, MemberChange, Plan, Supply, Verb, events, vip};
 use crate::Finding;
 use crate::layout::*;
 use crate::spec::{Host, Spec};
@@ -39,8 +39,9 @@ pub fn reset(spec: &Spec, world: &World, limit: &Limit, stamp: &str) -> Plan {
         if let Some(via) =
             via.filter(|_| world.members.iter().flatten().any(|member| member.peer_url == peer_url))
         {
-            let remove = Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url };
-            left = planner.add(host, "leave etcd", &[&left], [remove]);
+            let mut actions = Vec::from_iter(events::leave(planner, &peer_url));
+            actions.push(Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url });
+            left = planner.add(host, "leave etcd", &[&left], actions);
             gone = left.clone();
         }
         let wiped = planner.add(

@@ -14,6 +14,9 @@ use crate::world::{HostState, World};
 
 /// Whether the runtime was there first or serves something else, such as Docker. It then stays, without the pods.
 pub(super) fn shares_runtime(host: &Host, state: &HostState) -> bool {
+    if host.docker.is_some() {
+        return true;
+    }
     if host.crio.is_some() {
         return state.unit(CRIO_UNIT).is_some() && !state.has_own(&CRIO);
     }
@@ -35,6 +38,14 @@ pub(super) fn wipe<'s>(world: &World, host: &Host, state: &'s HostState, copy: O
         wipe_node(&mut draft, world, host, state);
         tree(&mut draft, KUBE_DIR);
     }
+    if let Some(directory) = state.events_dir().filter(|_| etcd) {
+        draft.retire(EVENTS_UNIT);
+        tree(&mut draft, &format!("{directory}/member"));
+        if state.entry(directory).is_some_and(|entry| is_disposable(state, entry, &["member"])) {
+            draft.remove(directory);
+        }
+        draft.remove(EVENTS_ENV);
+    }
     if etcd {
         draft.retire(ETCD_UNIT);
         draft.remove(ETCD_ENV);
@@ -55,7 +66,7 @@ pub(super) fn wipe<'s>(world: &World, host: &Host, state: &'s HostState, copy: O
             draft.remove(ETCD_CONFIG_DIR);
         }
     }
-    let keeps_runtime = shares_runtime(host, state);
+    let keeps_runtime = shares_runtime(host, state) && host.docker.is_none();
     for stamp in state.stamp_paths().filter(|stamp| {
         !(keeps_runtime && ["containerd", "runc", "cni-plugins", "nerdctl"].map(installed).contains(stamp))
     }) {
@@ -131,7 +142,8 @@ fn wipe_node(draft: &mut Draft, world: &World, host: &Host, state: &HostState) {
     let within = |names: [&str; 8]| names.map(|name| format!("{KUBELET_DIR}/{name}"));
     let trees = if is_shared { within(KUBELET_TREES).into() } else { vec![KUBELET_DIR.to_owned()] };
     let runtime = host.runtime();
-    let revival = host.crio.as_ref().and_then(|own| crio::revive(own, state));
+    let keeps_store = host.docker.is_some() || host.crio.as_ref().is_some_and(|own| state.shares_store(own));
+    let revival = revive(runtime, state).filter(|_| keeps_store);
     if state.is_running(runtime.unit) || revival.is_some() {
         draft.actions.extend(revival);
         // A volume may be served through the cluster's own network, which must outlast its last write.
@@ -149,6 +161,10 @@ fn wipe_node(draft: &mut Draft, world: &World, host: &Host, state: &HostState) {
         _ if !ours => {}
         Some(own) => crio::wipe(draft, own, state),
         None => wipe_containerd(draft, host, state),
+    }
+    draft.give_back(runtime.proxy);
+    if host.docker.is_some() {
+        release_docker(draft, state);
     }
     draft.actions.extend(vip::release(world, host, state));
     draft.retire(ROUTED_UNIT);
@@ -184,10 +200,34 @@ fn wipe_node(draft: &mut Draft, world: &World, host: &Host, state: &HostState) {
         let path = format!("{CNI_CONFIG_DIR}/{aside}");
         draft.push(Action::Rename { from: original(&path), to: path });
     }
-    draft.give_back(runtime.proxy);
     [MODULES_FILE, IPVS_MODULES_FILE, NETWORK_MANAGER_CONFIG].into_iter().for_each(|path| draft.remove(path));
     BALANCERS.iter().for_each(|balancer| draft.give_back(balancer.config));
     draft.actions.extend(resolver::restore(state).actions);
+}
+
+/// Only the runtime can take its containers out of a store that stays. The reset goes on if it does not start.
+fn revive(runtime: &Manager, state: &HostState) -> Option<Action> {
+    let is_due =
+        state.unit(runtime.unit).is_some() && !state.is_running(runtime.unit) && state.has_own(runtime);
+    let argv = ["sh", "-c", "timeout 60 systemctl start \"$0\" || true", runtime.unit];
+    is_due.then(|| {
+        Action::run(format!("start {}, to take its containers out of the store", runtime.title), &argv)
+    })
+}
+
+/// Docker is the host's. It stops along with cri-dockerd, and starts again with its own settings.
+fn release_docker(draft: &mut Draft, state: &HostState) {
+    if !state.has_own(&DOCKER) && !state.has(DOCKER_DROP_IN) {
+        return;
+    }
+    draft.retire(CRI_DOCKERD_UNIT);
+    draft.remove(DOCKER_DROP_IN);
+    draft.give_back(CRICTL_CONFIG);
+    let script = "systemctl daemon-reload; systemctl try-restart docker.socket; systemctl restart --no-block docker || true";
+    draft.actions.extend([
+        Action::RemoveTree(CRI_DOCKERD_DIR.into()),
+        Action::run("start Docker as it was", &["sh", "-c", script]),
+    ]);
 }
 
 fn wipe_containerd(draft: &mut Draft, host: &Host, state: &HostState) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use super::{chain, peer};
 use crate::layout::{ETCD_UNIT, FIREWALL_SCRIPT, KUBELET_UNIT};
@@ -22,7 +22,7 @@ type Part = (String, String);
 
 /// `None` for a host whose firewall stops nothing.
 pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<String> {
-    let (ruleset, pods) = (state.ruleset(), spec.cluster.kube_pods_subnet);
+    let (ruleset, pods) = (state.ruleset(spec), spec.pods());
     let mut firewalls: BTreeMap<&Firewall, Vec<Direction>> = BTreeMap::new();
     for direction in
         [Direction::In, Direction::Out].into_iter().chain(host.is_node().then_some(Direction::Forward))
@@ -74,7 +74,7 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
 }
 
 /// Policies apply whatever zone a link is in. Only a new one makes firewalld reload.
-fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>, served: &[String]) -> Part {
+fn firewalld(openings: &[Opening], pods: Option<IpNet>, served: &[String]) -> Part {
     let rule = |matches: String| format!("  <rule family=\"ipv4\">{matches}<accept/></rule>\n");
     let ports = openings.iter().flat_map(|Opening { protocol, port, peers, .. }| {
         peers.iter().map(move |from| {
@@ -119,7 +119,7 @@ fn firewalld(openings: &[Opening], pods: Option<Ipv4Net>, served: &[String]) -> 
 }
 
 /// A rule that the user has already is left as theirs.
-fn ufw(openings: &[Opening], pods: Ipv4Net, served: &[String]) -> Part {
+fn ufw(openings: &[Opening], pods: IpNet, served: &[String]) -> Part {
     let rules = openings.iter().flat_map(|opening| opening.peers.iter().map(|from| opening.ufw(&peer(from))));
     let rules: Vec<String> =
         rules.chain(served.iter().map(|to| format!("allow from {pods} to {to}"))).collect();
@@ -144,7 +144,7 @@ struct Plain<'a> {
     firewall: &'a Firewall,
     direction: Direction,
     openings: Vec<Opening>,
-    pods: Ipv4Net,
+    pods: IpNet,
     served: &'a [String],
 }
 

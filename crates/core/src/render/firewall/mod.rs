@@ -2,16 +2,20 @@
 
 mod managed;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 pub use managed::{CLOSE, script, unit};
 
 use super::quote;
-use crate::world::firewall::{Direction, Firewall};
+use crate::world::firewall::{Direction, Firewall, Words, words};
 use crate::world::paths::Opening;
 
 /// A single address has no prefix, as the firewalls print it.
-fn peer(network: &Ipv4Net) -> String {
-    if network.prefix_len() == 32 { network.addr().to_string() } else { network.to_string() }
+fn peer(network: &IpNet) -> String {
+    if network.prefix_len() == network.max_prefix_len() {
+        network.addr().to_string()
+    } else {
+        network.to_string()
+    }
 }
 
 impl Opening {
@@ -19,9 +23,19 @@ impl Opening {
         self.peers.iter().map(peer).collect::<Vec<_>>().join(separator)
     }
 
+    fn words(&self) -> Words {
+        words(self.peers.iter().all(|peer| peer.addr().is_ipv4()))
+    }
+
     fn nft(&self) -> String {
         let side = if self.direction == Direction::In { "saddr" } else { "daddr" };
-        format!("ip {side} {{ {} }} {} dport {} accept", self.peers(", "), self.protocol, self.port)
+        format!(
+            "{} {side} {{ {} }} {} dport {} accept",
+            self.words().nft,
+            self.peers(", "),
+            self.protocol,
+            self.port
+        )
     }
 
     fn iptables(&self, peers: &str) -> String {
@@ -66,16 +80,20 @@ impl Firewall {
 
     /// A shell command that opens exactly this port to exactly these peers.
     pub fn allow(&self, opening: &Opening) -> String {
-        let Opening { protocol, port, .. } = opening;
+        let (Opening { protocol, port, .. }, Words { iptables, firewalld, .. }) = (opening, opening.words());
         let each = |command: String| format!("for a in {}; do {command}; done", opening.peers(" "));
         match self {
             Firewall::Firewalld => each(format!(
-                "for p in '' --permanent; do firewall-cmd $p --add-rich-rule=\"rule priority=-1 family=ipv4 \
+                "for p in '' --permanent; do firewall-cmd $p --add-rich-rule=\"rule priority=-1 family={firewalld} \
                  source address=$a port port={port} protocol={protocol} accept\"; done"
             )),
             Firewall::Ufw => each(format!("ufw prepend {}", opening.ufw("$a"))),
             Firewall::Iptables => {
-                format!("iptables -I {} {}", chain(opening.direction), opening.iptables(&opening.peers(",")))
+                format!(
+                    "{iptables} -I {} {}",
+                    chain(opening.direction),
+                    opening.iptables(&opening.peers(","))
+                )
             }
             Firewall::Nftables(chain) => format!("nft 'insert rule {chain} {}'", opening.nft()),
             Firewall::Aside(command, chain) => {
@@ -96,22 +114,25 @@ impl Firewall {
     }
 
     /// Shell commands that have the host forward its pods' packets.
-    pub fn allow_pods(&self, pods: Ipv4Net) -> String {
+    pub fn allow_pods(&self, pods: IpNet) -> String {
+        let Words { iptables, nft, firewalld } = words(pods.addr().is_ipv4());
         match self {
             Firewall::Firewalld => format!(
                 "firewall-cmd --permanent --zone=trusted --add-source={pods}\n\
                  firewall-cmd --permanent --new-policy=pods\n\
                  for o in ingress egress; do firewall-cmd --permanent --policy=pods --add-$o-zone=ANY; done\n\
                  for o in source destination; do firewall-cmd --permanent --policy=pods \
-                 --add-rich-rule=\"rule family=ipv4 $o address={pods} accept\"; done\nfirewall-cmd --reload"
+                 --add-rich-rule=\"rule family={firewalld} $o address={pods} accept\"; done\nfirewall-cmd --reload"
             ),
             Firewall::Aside(command, chain) => {
                 format!("for o in -s -d; do {command} -I {} $o {pods} -j ACCEPT; done", quote::shell(chain))
             }
             Firewall::Ufw => format!("for o in from to; do ufw route allow $o {pods}; done"),
-            Firewall::Iptables => format!("for o in -s -d; do iptables -I FORWARD $o {pods} -j ACCEPT; done"),
+            Firewall::Iptables => {
+                format!("for o in -s -d; do {iptables} -I FORWARD $o {pods} -j ACCEPT; done")
+            }
             Firewall::Nftables(chain) => {
-                format!("for o in saddr daddr; do nft insert rule {chain} ip $o {pods} accept; done")
+                format!("for o in saddr daddr; do nft insert rule {chain} {nft} $o {pods} accept; done")
             }
         }
     }

@@ -15,6 +15,7 @@ pub fn script(spec: &Spec, host: &Host) -> String {
         ("calendar", &*spec.cluster.auto_renew_certificates_systemd_calendar),
         ("server", &*spec.kubelet_server(host)),
         ("proxy", proxy),
+        ("runtime", host.runtime().name),
         ("oci", handler.as_ref().map_or("", |own| &own.path)),
         ("oci_root", handler.as_ref().map_or("", |own| &own.root)),
     ]);

@@ -3,7 +3,7 @@
 # Renews the control plane's certificates if one would run out within a week of the timer's next time. It first waits
 # SECONDS, so that the control planes do not restart together.
 set -eu
-: "${bin:?}" "${calendar:?}" "${server:?}" "${proxy?}" "${oci?}" "${oci_root?}"
+: "${bin:?}" "${calendar:?}" "${server:?}" "${proxy?}" "${runtime:?}" "${oci?}" "${oci_root?}"
 export LC_ALL=C
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 kube=/etc/kubernetes
@@ -11,11 +11,15 @@ pending=/var/lib/kubeplant/pending/control-plane-certificates
 
 # Given a kubeconfig that is not there, kubeadm reads its own file and leaves the API alone, which may be down.
 kubeadm() { "$bin/kubeadm" certs "$@" --config $kube/kubeadm-config.yaml --kubeconfig /nonexistent; }
-if [ -z "$oci" ]; then
+if [ "$runtime" = containerd ]; then
   ctr() { "$bin/ctr" --namespace=k8s.io "$@"; }
   named() { ctr containers ls -q "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"; }
   end() { ctr tasks kill "$1"; }
   runs() { ctr tasks ls -q | grep -qx "$1"; }
+elif [ "$runtime" = docker ]; then
+  named() { docker ps -q --no-trunc -f "label=io.kubernetes.container.name=$1" -f label=io.kubernetes.pod.namespace=kube-system; }
+  end() { docker stop -t 70 "$1" >/dev/null; }
+  runs() { docker ps -q --no-trunc | grep -qx "$1"; }
 else
   # CRI-O has no client of its own, so its OCI runtime is asked.
   says() { "$oci" --root "$oci_root" state "$1" 2>/dev/null | grep -qF "\"$2\": \"$3\""; }

@@ -135,7 +135,7 @@ fn runtime(host: &Host, state: &HostState) -> Option<Finding> {
     let setting = |path: &str, name: &str| {
         state.text(path)?.lines().map(str::trim).find(|line| line.to_lowercase().starts_with(name))
     };
-    let disabled = setting(CONTAINERD_CONFIG, "disabled_plugins").filter(|_| host.crio.is_none());
+    let disabled = setting(CONTAINERD_CONFIG, "disabled_plugins").filter(|_| host.has_containerd());
     if let Some(line) = disabled.filter(|line| line.contains("cri")) {
         let finding = Finding::error(
             "runtime.cri-disabled",
@@ -145,6 +145,7 @@ fn runtime(host: &Host, state: &HostState) -> Option<Finding> {
     }
     let (config, key, on) = match host.crio {
         Some(_) => (CRIO_CONFIG, "cgroup_manager", "systemd"),
+        None if host.docker.is_some() => return None,
         None => (CONTAINERD_CONFIG, "systemdcgroup", "true"),
     };
     let (runtime, kubelet) = (setting(config, key)?, setting(KUBELET_CONFIG, "cgroupdriver")?);
@@ -195,9 +196,10 @@ fn pod_network(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
         .and_then(routed::subnet_in)
         .filter(|_| spec.cluster.kube_network_plugin == NetworkPlugin::Routed);
     let Some(own) = own else { return findings };
-    let bridge = state.addresses().filter(|(ip, link)| *link == routed::BRIDGE && !own.contains(ip));
+    let bridge =
+        state.addresses(spec.has_ipv4()).filter(|(ip, link)| *link == routed::BRIDGE && !own.contains(ip));
     let bridge = bridge.map(|(ip, link)| format!("{link} has {ip}, outside {own}"));
-    let routes = stale_routes(state, spec.cluster.kube_pods_subnet)
+    let routes = stale_routes(state, spec.pods())
         .map(|route| format!("a route to {}/{}", route.to.ip, route.to.prefix));
     let remains: Vec<String> = bridge.chain(routes).collect();
     if !remains.is_empty() {

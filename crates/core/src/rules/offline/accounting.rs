@@ -10,6 +10,7 @@ use super::Scope;
 use crate::finding::Finding;
 use crate::settings::catalogue::{self, Accepts, Class, Kind, Rule};
 use crate::settings::crio::CrioSettings;
+use crate::settings::docker::DockerSettings;
 use crate::settings::networks::BgpSettings;
 use crate::settings::vip::HostVipSettings;
 use crate::settings::{HostSettings, NodeSettings, Setting, is_blank, scalar};
@@ -168,6 +169,7 @@ fn placed(scope: &mut Scope, samples: &[&Host], name: &str, origin: &Origin) {
     let per_host = NodeSettings::ENTRIES
         .iter()
         .chain(CrioSettings::ENTRIES)
+        .chain(DockerSettings::ENTRIES)
         .chain(HostSettings::ENTRIES)
         .chain(BgpSettings::ENTRIES)
         .chain(HostVipSettings::ENTRIES)

@@ -70,13 +70,13 @@ fn malformed(address: &str) -> Option<&'static str> {
 }
 
 fn usable(scope: &mut Scope, host: &Host) {
-    for (name, address) in [("ip", host.own.ip), ("access_ip", host.own.access_ip)] {
+    for (name, address) in host.address_variables().into_iter().zip([host.given.ip, host.given.access_ip]) {
         let Some(address) = address else { continue };
-        if address.is_loopback()
-            || address.is_unspecified()
-            || address.is_multicast()
-            || address.is_broadcast()
-        {
+        let is_special = match address {
+            IpAddr::V4(ip) => ip.is_broadcast(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local(),
+        };
+        if address.is_loopback() || address.is_unspecified() || address.is_multicast() || is_special {
             let message =
                 format!("{name} is {address}, at which no other host and no pod can reach this one");
             let finding = Finding::error("inventory.address-unusable", message);
@@ -90,11 +90,11 @@ fn usable(scope: &mut Scope, host: &Host) {
 }
 
 fn distinct(scope: &mut Scope) {
-    let mut holders: IndexMap<Ipv4Addr, Vec<&str>> = IndexMap::new();
+    let mut holders: IndexMap<IpAddr, Vec<&str>> = IndexMap::new();
     // An address that only the host gave is judged with its other addresses at hand.
     for host in &scope.spec.hosts {
         let addresses =
-            host.own.ip.into_iter().chain(host.own.access_ip.filter(|ip| Some(*ip) != host.own.ip));
+            host.given.ip.into_iter().chain(host.given.access_ip.filter(|ip| Some(*ip) != host.given.ip));
         addresses
             .filter(|ip| !ip.is_unspecified())
             .for_each(|ip| holders.entry(ip).or_default().push(&host.name));
@@ -104,8 +104,8 @@ fn distinct(scope: &mut Scope) {
             "inventory.address-duplicate",
             format!("{} have the same address, {address}", some_of(&hosts)),
         );
-        let second =
-            scope.spec.host(hosts[1]).filter(|host| host.ip == address).map_or("access_ip", |_| "ip");
+        let Some(host) = scope.spec.host(hosts[1]) else { continue };
+        let second = host.address_variables()[usize::from(host.ip != address)];
         scope.report_on(hosts[1], &[second], finding.fix(format!("give each host its own {second}")));
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn check(scope: &mut Scope) {
             }
         }
     }
-    for hosts in scope.alike().iter().filter(|hosts| hosts[0].is_node() && hosts[0].crio.is_none()) {
+    for hosts in scope.alike().iter().filter(|hosts| hosts[0].has_containerd()) {
         let (s, name) = (&hosts[0].settings, "containerd_default_runtime");
         let is_known = &*s.containerd_default_runtime == "runc"
             || s.containerd_additional_runtimes.iter().any(|own| own.name == s.containerd_default_runtime);

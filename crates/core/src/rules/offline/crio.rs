@@ -90,21 +90,25 @@ fn ranges(crio: &CrioSettings) -> Vec<Fault> {
     faults.filter(|_| crio.crio_remap_enable).collect()
 }
 
-/// Mirrors and logins that were left behind when the inventory went over to CRI-O.
+/// Mirrors and logins that were left behind when the inventory went over to CRI-O or Docker.
 fn idle(scope: &mut Scope) {
     let Some(first) = scope.spec.nodes().next() else { return };
-    if scope.spec.nodes().any(|host| host.crio.is_none()) {
+    if scope.spec.nodes().any(Host::has_containerd) {
         return;
     }
     let s = &first.settings;
+    let [mirrors, logins] = match first.crio {
+        Some(_) => ["crio_registries", "crio_registry_auth"],
+        None => ["docker_registry_mirrors", "imagePullSecrets"],
+    };
     for (name, is_empty, instead) in [
-        ("containerd_registries_mirrors", s.containerd_registries_mirrors.is_empty(), "crio_registries"),
-        ("containerd_registry_auth", s.containerd_registry_auth.is_empty(), "crio_registry_auth"),
+        ("containerd_registries_mirrors", s.containerd_registries_mirrors.is_empty(), mirrors),
+        ("containerd_registry_auth", s.containerd_registry_auth.is_empty(), logins),
     ] {
         if !is_empty && scope.setter(name).is_some() {
             let finding = Finding::warning(
                 "setting.idle",
-                format!("{name} has no effect, since every node runs CRI-O"),
+                format!("{name} has no effect, since no node runs containerd"),
             );
             scope.report(&[name], finding.fix(format!("use {instead}, and take it out")));
         }

@@ -64,6 +64,27 @@ pub(super) fn check_external(scope: &mut Scope) {
     }
 }
 
+pub(super) fn check_events(scope: &mut Scope) {
+    const SWITCH: &str = "etcd_events_cluster_enabled";
+    const DIRECTORY: &str = "etcd_events_data_dir";
+    let Some(own) = &scope.spec.features.events else { return };
+    let kind = scope.spec.cluster.etcd_deployment_type;
+    if [EtcdDeployment::Kubeadm, EtcdDeployment::External].contains(&kind) {
+        let message = format!("{SWITCH} is true, but etcd_deployment_type is {}", kind.word());
+        let finding = Finding::error("setting.incompatible", message);
+        scope.report(&[SWITCH], finding.fix("take it out, or set etcd_deployment_type: host"));
+    }
+    let holds = |outer: &str, inner: &str| format!("{inner}/").starts_with(&format!("{outer}/"));
+    let overlaps =
+        |first: &str| holds(first, &own.etcd_events_data_dir) || holds(&own.etcd_events_data_dir, first);
+    let is_shared = scope.spec.etcd_hosts().any(|host| overlaps(&host.settings.etcd_data_dir));
+    if is_shared && scope.sound(&[DIRECTORY, "etcd_data_dir"]) {
+        let finding =
+            Finding::error("setting.incompatible", format!("{DIRECTORY} and etcd_data_dir overlap"));
+        scope.report(&[DIRECTORY, "etcd_data_dir"], finding.fix("give each a directory of its own"));
+    }
+}
+
 /// Upgrades are judged by `etcd_version`, and backups are unpacked with its programs.
 pub(super) fn check_image(scope: &mut Scope) {
     let Some(tag) = scope.spec.features.etcd_pod.as_ref().map(|pod| &pod.etcd_image_tag) else { return };

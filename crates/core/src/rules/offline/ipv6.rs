@@ -1,4 +1,4 @@
-//! The IPv6 ranges of a dual stack, and what does not go with one.
+//! The IPv6 ranges, and what does not go with IPv6.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -20,11 +20,59 @@ const PREFIX: &str = "kube_network_node_prefix_ipv6";
 const MOST_BITS: u8 = 16;
 
 pub(super) fn check(scope: &mut Scope) {
+    if !scope.reader.has_invalid() {
+        first_family(scope);
+    }
     let Some(own) = scope.spec.features.ipv6.as_ref().filter(|_| !scope.reader.has_invalid()) else { return };
     addresses(scope);
     overlaps(scope, own);
     room(scope, own);
     combinations(scope, own);
+}
+
+fn first_family(scope: &mut Scope) {
+    let (spec, control) = (scope.spec, &scope.spec.control);
+    let alone = !spec.has_ipv4();
+    let cache = spec.features.nodelocaldns.as_ref().map(|own| own.nodelocaldns_ip);
+    let mut faults = vec![
+        (
+            !spec.cluster.ipv4_stack && !alone,
+            "ipv4_stack",
+            "and ipv6_stack are both false",
+            "set one of them to true",
+        ),
+        (
+            cache.is_some_and(|ip| ip.is_ipv6() != alone),
+            "nodelocaldns_ip",
+            "is of another family than the pods' first address, so they could not ask the cache",
+            "set it to an unused address of that family, such as 169.254.25.10 or fd00::10, or set enable_nodelocaldns: false",
+        ),
+        (
+            alone && spec.addons.kube_vip_enabled,
+            "kube_vip_enabled",
+            "is true, but kube-vip is set up only with IPv4",
+            "use the local balancer, or one of your own",
+        ),
+    ];
+    let (name, wrong) = ("kube_apiserver_bind_address", "takes no connection over IPv6");
+    faults.push((alone && control.kube_apiserver_bind_address.word() != "::", name, wrong, "take it out"));
+    for (_, name, wrong, fix) in faults.into_iter().filter(|(applies, ..)| *applies) {
+        let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
+        scope.report(&[name, "ipv4_stack"], finding.fix(fix));
+    }
+    for host in spec.hosts.iter().filter(|_| alone) {
+        for (name, _) in
+            [("ip", host.own.ip), ("access_ip", host.own.access_ip)].iter().filter(|(_, ip)| ip.is_some())
+        {
+            let finding =
+                Finding::warning("setting.incompatible", format!("{name} has no effect without ipv4_stack"));
+            scope.report_on(
+                &host.name,
+                &[name],
+                finding.fix(format!("take it out; the IPv6 address goes in {name}6")),
+            );
+        }
+    }
 }
 
 fn addresses(scope: &mut Scope) {
@@ -91,7 +139,7 @@ fn room(scope: &mut Scope, own: &Ipv6Settings) {
     // With `routed`, each IPv4 share has its IPv6 share.
     let bits_ipv4 =
         spec.cluster.kube_network_node_prefix.saturating_sub(spec.cluster.kube_pods_subnet.prefix_len());
-    let (needed, whom) = match spec.is_routed() {
+    let (needed, whom) = match spec.is_routed() && spec.has_ipv4() {
         true => (1u64 << bits_ipv4.min(32), "kube_pods_subnet has room for"),
         false => (spec.nodes().count() as u64, "there are"),
     };

@@ -36,6 +36,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     time::check(&mut scope);
     reflectors::check(&mut scope);
     etcd::check_image(&mut scope);
+    etcd::check_events(&mut scope);
     etcd::check_external(&mut scope);
     backups::check(&mut scope);
     combinations::check(&mut scope);

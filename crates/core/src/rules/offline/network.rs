@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 
 use super::{Scope, some_of};
 use crate::finding::Finding;
-use crate::spec::Host;
+use crate::spec::{Host, nth};
 use crate::world::query;
 
 const PODS: &str = "kube_pods_subnet";
@@ -23,11 +23,14 @@ const PORTS: [&str; 6] = [
 ];
 
 pub(super) fn check(scope: &mut Scope) {
-    overlaps(scope);
-    if scope.sound(&[PODS, PREFIX]) {
-        room(scope);
+    // Those of IPv6 have rules of their own.
+    if scope.spec.has_ipv4() {
+        overlaps(scope);
+        if scope.sound(&[PODS, PREFIX]) {
+            room(scope);
+        }
     }
-    if scope.sound(&[SERVICES, "skydns_server"]) {
+    if scope.sound(&[scope.spec.range_variables()[1], "skydns_server"]) {
         services(scope);
     }
     if scope.sound(&PORTS) && scope.sound(&[NODE_PORTS]) {
@@ -116,15 +119,16 @@ fn room(scope: &mut Scope) {
 }
 
 fn services(scope: &mut Scope) {
-    let (range, dns) = (scope.spec.cluster.kube_service_addresses, scope.spec.cluster.skydns_server);
+    let (range, dns) = (scope.spec.services(), scope.spec.cluster.skydns_server);
+    let name = scope.spec.range_variables()[1];
     // The first address is that of the Service `kubernetes`.
-    if dns.to_bits() <= range.network().to_bits().saturating_add(1) || dns >= range.broadcast() {
+    if dns <= nth(range, 1) || dns >= range.broadcast() {
         let finding = Finding::error(
             "setting.invalid",
-            format!("skydns_server is {dns}, which is no free address of {SERVICES} {range}"),
+            format!("skydns_server is {dns}, which is no free address of {name} {range}"),
         );
         scope.report(
-            &["skydns_server", SERVICES],
+            &["skydns_server", name],
             finding.fix("take skydns_server out, and it follows the range"),
         );
     }

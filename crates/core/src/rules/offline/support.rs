@@ -5,7 +5,7 @@ use crate::addons;
 use crate::finding::Finding;
 use crate::rules::takeover::way_forward;
 use crate::settings::dns::ResolverMode;
-use crate::settings::{ContainerManager, EtcdDeployment, NetworkPlugin, VERSION_UNSUPPORTED, Version};
+use crate::settings::{EtcdDeployment, NetworkPlugin, VERSION_UNSUPPORTED, Version};
 use crate::world::World;
 
 pub(super) fn check(scope: &mut Scope) {
@@ -28,17 +28,6 @@ pub(super) fn check(scope: &mut Scope) {
     for (name, _, value, instead) in choices.into_iter().filter(|(_, refused, ..)| *refused) {
         let finding = Finding::error("setting.unsupported", format!("{name}: {value} is not supported yet"));
         scope.report(&[name], finding.fix(format!("set {name}: {instead}")));
-    }
-    for hosts in scope.alike().iter().filter(|hosts| hosts[0].is_node()) {
-        if hosts[0].settings.container_manager == ContainerManager::Docker {
-            let finding =
-                Finding::error("setting.unsupported", "container_manager: docker is not supported yet");
-            scope.report_for(
-                hosts,
-                &["container_manager"],
-                finding.fix("set container_manager: containerd or crio"),
-            );
-        }
     }
     if kubernetes(scope) {
         programs(scope);
@@ -88,7 +77,7 @@ fn programs(scope: &mut Scope) {
             let (name, version, digest) = (artifact.name, artifact.version, artifact.digest_variable);
             let variable = match name {
                 "kubeadm" | "kubelet" | "kubectl" => "kube_version".to_owned(),
-                _ => format!("{}_version", name.trim_end_matches("-plugins")),
+                _ => format!("{}_version", name.trim_end_matches("-plugins").replace('-', "_")),
             };
             let needs = match name {
                 "containerd" if version < Version(2, 0, 0) => Some("2.0 and later"),

@@ -87,8 +87,9 @@ fn address(spec: &Spec, v: &VipSettings) -> Vec<Fault> {
         return vec![(v.kube_vip_controlplane_enabled, NAME, "is not set", "give it a free address")];
     };
     let cluster = &spec.cluster;
-    let is_its =
-        |host: &Host| [host.ip, host.access_ip].contains(&address) || host.ssh_address.parse() == Ok(address);
+    let is_its = |host: &Host| {
+        [host.ip, host.access_ip].contains(&address.into()) || host.ssh_address.parse() == Ok(address)
+    };
     let is_special =
         address.is_loopback() || address.is_unspecified() || address.is_multicast() || address.is_broadcast();
     let is_inside =

@@ -173,9 +173,7 @@ fn names(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
     let wanted = kubeadm::api_names(spec);
     let is_kubeadms = |name: &str| {
         name.split('.').next() == Some("kubernetes")
-            || name
-                .parse::<std::net::Ipv4Addr>()
-                .is_ok_and(|ip| spec.cluster.kube_service_addresses.contains(&ip))
+            || name.parse::<std::net::IpAddr>().is_ok_and(|ip| spec.services().contains(&ip))
     };
     let lost =
         certificate.names.iter().filter(|name| !is_kubeadms(name) && !wanted.contains(&name.to_lowercase()));

@@ -3,12 +3,27 @@
 mod parse;
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 
 use super::{HostState, readings};
 use crate::settings::PortRange;
+use crate::spec::Spec;
+
+/// What the commands for one family's packets are called.
+pub struct Words {
+    pub iptables: &'static str,
+    pub nft: &'static str,
+    pub firewalld: &'static str,
+}
+
+pub fn words(ipv4: bool) -> Words {
+    match ipv4 {
+        true => Words { iptables: "iptables", nft: "ip", firewalld: "ipv4" },
+        false => Words { iptables: "ip6tables", nft: "ip6", firewalld: "ipv6" },
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
@@ -41,7 +56,7 @@ pub struct Packet<'a> {
     pub protocol: &'a str,
     pub port: u16,
     /// The address at the other end.
-    pub peer: Ipv4Addr,
+    pub peer: IpAddr,
     pub link: &'a str,
 }
 
@@ -59,6 +74,8 @@ struct Rule {
     direction: Option<Direction>,
     words: Vec<String>,
     policy: bool,
+    /// The family of the packets that are judged.
+    ipv4: bool,
 }
 
 impl Rule {
@@ -67,8 +84,10 @@ impl Rule {
     }
 
     fn stops(&self) -> bool {
+        let others = if self.ipv4 { ["ip6", "ipv6", "icmpv6"] } else { ["ip", "ipv4", "icmp"] };
         (self.has("drop") || self.has("reject"))
-            && !["invalid", "ip6", "ipv6", "icmpv6"].iter().any(|word| self.has(word))
+            && !self.has("invalid")
+            && !others.iter().any(|word| self.has(word))
     }
 
     fn stops_all(&self) -> bool {
@@ -101,7 +120,7 @@ impl Rule {
             && !self.has(protocol);
         let side = if direction == Direction::In { ["-s", "saddr"] } else { ["-d", "daddr"] };
         let network =
-            |word: &str| word.parse::<Ipv4Net>().ok().or(word.parse::<Ipv4Addr>().ok().map(Ipv4Net::from));
+            |word: &str| word.parse::<IpNet>().ok().or(word.parse::<IpAddr>().ok().map(IpNet::from));
         let peers = self
             .values(&side, network)
             .map(|networks| networks.iter().any(|network| network.contains(&peer)));
@@ -122,8 +141,8 @@ impl Rule {
 }
 
 impl Ruleset {
-    pub fn new(saved: &str, listed: &str) -> Ruleset {
-        Ruleset(parse::rules(saved, listed))
+    pub fn new(saved: &str, listed: &str, ipv4: bool) -> Ruleset {
+        Ruleset(parse::rules(saved, listed, ipv4))
     }
 
     /// The rule most likely to have stopped the packets: one that names them, else a general one, else a policy.
@@ -168,7 +187,7 @@ impl Ruleset {
 
     /// The rules that stop all forwarded packets, in firewalls that have no rule for `pods`. With each: whether it is
     /// certain that no other rule lets them through.
-    pub fn forward_stoppers(&self, pods: Ipv4Net) -> Vec<(&Culprit, bool)> {
+    pub fn forward_stoppers(&self, pods: IpNet) -> Vec<(&Culprit, bool)> {
         let forwards = |rule: &&Rule| rule.direction == Some(Direction::Forward);
         let judge = |stopper: &Rule| {
             let table = || self.0.iter().filter(|rule| rule.table == stopper.table);
@@ -191,10 +210,11 @@ impl Ruleset {
 }
 
 impl HostState {
-    pub fn ruleset(&self) -> Ruleset {
+    /// For the cluster's first family.
+    pub fn ruleset(&self, spec: &Spec) -> Ruleset {
         let [saved, listed] =
             [readings::IPTABLES, readings::NFTABLES].map(|name| self.reading(name).unwrap_or_default());
-        Ruleset::new(saved, listed)
+        Ruleset::new(saved, listed, spec.has_ipv4())
     }
 }
 
@@ -203,8 +223,8 @@ mod tests {
     use super::*;
 
     fn find(saved: &str, listed: &str, direction: Direction, port: u16) -> Option<String> {
-        let peer = Ipv4Addr::new(192, 0, 2, 11);
-        Ruleset::new(saved, listed)
+        let peer = IpAddr::from([192, 0, 2, 11]);
+        Ruleset::new(saved, listed, true)
             .culprit(&Packet { direction, protocol: "tcp", port, peer, link: "eth0" })
             .map(|culprit| culprit.rule.clone())
     }
@@ -222,6 +242,17 @@ mod tests {
     }
 
     #[test]
+    fn a_rule_for_the_other_family_is_no_culprit() {
+        let listed = "table inet mine {\n chain in {\n type filter hook input priority filter; policy accept;\n\
+                      ip saddr 192.0.2.11 drop\n ip6 saddr 2001:db8::/64 drop\n }\n}\n";
+        for (peer, rule) in [("192.0.2.11", "ip saddr"), ("2001:db8::1", "ip6 saddr")] {
+            let peer: IpAddr = peer.parse().unwrap();
+            let packet = Packet { direction: Direction::In, protocol: "tcp", port: 6443, peer, link: "eth0" };
+            assert!(Ruleset::new("", listed, peer.is_ipv4()).culprit(&packet).unwrap().rule.contains(rule));
+        }
+    }
+
+    #[test]
     fn nftables_chains_keep_their_direction() {
         let listed = "table inet mine {\n chain out {\n type filter hook output priority filter; policy accept;\n tcp dport { 25, 2379-2380 } drop\n }\n\
                       chain through {\n type filter hook forward priority filter; policy drop;\n }\n}\n";
@@ -231,7 +262,7 @@ mod tests {
         );
         assert_eq!(find("", listed, Direction::In, 2379), None);
         assert_eq!(find("", listed, Direction::Out, 6443), None);
-        let ruleset = Ruleset::new("", listed);
+        let ruleset = Ruleset::new("", listed, true);
         let stoppers = ruleset.forward_stoppers("10.233.64.0/18".parse().unwrap());
         assert_eq!((&*stoppers[0].0.rule, stoppers[0].1), ("inet mine through: policy drop", true));
     }

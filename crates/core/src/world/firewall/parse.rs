@@ -22,7 +22,7 @@ fn direction_of(name: &str) -> Option<Direction> {
     parts.into_iter().find(|(part, _)| name.to_lowercase().contains(part)).map(|(_, direction)| direction)
 }
 
-fn iptables(saved: &str) -> impl Iterator<Item = Rule> {
+fn iptables(saved: &str, ipv4: bool) -> impl Iterator<Item = Rule> {
     // ufw jumps to the last three only for broadcasts and for rules that limit a rate.
     const NOT_A_FIREWALL: [&str; 8] = [
         "KUBE",
@@ -34,10 +34,11 @@ fn iptables(saved: &str) -> impl Iterator<Item = Rule> {
         "ufw-skip-to-policy",
         "ufw-user-limit",
     ];
-    let firewall = if saved.contains("-A ufw-before-input") { Firewall::Ufw } else { Firewall::Iptables };
-    let (mut program, mut table) = ("iptables", "filter");
+    let is_ufw = saved.contains("-A ufw-before-input") || saved.contains("-A ufw6-before-input");
+    let firewall = if is_ufw { Firewall::Ufw } else { Firewall::Iptables };
+    let (program, mut legacy, mut table) = (super::words(ipv4).iptables, "", "filter");
     saved.lines().filter_map(move |line| {
-        program = if line == readings::LEGACY { "iptables-legacy" } else { program };
+        legacy = if line == readings::LEGACY { "-legacy" } else { legacy };
         table =
             line.strip_prefix('*').filter(|name| name.chars().all(char::is_alphanumeric)).unwrap_or(table);
         let (chain, rule) = match line.split(' ').collect::<Vec<_>>()[..] {
@@ -45,17 +46,21 @@ fn iptables(saved: &str) -> impl Iterator<Item = Rule> {
             [chain, "DROP", ..] => (chain.strip_prefix(':')?, format!("-P {} DROP", &chain[1..])),
             _ => return None,
         };
-        let aside = ((program, table) != ("iptables", "filter")).then(|| format!("{program} -t {table}"));
-        (!NOT_A_FIREWALL.iter().any(|start| chain.starts_with(start))).then(|| Rule {
-            table: aside.clone().unwrap_or_default(),
-            chain: chain.to_lowercase(),
-            direction: direction_of(chain),
-            words: words(&rule).split_off(2),
-            policy: rule.starts_with("-P"),
-            culprit: Culprit {
-                firewall: aside.map_or(firewall.clone(), |command| Firewall::Aside(command, chain.into())),
-                rule,
-            },
+        let aside = ((legacy, table) != ("", "filter")).then(|| format!("{program}{legacy} -t {table}"));
+        (!NOT_A_FIREWALL.iter().any(|start| chain.replace("ufw6-", "ufw-").starts_with(start))).then(|| {
+            Rule {
+                table: aside.clone().unwrap_or_default(),
+                chain: chain.to_lowercase(),
+                direction: direction_of(chain),
+                words: words(&rule).split_off(2),
+                policy: rule.starts_with("-P"),
+                ipv4,
+                culprit: Culprit {
+                    firewall: aside
+                        .map_or(firewall.clone(), |command| Firewall::Aside(command, chain.into())),
+                    rule,
+                },
+            }
         })
     })
 }
@@ -80,8 +85,8 @@ fn reached(rules: &[Rule], direction: Direction) -> BTreeSet<(&str, &str)> {
     }
 }
 
-pub(super) fn rules(saved: &str, listed: &str) -> Vec<Rule> {
-    let rules: Vec<Rule> = iptables(saved).chain(nftables(listed)).collect();
+pub(super) fn rules(saved: &str, listed: &str, ipv4: bool) -> Vec<Rule> {
+    let rules: Vec<Rule> = iptables(saved, ipv4).chain(nftables(listed, ipv4)).collect();
     let [inward, outward] = [Direction::In, Direction::Out].map(|direction| reached(&rules, direction));
     let directed = rules.iter().flat_map(|rule| {
         let place = (&*rule.table, &*rule.chain);
@@ -92,7 +97,7 @@ pub(super) fn rules(saved: &str, listed: &str) -> Vec<Rule> {
     directed.collect()
 }
 
-fn nftables(listed: &str) -> Vec<Rule> {
+fn nftables(listed: &str, ipv4: bool) -> Vec<Rule> {
     let (mut table, mut chain, mut direction, mut rules) = ("", "", None, Vec::new());
     for line in listed.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let block = |kind: &str| line.strip_prefix(kind)?.split(" {").next();
@@ -105,14 +110,16 @@ fn nftables(listed: &str) -> Vec<Rule> {
             chain = "";
         } else {
             direction = if policy { line.split(' ').nth(3).and_then(direction_of) } else { direction };
+            let (family, name) = table.split_once(' ').unwrap_or_default();
             // What iptables keeps in nftables has been read in its own words.
-            let through_iptables = ["ip filter", "ip mangle", "ip raw"].contains(&table)
+            let through_iptables = family != "inet"
+                && ["filter", "mangle", "raw"].contains(&name)
                 && (listed.contains(&format!("table {table} is managed by iptables-nft"))
                     || chain.contains(char::is_uppercase));
             let plain =
                 format!("{table}{chain}").chars().all(|c| c.is_ascii_alphanumeric() || " _-.".contains(c));
-            let for_ipv4 = table.starts_with("ip ") || table.starts_with("inet ");
-            if chain.is_empty() || through_iptables || !plain || !for_ipv4 {
+            let applies = [super::words(ipv4).nft, "inet"].contains(&family);
+            if chain.is_empty() || through_iptables || !plain || !applies {
                 continue;
             }
             let place = format!("{table} {chain}");
@@ -126,6 +133,7 @@ fn nftables(listed: &str) -> Vec<Rule> {
                 direction,
                 words: words(line),
                 policy,
+                ipv4,
             });
         }
     }

@@ -58,7 +58,7 @@ impl Cri {
         Ok(answer.runtime_version)
     }
 
-    /// Every `name:tag` and `name@digest` that is present.
+    /// Every `name:tag` and `name@digest` that is present, with its registry.
     pub async fn images(&self) -> Result<Vec<String>> {
         let answer: wire::ListImagesResponse = call(&self.transport, "ImageService/ListImages", ()).await?;
         Ok(answer
@@ -66,6 +66,7 @@ impl Cri {
             .into_iter()
             .flat_map(|image| [image.repo_tags, image.repo_digests])
             .flatten()
+            .map(|name| kubeplant_core::world::canonical_image(&name))
             .collect())
     }
 

@@ -24,12 +24,12 @@ const VARIABLES: &str = "access_ip apiserver_loadbalancer_domain_name bin_dir ca
     calico_ipip_mode calico_network_backend calico_vxlan_mode calico_vxlan_port flannel_backend_type flannel_vxlan_port \
     kube_proxy_remove loadbalancer_apiserver loadbalancer_apiserver_localhost loadbalancer_apiserver_type resolvconf_mode \
     cni_version container_manager containerd_storage_dir crio_enable_metrics crio_libexec_dir crio_metrics_port crio_root \
-    crio_stream_port dns_domain etcd_cert_alt_ips etcd_data_dir \
+    crio_stream_port dns_domain docker_daemon_graph etcd_events_cluster_enabled etcd_events_data_dir etcd_cert_alt_ips etcd_data_dir \
     etcd_member_name etcd_metrics_port eviction_hard ip kube_apiserver_port kube_network_node_prefix kube_network_plugin \
     kube_pods_subnet kube_proxy_mode kube_service_addresses kube_version kubelet_fail_cgroup_v1 kubelet_fail_swap_on \
     loadbalancer_apiserver_healthcheck_port loadbalancer_apiserver_port manage_firewall routed_always_vxlan \
     cloud_provider kube_vip_address kube_vip_controlplane_enabled kube_vip_enabled kube_vip_interface kube_vip_services_interface \
-    access_ip6 calico_group_id calico_rr_id cluster_id enable_dual_stack_networks ip6 ipv6_stack kube_network_node_prefix_ipv6 \
+    access_ip6 calico_group_id calico_rr_id cluster_id enable_dual_stack_networks ip6 ipv4_stack ipv6_stack kube_network_node_prefix_ipv6 \
     kube_pods_subnet_ipv6 kube_service_addresses_ipv6 peer_with_calico_rr skydns_server supplementary_addresses_in_ssl_keys sysctl_file_path";
 
 #[derive(Serialize, Deserialize)]
@@ -114,7 +114,7 @@ impl Report {
             set.insert("kube_override_hostname".into(), json!(host.node_name));
             set.extend(
                 (host.has_address() && !world.hosts.contains_key(&host.name))
-                    .then(|| ("ip".into(), json!(host.ip))),
+                    .then(|| (host.address_variables()[0].into(), json!(host.ip))),
             );
             (host.name.clone(), set)
         };

@@ -1,7 +1,7 @@
 //! What becomes of one variable.
 
 use kubeplant_core::settings::catalogue::{self, Accepts, Class, Kind, Rule};
-use kubeplant_core::settings::features::{CRIO, FEATURES};
+use kubeplant_core::settings::features::{CRIO, DOCKER, FEATURES};
 use kubeplant_core::settings::ipv6::HostIpv6Settings;
 use kubeplant_core::settings::networks::{BgpSettings, ReflectionSettings};
 use kubeplant_core::settings::vip::HostVipSettings;
@@ -37,6 +37,11 @@ pub fn scopes() -> Vec<Scope> {
     let others = [
         ("Nodes", "may differ from host to host", NodeSettings::ENTRIES),
         (CRIO.title, "may differ from host to host, read only with container_manager: crio", CRIO.entries),
+        (
+            DOCKER.title,
+            "may differ from host to host, read only with container_manager: docker",
+            DOCKER.entries,
+        ),
         ("One host", "set for each host", HostSettings::ENTRIES),
         (
             "BGP peers",
@@ -53,7 +58,7 @@ pub fn scopes() -> Vec<Scope> {
             "may differ between the control planes, read only with kube_vip_enabled: true",
             HostVipSettings::ENTRIES,
         ),
-        ("IPv6 addresses", "set for each node, read only with ipv6_stack: true", HostIpv6Settings::ENTRIES),
+        ("IPv6 addresses", "set for each host, read only with ipv6_stack: true", HostIpv6Settings::ENTRIES),
         ("Inputs", "read by the defaults of other settings", inputs::ENTRIES),
         ("Connection", "how each host is reached, as in Ansible", CONNECTION),
     ];

@@ -1,7 +1,7 @@
 //! recover-control-plane.yml: replaces the hosts in the groups broken_etcd and broken_kube_control_plane.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use kubeplant_core::Finding;
 use kubeplant_core::plan::Leaver;
@@ -34,11 +34,13 @@ fn gone(project: &Project) -> Outcome<Vec<String>> {
     let mut gone = Vec::new();
     for host in [BROKEN_ETCD, BROKEN_CONTROL_PLANE].iter().flat_map(|group| project.inventory.members(group))
     {
+        let ipv4 = inputs::read::<bool>(project, &variables, host, "ipv4_stack")? != Some(false);
+        let family = if ipv4 { ["access_ip", "ip"] } else { ["access_ip6", "ip6"] };
         let mut names = Vec::new();
-        for variable in ["access_ip", "ip", "ansible_host", "ansible_ssh_host"] {
+        for variable in family.into_iter().chain(["ansible_host", "ansible_ssh_host"]) {
             names.extend(inputs::read::<Option<String>>(project, &variables, host, variable)?.flatten());
         }
-        let address = names.into_iter().find(|name| name.parse::<Ipv4Addr>().is_ok());
+        let address = names.into_iter().find(|name| name.parse::<IpAddr>().is_ok());
         gone.push(address.filter(|_| !members.contains(host)).unwrap_or_else(|| host.to_owned()));
     }
     gone.sort();

@@ -75,7 +75,7 @@ fn hasher(path: &str, digest: &str) -> Result<(String, String, Box<dyn DynDigest
     Ok((algorithm.to_owned(), sum.to_owned(), hasher))
 }
 
-fn receive(path: &str, digest: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub fn receive(path: &str, digest: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let (target, (_, wanted, hasher)) = (absolute(path)?, hasher(path, digest)?);
     if target.is_file() && hash_file(&target, hasher).is_ok_and(|sum| sum == wanted) {
         return Ok(());

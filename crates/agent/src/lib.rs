@@ -11,6 +11,7 @@ mod lock;
 mod mounts;
 mod net;
 mod process;
+mod relay;
 mod session;
 mod stream;
 mod users;

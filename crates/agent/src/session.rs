@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use crate::error::{Context, Result};
 use crate::lock::Locks;
 use crate::stream::{Stream, locked};
-use crate::{download, facts, files, install, net, process};
+use crate::{download, facts, files, install, net, process, relay};
 
 /// How long cancelled requests get to clean up. One may be stuck on a dead mount for ever.
 const GRACE: Duration = Duration::from_secs(5);
@@ -24,6 +24,7 @@ const GRACE: Duration = Duration::from_secs(5);
 struct Session {
     tasks: Mutex<HashMap<StreamId, Task>>,
     locks: Locks,
+    offers: relay::Offers,
 }
 
 struct Task {
@@ -133,6 +134,11 @@ impl Session {
             Request::Read { path } => download::send(&path, stream).map(done),
             Request::TimeSync { directory } => facts::time_sync(&directory).map(Response::Timings),
             Request::Upload { path, digest } => download::upload(&path, &digest, stream).map(done),
+            Request::Relay { at } => self.offers.listen(at, stream).map(done),
+            Request::Offer { path, ticket } => self.offers.offer(&path, ticket, stream).map(done),
+            Request::Take { from, ticket, path, digest } => {
+                relay::take(from, ticket, &path, &digest, stream).map(done)
+            }
             Request::Install(what) => install::install(&what, stream).map(Response::Installed),
             Request::Tunnel(endpoint) => net::tunnel(&endpoint, stream).map(done),
             Request::Probe { place, probe } => net::probe(&place, probe, stream),

@@ -66,6 +66,10 @@ impl Stream {
         locked(&self.state).cancelled
     }
 
+    pub fn await_cancel(&self) {
+        drop(self.wait_until(|_| false));
+    }
+
     /// For long work to call between its parts.
     pub fn proceed(&self) -> io::Result<()> {
         if self.is_cancelled() { Err(cancelled()) } else { Ok(()) }

@@ -191,6 +191,8 @@ pub const KUBELET_HEALTH_PORT: u16 = 10248;
 pub const KUBE_PROXY_HEALTH_PORT: u16 = 10256;
 pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
+/// Where hosts pass downloads on to each other during a run.
+pub const RELAY_PORT: u16 = 10271;
 
 /// kubeplant's own records: intent and history that cannot be observed.
 pub const STATE_DIR: &str = "/var/lib/kubeplant";

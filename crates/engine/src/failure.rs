@@ -11,6 +11,7 @@ pub struct Failure(pub Box<Finding>);
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 pub const STEP_FAILED: &str = "step.failed";
+pub const CONNECTION_LOST: &str = "access.connection-lost";
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Failure {
@@ -33,12 +34,10 @@ impl From<Finding> for Failure {
 impl From<kubeplant_protocol::Error> for Failure {
     fn from(error: kubeplant_protocol::Error) -> Failure {
         match error.kind {
-            ErrorKind::Disconnected => {
-                Finding::error("access.connection-lost", "the connection to the host ended")
-                    .with("saw", error.message)
-                    .fix("once the host is reachable, run the same command again")
-                    .into()
-            }
+            ErrorKind::Disconnected => Finding::error(CONNECTION_LOST, "the connection to the host ended")
+                .with("saw", error.message)
+                .fix("once the host is reachable, run the same command again")
+                .into(),
             _ => Failure::new(error.message),
         }
     }

@@ -19,13 +19,14 @@ mod observe;
 pub mod pki;
 mod pods;
 mod probe;
+mod relay;
 mod remote;
 pub mod sources;
 pub mod ssh;
 mod vitals;
 
 pub use examine::examine;
-pub use execute::{Event, execute};
+pub use execute::{Event, Losses, execute};
 pub use failure::Failure;
 pub use fleet::Fleet;
 pub use observe::observe;

@@ -62,8 +62,9 @@ impl Session<'_> {
             outside.into_iter().for_each(|finding| project.output.finding(finding));
             return Err(exit);
         }
+        let limit = Limit { held: self.lost.borrow().clone(), ..project.limit.clone() };
         let judge = |world: &World, outside: &[Finding]| {
-            rules::verdict(&spec, world, &project.limit, outside, &project.args.ignore)
+            rules::verdict(&spec, world, &limit, outside, &project.args.ignore)
         };
         let mut verdict = judge(&world, &outside);
         let is_idle = |verdict: &Verdict| {
@@ -71,11 +72,11 @@ impl Session<'_> {
         };
         if depth == Depth::Thorough || !is_idle(&verdict) {
             project.output.busy("probing the network and the sources");
-            let drained = plan::drained(&spec, &world, &project.limit);
+            let drained = plan::drained(&spec, &world, &limit);
             let (examined, disruption, located) = tokio::join!(
                 examine(fleet, &spec, &world),
                 disruption(fleet, &spec, &world, &drained),
-                sources::locate(fleet, &spec, &world, &project.limit)
+                sources::locate(fleet, &spec, &world, &limit)
             );
             world = World { disruption, ..examined };
             for (name, routes) in located.routes {

@@ -19,6 +19,9 @@ pub struct Cli {
     /// Show each action as it begins
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
+    /// Write a timeline of the run, which Perfetto opens
+    #[arg(long, global = true, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -117,6 +120,13 @@ pub enum Command {
     Playbook(crate::commands::playbook::PlaybookArgs),
     /// Describe a variable, or the id of a finding
     Explain(Topic),
+    /// Print the script with which a shell completes commands and flags
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    Man {
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

@@ -39,6 +39,10 @@ fn main() -> ExitCode {
     }
     let cli = cli::Cli::parse_from(arguments());
     let output = Output::new(cli.output, cli.verbose > 0);
+    if let Some(Err(exit)) = cli.trace.map(|path| output.trace_to(&path)) {
+        output.summary(exit);
+        return ExitCode::from(exit as u8);
+    }
     let exit = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {
             let exit = runtime.block_on(run(cli.command, &output));

@@ -1,6 +1,7 @@
 //! A command's time with the hosts: connect, lock, observe, ask, run.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ pub struct Session<'a> {
     unreached: Vec<Finding>,
     /// The hosts that every look treats as if the inventory did not have them.
     pub left_out: RefCell<Vec<String>>,
+    /// The workers that have failed in this command, and that later rounds go on without.
+    pub lost: RefCell<BTreeSet<String>>,
 }
 
 /// What one look at the hosts gave.
@@ -59,6 +62,7 @@ pub async fn with_hosts(
         changes: lock.is_some(),
         unreached,
         left_out: RefCell::default(),
+        lost: RefCell::default(),
     };
     let outcome = async {
         if let Some(command) = lock {
@@ -164,8 +168,11 @@ impl Session<'_> {
     pub async fn run(&self, view: &View, plan: &Plan) -> Outcome {
         let output = self.project.output;
         let progress = output.progress(plan);
-        let result = execute(&self.fleet, &view.spec, &view.world, plan, &|event| progress.show(event)).await;
+        let (losses, result) =
+            execute(&self.fleet, &view.spec, &view.world, plan, &|event| progress.show(event)).await;
         progress.finish();
+        self.lost.borrow_mut().extend(losses.keys().cloned());
+        losses.into_values().collect::<Findings>().into_iter().for_each(|finding| output.finding(finding));
         match result {
             Ok(()) => Ok(()),
             Err(failure) => Err(output.stop(self.with_cause(*failure.0).await)),

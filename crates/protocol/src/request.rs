@@ -36,12 +36,25 @@ pub enum Request {
     TimeSync { directory: String },
     /// Like `Download`, from the stream's bytes.
     Upload { path: String, digest: String },
+    /// Listens, answers [`Response::Done`], and serves what is on offer until the stream is dropped.
+    Relay { at: SocketAddr },
+    /// Answers [`Response::Done`], and offers the file until the stream is dropped, even once it is removed.
+    Offer { path: String, ticket: Ticket },
+    /// Like `Download`, from another host's `Relay`.
+    Take { from: SocketAddr, ticket: Ticket, path: String, digest: String },
     /// Puts the programs of a verified file in place. Answers [`Response::Installed`].
     Install(Install),
     /// Connects, answers [`Response::Done`], then relays the stream's bytes both ways.
     Tunnel(Endpoint),
     /// See [`Probe`].
     Probe { place: Place, probe: Probe },
+}
+
+/// What one file is asked for by, and encrypted with, on its way from host to host. Both are random.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: [u8; 16],
+    pub key: [u8; 32],
 }
 
 /// Each operation may be repeated, and one that removes succeeds when nothing is there.

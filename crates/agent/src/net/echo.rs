@@ -3,12 +3,8 @@
 //! The server says [`HELLO`] and the client's address on one line, then returns all that it receives.
 
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::thread;
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
-
-use kubeplant_protocol::Response;
-use rustix::net::{Shutdown, shutdown};
 
 use super::time_left;
 use crate::error::{Context, Result};
@@ -20,19 +16,7 @@ const HELLO: &str = "kubeplant-echo ";
 const BLOCK: usize = 32 << 10;
 
 pub fn serve(at: SocketAddr, stream: &Stream) -> io::Result<()> {
-    let listener = TcpListener::bind(at)?;
-    let handle = listener.try_clone()?;
-    stream.on_cancel(move || {
-        let _ = shutdown(handle, Shutdown::Both);
-    });
-    stream.answer(Ok(Response::Done));
-    while !stream.is_cancelled() {
-        match listener.accept() {
-            Ok((socket, peer)) => drop(thread::Builder::new().spawn(move || reflect(&socket, peer))?),
-            Err(_) => thread::sleep(Duration::from_millis(10)),
-        }
-    }
-    Ok(())
+    super::listen(at, stream, |socket, peer| reflect(socket, peer).map(drop))
 }
 
 fn reflect(mut socket: &TcpStream, peer: SocketAddr) -> io::Result<u64> {

@@ -9,11 +9,13 @@ mod tunnel;
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use kubeplant_protocol::{ErrorKind, Place, Probe, Response};
+use rustix::net::{Shutdown, shutdown};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 pub use tunnel::tunnel;
 
@@ -51,6 +53,28 @@ pub fn probe(place: &Place, probe: Probe, stream: &Stream) -> Result<Response> {
             .cannot("resolve", format!("{name} at {server}"))
             .map(Response::Resolved),
     }
+}
+
+/// Answers once it listens, and gives each connection a thread until the stream is dropped.
+pub fn listen(
+    at: SocketAddr,
+    stream: &Stream,
+    serve: impl Fn(&TcpStream, SocketAddr) -> io::Result<()> + Clone + Send + 'static,
+) -> io::Result<()> {
+    let listener = TcpListener::bind(at)?;
+    let handle = listener.try_clone()?;
+    stream.on_cancel(move || {
+        let _ = shutdown(handle, Shutdown::Both);
+    });
+    stream.answer(Ok(Response::Done));
+    while !stream.is_cancelled() {
+        let serve = serve.clone();
+        match listener.accept() {
+            Ok((socket, peer)) => drop(thread::Builder::new().spawn(move || serve(&socket, peer))?),
+            Err(_) => thread::sleep(Duration::from_millis(10)),
+        }
+    }
+    Ok(())
 }
 
 fn enter_pod(ip: IpAddr) -> Result<()> {

@@ -171,7 +171,7 @@ pub enum Action {
 /// What to do if the step fails before it clears the pending `subject`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Undo {
-    /// `None` for a change in the API, which is guarded to the step's end.
+    /// `None` for a change that `revive` alone takes back, and that is guarded to the step's end.
     pub subject: Option<String>,
     /// They are put back as they were.
     pub files: Vec<String>,

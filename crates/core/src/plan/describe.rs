@@ -3,7 +3,7 @@
 use super::{Action, Content, File, MemberChange, Verb};
 use crate::addons::Source;
 use crate::finding::list;
-use crate::render::{containerd, control, crio, docker, vip};
+use crate::render::{containerd, control, crio, vip};
 
 /// A URL without the login and the query that it may hold.
 pub fn public_url(url: &str) -> String {
@@ -122,15 +122,9 @@ impl File {
         let Content::Text(after) = &self.content else { return None };
         let before = self.before.as_deref().unwrap_or_default();
         let holds_login = |text| {
-            [
-                containerd::holds_login,
-                crio::holds_login,
-                docker::holds_login,
-                control::holds_login,
-                vip::holds_login,
-            ]
-            .iter()
-            .any(|holds| holds(text))
+            [containerd::holds_login, crio::holds_login, control::holds_login, vip::holds_login]
+                .iter()
+                .any(|holds| holds(text))
         };
         (!holds_login(before) && !holds_login(after)).then_some((before, after))
     }

@@ -77,6 +77,8 @@ pub struct Plan {
     pub anchor: Option<String>,
     /// Whether more may be needed that can be planned only once these steps have run.
     pub partial: bool,
+    /// How many workers may fail before the run stops. What waits for them is planned again without them.
+    pub spare_workers: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::{Draft, restart_of};
 use super::graph::{Planner, Rollout};
-use super::{Action, Gate, Verb, crio};
+use super::{Action, Gate, Undo, Verb, crio};
 use crate::layout::*;
 use crate::render::{self, containerd};
 use crate::settings::docker::DockerSettings;
@@ -79,6 +79,15 @@ fn docker(draft: &mut Draft, host: &Host, own: &DockerSettings, state: &HostStat
     }
     if !state.is_running(CRI_DOCKERD_UNIT) {
         draft.push(Action::Systemctl(Verb::Stop, DOCKER_UNIT));
+    }
+    if !state.has(DOCKER_DROP_IN) && !state.has_joined() {
+        let revive = vec![
+            Action::Systemctl(Verb::Stop, CRI_DOCKERD_UNIT),
+            Action::Remove(DOCKER_DROP_IN.into()),
+            Action::Systemctl(Verb::Reload, DOCKER_UNIT),
+            Action::Systemctl(Verb::Restart, DOCKER_UNIT),
+        ];
+        draft.actions.insert(0, Action::Guard(Undo { subject: None, files: Vec::new(), revive }));
     }
 }
 

@@ -72,7 +72,9 @@ pub(super) fn run(
     let early_images =
         After::all(&selected.iter().take(DNS_QUORUM).map(|(host, _)| at(images, host)).collect::<Vec<_>>());
     let proxy = proxy(planner, api, anchor, &After::all([api_up, &early_images]));
-    let pulled = After::all(images.values().chain([&proxy]));
+    // A new node has the network's images before it joins, and holds up no other.
+    let joined = selected.iter().filter(|(_, state)| state.has_joined());
+    let pulled = After::all(joined.filter_map(|(host, _)| images.get(&*host.name)).chain([&proxy]));
     let network =
         planner.of(Part::Network, |planner| addons::install(planner, anchor, Stage::Network, &pulled));
 

@@ -198,8 +198,15 @@ fn packages(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
         _ => vec![*name],
     };
     let names: Vec<&str> = missing.iter().flat_map(package).collect();
-    draft
-        .push(run(&format!("install {} with {manager}", missing.join(" and ")), &[install, &names].concat()));
+    let hint = if names.contains(&"moby-engine") {
+        "; only Fedora has Docker, so elsewhere install it first"
+    } else {
+        ""
+    };
+    draft.push(run(
+        &format!("install {} with {manager}{hint}", missing.join(" and ")),
+        &[install, &names].concat(),
+    ));
 }
 
 fn swap(draft: &mut Draft, host: &Host, state: &HostState) {

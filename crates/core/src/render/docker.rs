@@ -28,13 +28,6 @@ ExecStart=dockerd {flags}
     )
 }
 
-/// Whether a mirror's URL in it has a password.
-pub fn holds_login(text: &str) -> bool {
-    text.split("--registry-mirror=")
-        .skip(1)
-        .any(|rest| rest.split('"').next().is_some_and(|url| url.contains('@')))
-}
-
 pub fn unit(spec: &Spec, host: &Host, own: &DockerSettings) -> String {
     let flags = [
         format!("--container-runtime-endpoint={}", DOCKER.endpoint),

@@ -29,3 +29,22 @@ pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Vec<Fin
     }
     findings
 }
+
+/// Taking a member out needs quorum, and from Kubernetes 1.34 no API server is ready without it.
+pub(super) fn before_leaving(
+    spec: &Spec,
+    world: &World,
+    id: &'static str,
+    leaves: impl Fn(&Host) -> bool,
+) -> Option<Finding> {
+    let has_data = |host: &&Host| world.hosts.get(&host.name).is_some_and(|state| state.has_events_data());
+    let (leaving, staying): (Vec<&Host>, Vec<&Host>) = spec.events_hosts().partition(|host| leaves(host));
+    let votes = |host: &&&Host| world.events.member_of(host).is_some_and(|member| !member.learner);
+    let voters = world.events.members.iter().flatten().filter(|member| !member.learner).count();
+    let left = voters - leaving.iter().filter(votes).count();
+    let serving = staying.iter().filter(|host| world.events.serving.contains(&host.name)).count();
+    let finding = Finding::error(id, "without these members the etcd for events would have no quorum");
+    let finding = finding.on_all(leaving.iter().map(|host| &host.name));
+    (!leaving.is_empty() && staying.iter().any(has_data) && serving <= left / 2)
+        .then(|| finding.fix("mend its members first, with `kubeplant apply` or `kubeplant etcd recover`"))
+}

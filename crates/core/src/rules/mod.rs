@@ -107,8 +107,10 @@ pub fn before_reset(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         host::readable(host, state, &mut findings);
         history::same_directories(spec, host, state, &mut findings);
+        findings.extend(runtime::before_leaving(host, state));
     }
     quorum::before_reset(spec, world, limit, &mut findings);
+    findings.extend(events::before_leaving(spec, world, "reset.quorum-at-risk", |host| limit.has(host)));
     findings.extend(reflectors::before_leaving(spec, world, |host| limit.has(host)));
     findings
 }

@@ -7,7 +7,7 @@ use super::{backup, ground, history, keys, takeover, upgrade};
 use crate::layout::RESTORE_RECORD;
 use crate::plan::Limit;
 use crate::settings::Version;
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_address};
 use crate::world::World;
 use crate::world::backup::Backup;
 use crate::world::survivors::{Course, Gone, Remains};
@@ -194,12 +194,12 @@ fn all_can_be_stopped(spec: &Spec, world: &World, gone: &[Gone], findings: &mut 
     });
     let members =
         world.unlisted_members(spec).filter(|member| !gone.iter().any(|gone| gone.serves(&member.peer_url)));
-    let addresses =
-        members.filter_map(|member| Some(member.peer_url.split_once("//")?.1.rsplit_once(':')?.0));
+    let addresses: Vec<String> =
+        members.filter_map(|member| Some(url_address(&member.peer_url)?.to_string())).collect();
     let names: Vec<&str> = unreached
         .map(|host| &*host.name)
         .chain(strangers.map(|(name, _)| &**name))
-        .chain(addresses)
+        .chain(addresses.iter().map(String::as_str))
         .collect();
     if !names.is_empty() {
         let finding = Finding::error(

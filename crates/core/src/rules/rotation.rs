@@ -74,7 +74,7 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
             Finding::error("cert.rotation-incomplete", format!("{what}, which a rotation would cut off"))
         };
         let fix = "rotate this cluster's authorities by hand; `kubeplant certs renew` works on it";
-        findings.extend(beyond_reach(host, state).map(|what| finding(what).on(&host.name).fix(fix)));
+        findings.extend(beyond_reach(spec, host, state).map(|what| finding(what).on(&host.name).fix(fix)));
     }
     if world.has_lapsed_authority(spec) {
         return findings;
@@ -86,7 +86,10 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
         );
     }
     for (host, state) in world.reached(&spec.hosts) {
-        if (host.etcd.is_some() && !state.etcd_healthy) || (host.control_plane && !state.api_ready) {
+        let has_events = spec.features.events.is_none() || world.events.serving.contains(&host.name);
+        if (host.etcd.is_some() && !(state.etcd_healthy && has_events))
+            || (host.control_plane && !state.api_ready)
+        {
             let finding = Finding::error(
                 "cert.rotation-incomplete",
                 "etcd or the API server does not serve on the host",
@@ -98,12 +101,12 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
 }
 
 /// What another installer has set up with these authorities, and kubeplant does not know how to move to new ones.
-fn beyond_reach(host: &Host, state: &HostState) -> Option<&'static str> {
+fn beyond_reach(spec: &Spec, host: &Host, state: &HostState) -> Option<&'static str> {
     let has_flag = |name: &str| state.flag(CONTROL_PLANE[0], name).is_some();
     if has_flag("kubelet-certificate-authority") && !state.has(crate::layout::KUBELET_SERVER_CERT) {
         Some("the kubelets serve with certificates that were made for them by hand")
-    } else if has_flag("etcd-servers-overrides") {
-        Some("the API server has a second etcd")
+    } else if has_flag("etcd-servers-overrides") && spec.features.events.is_none() {
+        Some("the API server has a second etcd that the inventory does not know")
     } else {
         let is_client = state.children(ETCD_CERT_DIR).iter().any(|name| name.starts_with("node-"));
         (is_client && !host.is_core()).then_some("the pod network keeps its data in etcd")

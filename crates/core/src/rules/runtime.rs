@@ -73,6 +73,26 @@ pub(super) fn before_apply(spec: &Spec, host: &Host, state: &HostState) -> Optio
     Some(finding.on(&host.name))
 }
 
+/// For a host that is to be wiped.
+pub(super) fn before_leaving(host: &Host, state: &HostState) -> Option<Finding> {
+    let own = host.docker.as_ref().filter(|_| state.has(DOCKER_DROP_IN))?;
+    let finding = if &*own.docker_daemon_graph != DOCKER_STORE {
+        let message = format!(
+            "Docker will start again with its own settings, and without its store in {}",
+            own.docker_daemon_graph
+        );
+        Finding::warning("reset.docker-restarts", message)
+            .fix(format!("to keep using it, set data-root in {DOCKER_CONFIG} afterwards"))
+    } else {
+        let message = "Docker runs containers that are no pod's, and its restart will stop them";
+        state
+            .docker_has("bystanders")
+            .then(|| Finding::warning("reset.docker-restarts", message))?
+            .fix("start them again afterwards")
+    };
+    Some(finding.on(&host.name))
+}
+
 fn docker(spec: &Spec, own: &DockerSettings, state: &HostState) -> Option<Finding> {
     if spec.bundle.is_some() {
         let message =
@@ -107,12 +127,14 @@ fn docker(spec: &Spec, own: &DockerSettings, state: &HostState) -> Option<Findin
         );
     }
     let is_id = |name: &String| !["metadata.db", "backingFsBlockDev"].contains(&&**name);
-    let held = docker_contents(own).into_iter().filter(|(_, path)| state.children(path).iter().any(is_id));
-    let held = list(held.map(|(kind, _)| kind));
+    let held = docker_contents(own)
+        .into_iter()
+        .filter(|(kind, path)| state.docker_has(kind) || state.children(path).iter().any(is_id));
+    let held = list(held.map(|(kind, _)| kind).collect::<std::collections::BTreeSet<_>>());
     let message = format!(
         "Docker has {held} of its own. It would restart, and the kubelet removes images that no pod uses"
     );
     let fix = "move them to another host; or, if you can spare them, pass --ignore runtime.store-shared";
-    (!held.is_empty() && !state.has(STATE_DIR))
+    (!held.is_empty() && !state.has_own(&DOCKER))
         .then(|| Finding::error("runtime.store-shared", message).fix(fix))
 }

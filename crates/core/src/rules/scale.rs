@@ -46,6 +46,7 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
         if let Some((host, state)) = world.reached(leaver.host).next() {
             host::readable(host, state, &mut findings);
             history::same_directories(spec, host, state, &mut findings);
+            findings.extend(super::runtime::before_leaving(host, state));
         } else {
             findings.extend(out_of_reach(world, leaver));
         }
@@ -91,6 +92,9 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
         );
         findings.push(finding.fix("add another host to the group etcd soon"));
     }
+    findings.extend(super::events::before_leaving(spec, world, "scale.quorum-at-risk", |host| {
+        is_leaving(&host.name)
+    }));
     if !staying().any(|(_, state)| state.api_ready && Credential::ClusterCa.is_whole_on(state)) {
         let finding =
             Finding::error("scale.last-control-plane", "no control plane that serves would be left");

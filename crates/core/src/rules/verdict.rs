@@ -43,7 +43,7 @@ pub fn verdict(
     }
 
     let stops_run = |finding: &Finding| finding.is_error() && book::blocks(finding.id) == Blocks::Run;
-    let (mut findings, mut held) = (Vec::new(), BTreeSet::new());
+    let (mut findings, mut held) = (Vec::new(), limit.held.clone());
     for finding in outside.into_iter().chain(ruled(spec, limit).filter(|finding| !stops_run(finding))) {
         if !finding.is_error() || stops_run(&finding) {
             findings.push(finding);

@@ -1,4 +1,4 @@
-//! Ansible's `serial`: how many hosts go at once.
+//! Numbers of hosts, as in Ansible's `serial`: how many go at once, and how many may fail.
 
 use kubeplant_inventory::Value;
 
@@ -9,22 +9,43 @@ use super::{Setting, Shape};
 pub struct Batches(Vec<Size>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Size {
+pub enum Size {
     Hosts(usize),
     Percent(usize),
+}
+
+impl Setting for Size {
+    const SHAPE: Shape = Shape::Text("a number of hosts, or a percentage such as 10%");
+
+    fn parse(value: &Value) -> Result<Size, String> {
+        let text = String::parse(value)?;
+        let size = match text.trim().strip_suffix('%') {
+            Some(share) => share.parse().ok().filter(|share| *share <= 100).map(Size::Percent),
+            None => text.trim().parse().ok().map(Size::Hosts),
+        };
+        size.ok_or_else(String::new)
+    }
+
+    fn unset() -> Size {
+        Size::Hosts(0)
+    }
+}
+
+impl Size {
+    /// A percentage is rounded down.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Size::Hosts(hosts) => hosts,
+            Size::Percent(share) => total * share / 100,
+        }
+    }
 }
 
 impl Setting for Batches {
     const SHAPE: Shape = Shape::Text("a number of hosts, a percentage such as 20%, or a list of those");
 
     fn parse(value: &Value) -> Result<Batches, String> {
-        let size = |value: &Value| {
-            let text = String::parse(value).ok()?;
-            match text.trim().strip_suffix('%') {
-                Some(share) => share.parse().ok().filter(|share| *share <= 100).map(Size::Percent),
-                None => text.trim().parse().ok().filter(|hosts| *hosts > 0).map(Size::Hosts),
-            }
-        };
+        let size = |value: &Value| Size::parse(value).ok().filter(|size| *size != Size::Hosts(0));
         let sizes: Option<Vec<Size>> = match value {
             Value::List(items) => items.iter().map(size).collect(),
             one => size(one).map(|size| vec![size]),
@@ -42,11 +63,7 @@ impl Batches {
     pub fn split<'h, T>(&self, mut hosts: &'h [T], total: usize) -> Vec<&'h [T]> {
         let mut batches = Vec::new();
         while !hosts.is_empty() {
-            let size = match self.0.get(batches.len()).or(self.0.last()) {
-                Some(Size::Hosts(hosts)) => *hosts,
-                Some(Size::Percent(share)) => total * share / 100,
-                None => 1,
-            };
+            let size = self.0.get(batches.len()).or(self.0.last()).map_or(1, |size| size.of(total));
             let (batch, rest) = hosts.split_at(size.clamp(1, hosts.len()));
             batches.push(batch);
             hosts = rest;

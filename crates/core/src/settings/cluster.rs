@@ -8,7 +8,7 @@ use ipnet::Ipv4Net;
 use super::{
     BalancerKind, Batches, Calendar, Cipher, Domain, Duration, EncryptionKey, EtcdDeployment,
     ExternalBalancer, FeatureGate, KeyKind, NetworkPlugin, PortRange, PullPolicy, Resources, ServerName,
-    Version, Word, settings,
+    Size, Version, Word, settings,
 };
 
 settings! {
@@ -135,6 +135,8 @@ settings! {
 
         /// How many workers are drained at once.
         serial: Batches = "20%";
+        /// How many workers may fail during `apply` before it stops. It goes on without them, and ends with status 1.
+        worker_failure_budget: Size = "10%";
         /// Whether an upgrade renews the control plane's certificates.
         kubeadm_upgrade_auto_cert_renewal: bool = "true";
 

@@ -31,7 +31,7 @@ pub mod pinned;
 pub mod proxy;
 pub mod vip;
 
-pub use batches::Batches;
+pub use batches::{Batches, Size};
 pub use cluster::ClusterSettings;
 pub use compound::*;
 pub use connection::CONNECTION;

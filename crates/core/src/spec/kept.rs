@@ -24,7 +24,7 @@ use crate::settings::{self, ContainerManager, Entry, HostSettings, NodeSettings,
 use crate::world::records::{decode, encode};
 
 /// The settings whose names begin so steer one run, and are no part of the cluster.
-const PASSING: [&str; 10] = [
+const PASSING: [&str; 11] = [
     "allow_ungraceful_removal",
     "download_",
     "drain_",
@@ -35,6 +35,7 @@ const PASSING: [&str; 10] = [
     "serial",
     "system_upgrade",
     "upgrade_",
+    "worker_failure_budget",
 ];
 
 /// The settings with a default of their own, and the versions. Any other default follows from these.

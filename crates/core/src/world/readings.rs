@@ -3,8 +3,8 @@
 use super::HostState;
 use super::firewall::{Words, words};
 use crate::layout::{
-    FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT, SELINUX_CONFIG,
-    VIP_MANIFEST,
+    DOCKER_UNIT, FIREWALL_SCRIPT, KUBECONFIGS, KUBELET_CLIENT_CERT, KUBELET_SERVER_CERT, ROUTED_SCRIPT,
+    SELINUX_CONFIG, VIP_MANIFEST,
 };
 use crate::render::{quote, routed, system};
 use crate::spec::{Host, Spec};
@@ -28,6 +28,13 @@ pub const BALANCER: &str = "external-balancer";
 /// The same for the address of a kube-vip that the host does not run yet.
 pub const VIP: &str = "vip";
 pub const SELINUX: &str = "selinux";
+/// What a running Docker holds, a kind on each line, and `bystanders` if containers run that are no pod's.
+pub const DOCKER: &str = "docker";
+
+const DOCKER_SCRIPT: &str = r#"docker ps -aq | grep -q . && echo containers
+docker volume ls -q | grep -q . && echo volumes
+docker images -q | grep -q . && echo images
+docker ps --format '-{{.Label "io.kubernetes.pod.uid"}}' | grep -qx -- - && echo bystanders"#;
 
 /// Hardening guides disable a module with `install NAME /bin/false`, which modprobe then obeys.
 const KERNEL_SCRIPT: &str = r#"loads() {
@@ -91,6 +98,9 @@ pub fn always(spec: &Spec, host: &Host, state: &HostState) -> Scripts {
         scripts.push((CLIENT_CERTIFICATES, format!("set -- {}\n{CERTIFICATE_SCRIPT}", holders.join(" "))));
     }
     scripts.extend(state.has(SELINUX_CONFIG).then(|| (SELINUX, "cat /sys/fs/selinux/enforce".to_owned())));
+    scripts.extend(
+        (host.docker.is_some() && state.is_running(DOCKER_UNIT)).then(|| (DOCKER, DOCKER_SCRIPT.into())),
+    );
     scripts.extend(super::kubespray::version_scripts(host, state));
     scripts.extend(rulesets(spec).filter(|_| host.settings.manage_firewall));
     scripts

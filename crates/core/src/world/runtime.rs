@@ -40,6 +40,11 @@ impl HostState {
         MANAGERS.into_iter().find(|runtime| endpoint.contains(runtime.socket))
     }
 
+    /// Whether its Docker has said that it has that kind of thing.
+    pub fn docker_has(&self, kind: &str) -> bool {
+        self.reading(super::readings::DOCKER).is_some_and(|kinds| kinds.lines().any(|own| own == kind))
+    }
+
     /// Whether CRI-O's store holds what Podman has put there.
     pub fn has_podman_data(&self, crio: &CrioSettings) -> bool {
         self.children(&crio.crio_root).iter().any(|name| ["libpod", "db.sql", "volumes"].contains(&&**name))

@@ -15,6 +15,7 @@ const VALUES: &[(&str, &str)] = &[
     ("kube_version", "1.34.3"),
     ("kube_major_version", "'1.35'"),
     ("serial", "2"),
+    ("worker_failure_budget", "2"),
     ("kubelet_image_gc_high_threshold", "90"),
     ("kubelet_image_gc_low_threshold", "70"),
     ("drain_pod_selector", "app=changed"),

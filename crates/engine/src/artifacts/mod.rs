@@ -12,11 +12,13 @@ mod registries;
 mod store;
 mod token;
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use digest::Digest;
 pub use registries::{Login, Mirror, Registries};
 
+use digest::Algorithm;
 use flights::Flights;
 use http::Http;
 use kubeplant_core::spec::Bundle;
@@ -47,6 +49,7 @@ struct Shared {
     http: Http,
     tags: Flights<Reference, Digest>,
     archives: Flights<(Reference, String), Entry>,
+    digests: Flights<PathBuf, Digest>,
     bundle: Option<Arc<Bundle>>,
 }
 
@@ -64,6 +67,7 @@ impl Cache {
             http: Http::default(),
             tags: Flights::new(),
             archives: Flights::new(),
+            digests: Flights::new(),
             bundle,
         }))
     }
@@ -101,6 +105,22 @@ impl Cache {
         Ok(store.entry(&digest, flights::source(&bundle.file), extract).await?.path)
     }
 
+    /// The digest of an archive from [`Cache::image`]. Each is read only once.
+    pub async fn digest(&self, archive: &Path) -> Result<String> {
+        let path = archive.to_owned();
+        let hash = async {
+            let read = move || Digest::of_reader(Algorithm::Sha256, std::fs::File::open(path)?);
+            let digest = tokio::task::spawn_blocking(read).await.map_err(std::io::Error::other).flatten();
+            digest.map_err(|error| Error::Other(format!("cannot read {}: {error}", archive.display())))
+        };
+        Ok(self
+            .0
+            .digests
+            .share(archive.to_owned(), flights::source(archive), |_| true, hash)
+            .await?
+            .to_string())
+    }
+
     /// Whether the file is in the cache or its server has it.
     pub async fn reach_file(&self, url: &str, digest: Option<&str>, verify_tls: bool) -> Result<()> {
         let Shared { store, http, .. } = &*self.0;
@@ -125,7 +145,7 @@ impl Cache {
         architecture: &str,
         registries: &Registries,
     ) -> Result<PathBuf> {
-        let Shared { store, http, tags, archives, bundle } = &*self.0;
+        let Shared { store, http, tags, archives, bundle, .. } = &*self.0;
         if let Some(bundle) = bundle {
             return self.unpack(bundle, bundle.image(reference, architecture)).await;
         }

@@ -1,7 +1,10 @@
 //! Brings programs and images to a host: straight from their source, or else through the operator's machine.
 
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
 use kubeplant_core::layout;
-use kubeplant_core::plan::{Fetch, public_url};
+use kubeplant_core::plan::{Action, Fetch, Plan, public_url};
 use kubeplant_core::render::crio;
 use kubeplant_core::spec::{Artifact, Packing};
 use kubeplant_core::world::canonical_image;
@@ -13,15 +16,26 @@ use kubeplant_protocol::{
 
 use super::{Event, Job};
 use crate::artifacts;
-use crate::failure::{Failure, Result};
+use crate::failure::{CONNECTION_LOST, Failure, Result};
 use crate::gates::{Seen, Watch};
+use crate::relay::{Parcel, open};
 use crate::remote::{checked, command, unexpected};
 use crate::sources::{architecture, mismatch, registries, staged};
 
-async fn open(path: &std::path::Path) -> Result<tokio::fs::File> {
-    tokio::fs::File::open(path)
-        .await
-        .map_err(|error| Failure::new(format!("cannot read {} on this machine: {error}", path.display())))
+/// How many hosts a plan brings each file and image to, by its URL or name.
+pub(super) fn takers(plan: &Plan) -> HashMap<&str, usize> {
+    let mut takers: HashMap<&str, HashSet<&str>> = HashMap::new();
+    for (host, action) in
+        plan.steps.iter().flat_map(|step| step.actions.iter().map(|action| (&step.host, action)))
+    {
+        let source = match action {
+            Action::Download(artifact, _) | Action::Install(artifact, _) => &artifact.url,
+            Action::Pull(image, _) => image,
+            _ => continue,
+        };
+        takers.entry(source).or_default().insert(host);
+    }
+    takers.into_iter().map(|(source, hosts)| (source, hosts.len())).collect()
 }
 
 impl Job<'_> {
@@ -51,7 +65,7 @@ impl Job<'_> {
                     })
                     .collect();
             }
-            Err(Failure(finding)) if artifact.optional && finding.id != "access.connection-lost" => {
+            Err(Failure(finding)) if artifact.optional && finding.id != CONNECTION_LOST => {
                 let message = format!(
                     "{} is left out, because it could not be fetched; nothing depends on it",
                     artifact.name
@@ -141,11 +155,12 @@ impl Job<'_> {
                     other => failed.with("saw", format!("on this machine: {other}")),
                 },
             )?;
-        self.remote
-            .connection
-            .send(Request::Upload { path: path.into(), digest: digest.into() }, open(&file).await?)
-            .await?;
-        Ok(())
+        let parcel = Parcel { from: &file, to: path, digest, takers: self.takers(&artifact.url) };
+        self.run.relay.deliver(&parcel, self.host).await
+    }
+
+    fn takers(&self, source: &str) -> usize {
+        self.run.takers.get(source).copied().unwrap_or(1)
     }
 
     pub(super) async fn pull(&self, image: &str, fetch: &Fetch) -> Result<bool> {
@@ -169,12 +184,34 @@ impl Job<'_> {
             .image(image, architecture(self.run.world, self.host), &registries(self.host))
             .await;
         let archive = archive.map_err(|error| failed.with("saw", format!("on this machine: {error}")))?;
-        let import = Command { interruptible: true, ..self.importer(&reference) };
-        let argv = import.argv.clone();
-        checked(&argv, self.remote.connection.send(Request::Feed(import), open(&archive).await?).await?)?;
+        self.import(&archive, &reference, self.takers(image)).await?;
         let listed = async || Seen::when(cri.images().await?.contains(&reference), "it is not listed");
         self.until("the runtime lists the image", Watch::nothing(), listed).await?;
         Ok(true)
+    }
+
+    /// An archive that no other host needs is not kept on the way.
+    async fn import(&self, archive: &Path, reference: &str, takers: usize) -> Result {
+        const FROM_FILE: &str = r#"file=$1; shift; exec <"$file" && rm -f "$file" && exec "$@""#;
+        let import = Command { interruptible: true, ..self.importer(reference) };
+        let argv = import.argv.clone();
+        let response = if takers > 1 {
+            let digest =
+                self.run.cache.digest(archive).await.map_err(|error| Failure::new(error.to_string()))?;
+            let file = format!("{}/archive-{}", layout::DOWNLOAD_DIR, sha256(reference));
+            self.run
+                .relay
+                .deliver(&Parcel { from: archive, to: &file, digest: &digest, takers }, self.host)
+                .await?;
+            let argv = [command(["sh", "-c", FROM_FILE, "import", &file]).argv, import.argv].concat();
+            self.remote.connection.call(Request::Run(Command { argv, ..import })).await
+        } else {
+            self.remote
+                .connection
+                .send(Request::Feed(import), tokio::fs::File::from_std(open(archive)?))
+                .await
+        };
+        checked(&argv, response?).map(drop)
     }
 
     /// The command that stores the OCI archive on its input.

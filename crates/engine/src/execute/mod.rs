@@ -1,9 +1,11 @@
-//! Runs a plan: each step as soon as those that it needs are done, and no further once one fails.
+//! Runs a plan: each step as soon as those that it needs are done, and no further once one fails that
+//! the budget does not cover.
 
 mod action;
 mod addons;
 mod api;
 mod approve;
+mod budget;
 mod charts;
 mod downloads;
 mod drain;
@@ -27,13 +29,16 @@ use kubeplant_core::plan::{Action, Plan, Undo};
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
 
+use self::budget::Budget;
+pub use self::budget::Losses;
 use crate::Fleet;
 use crate::artifacts::Cache;
 use crate::clients::Kube;
 use crate::control::Control;
-use crate::failure::{Failure, Result, STEP_FAILED};
+use crate::failure::{CONNECTION_LOST, Failure, Result, STEP_FAILED};
 use crate::keyring::Keyring;
 use crate::probe::stall::newly_closed;
+use crate::relay::Relay;
 use crate::remote::Remote;
 
 /// How long a wait goes on before the network is tried again.
@@ -56,6 +61,10 @@ pub enum Event<'a> {
         changed: bool,
         seconds: f64,
     },
+    /// The step has failed, or its host has.
+    Abandoned {
+        step: usize,
+    },
     Finding(Finding),
     /// The step waits until the user says whether to go on.
     Question {
@@ -73,6 +82,9 @@ pub(crate) struct Run<'a> {
     plan: &'a Plan,
     report: &'a dyn Fn(Event),
     cache: Cache,
+    relay: Relay<'a>,
+    takers: HashMap<&'a str, usize>,
+    budget: Budget<'a>,
     /// The id of each joining host's bootstrap token.
     tokens: Mutex<HashMap<String, String>>,
     /// Since when each step that waits has done so.
@@ -90,13 +102,14 @@ pub(crate) struct Job<'a> {
     pub remote: &'a Remote,
 }
 
+/// Returns the workers that were given up, even if the run failed later. No step that waits for one of them has run.
 pub async fn execute(
     fleet: &Fleet,
     spec: &Spec,
     world: &World,
     plan: &Plan,
     report: &dyn Fn(Event),
-) -> Result {
+) -> (Losses, Result) {
     let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &plan.supplies));
     let cache = crate::sources::cache(spec);
     let run = Run {
@@ -107,6 +120,9 @@ pub async fn execute(
         plan,
         report,
         cache,
+        relay: Relay::new(fleet, spec),
+        takers: downloads::takers(plan),
+        budget: Budget::new(spec, plan.spare_workers),
         tokens: Mutex::default(),
         waits: Mutex::default(),
         guarded: RefCell::default(),
@@ -123,7 +139,7 @@ pub async fn execute(
         while let Some(done) = running.next().await {
             // A change under way on another host may be failing too, and must get to roll back.
             while done.is_err() && !run.guarded.borrow().is_empty() && running.next().await.is_some() {}
-            for &waiter in &waiters[done?] {
+            for &waiter in done?.iter().flat_map(|step| &waiters[*step]) {
                 missing[waiter] -= 1;
                 if missing[waiter] == 0 {
                     running.push(run.step(waiter));
@@ -132,10 +148,11 @@ pub async fn execute(
         }
         Ok(())
     };
-    tokio::select! {
+    let result = tokio::select! {
         done = steps => done,
         finding = run.watch_network() => Err(finding.into()),
-    }
+    };
+    (run.budget.losses(), result)
 }
 
 impl<'a> Run<'a> {
@@ -146,19 +163,30 @@ impl<'a> Run<'a> {
             let waits = self.waits.lock().map(|waits| waits.clone()).unwrap_or_default();
             let stalled = waits.iter().filter(|(_, since)| since.elapsed() > STALL);
             let hosts = stalled.map(|(step, _)| &*self.plan.steps[*step].host).collect();
-            if let Some(finding) = newly_closed(self.fleet, self.spec, self.world, &hosts).await {
+            let is_lost = |host: &str| self.budget.is_lost(host);
+            if let Some(finding) = newly_closed(self.fleet, self.spec, self.world, &hosts, is_lost).await
+                && let Err(finding) = self.budget.spend(&finding.hosts.concat(), finding)
+            {
                 return finding;
             }
         }
     }
 
-    async fn step(&'a self, index: usize) -> Result<usize> {
+    /// Returns the step if it is done, and `None` if its host is given up.
+    async fn step(&'a self, index: usize) -> Result<Option<usize>> {
         let (step, began) = (&self.plan.steps[index], Instant::now());
         let (mut changed, mut guards) = (false, Vec::<&Undo>::new());
         for action in &step.actions {
-            (self.report)(Event::Began { step: index, action });
-            let performed = async { self.job(index, &step.host)?.perform(action).await }.await;
+            let performed = tokio::select! {
+                biased;
+                () = self.budget.until_lost(&step.host), if guards.is_empty() => None,
+                performed = async {
+                    (self.report)(Event::Began { step: index, action });
+                    self.job(index, &step.host)?.perform(action).await
+                } => Some(performed),
+            };
             self.waits.lock().map(|mut waits| waits.remove(&index)).ok();
+            let Some(performed) = performed else { return Ok(self.abandon(index)) };
             match (performed, action) {
                 (Ok(_), Action::Guard(undo)) => {
                     guards.push(undo);
@@ -170,17 +198,27 @@ impl<'a> Run<'a> {
                 (Ok(acted), _) => changed |= acted,
                 (Err(failure), _) => {
                     let mut finding = *self.explain(index, action, failure).0;
+                    // A change that had to be rolled back would fail on the next host too.
+                    let is_hosts_fault = finding.id == CONNECTION_LOST
+                        || (guards.is_empty() && budget::may_be_hosts_fault(action));
                     for undo in guards.iter().rev() {
                         finding = self.job(index, &step.host)?.roll_back(undo, finding).await;
                     }
-                    self.guarded.borrow_mut().remove(&index);
-                    return Err(finding.into());
+                    let abandoned = self.abandon(index);
+                    if is_hosts_fault { self.budget.spend(&step.host, finding) } else { Err(finding) }?;
+                    return Ok(abandoned);
                 }
             }
         }
         self.guarded.borrow_mut().remove(&index);
         (self.report)(Event::Done { step: index, changed, seconds: began.elapsed().as_secs_f64() });
-        Ok(index)
+        Ok(Some(index))
+    }
+
+    fn abandon(&self, step: usize) -> Option<usize> {
+        self.guarded.borrow_mut().remove(&step);
+        (self.report)(Event::Abandoned { step });
+        None
     }
 
     pub fn job(&'a self, step: usize, host: &str) -> Result<Job<'a>> {

@@ -46,13 +46,15 @@ pub fn encryption_key() -> SecretString {
     random_word(32).into()
 }
 
+pub(crate) fn random<const LENGTH: usize>() -> [u8; LENGTH] {
+    let mut bytes = [0; LENGTH];
+    rand::fill(&mut bytes).expect("AWS-LC aborts rather than return without randomness");
+    bytes
+}
+
 fn random_word(length: usize) -> String {
-    std::iter::repeat_with(|| {
-        let mut byte = [0];
-        rand::fill(&mut byte).expect("AWS-LC aborts rather than return without randomness");
-        char::from(byte[0])
-    })
-    .filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
-    .take(length)
-    .collect()
+    std::iter::repeat_with(|| char::from(random::<1>()[0]))
+        .filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+        .take(length)
+        .collect()
 }

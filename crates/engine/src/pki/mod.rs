@@ -7,6 +7,7 @@ mod read;
 use secrecy::SecretString;
 
 pub use issue::{Leaf, authority, cross_sign, issue, like};
+pub(crate) use keys::random;
 pub use keys::{bootstrap_token, encryption_key, public_key, service_account_key};
 pub use read::{Summary, signed_by, summarize};
 

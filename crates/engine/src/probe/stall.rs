@@ -12,18 +12,21 @@ use kubeplant_protocol::{ErrorKind, Probe};
 use super::{TIMEOUT_MS, on_host};
 use crate::Fleet;
 
-/// Tries the paths of the hosts that are `waiting`.
+/// Tries the paths of the hosts that are `waiting`, but none to or from a host that `is_lost`.
 pub(crate) async fn newly_closed(
     fleet: &Fleet,
     spec: &Spec,
     world: &World,
     waiting: &BTreeSet<&str>,
+    is_lost: impl Fn(&str) -> bool,
 ) -> Option<Finding> {
     let open = world.network.probed.iter().filter(|probed| !probed.is_stopped()).map(|probed| &probed.path);
     let matters = |path: &&Path| {
         path.purpose.protocol() == "tcp"
             && path.purpose != Purpose::Loopback
             && (waiting.contains(&*path.from) || waiting.contains(&*path.to))
+            && !is_lost(&path.from)
+            && !is_lost(&path.to)
     };
     let attempt = async |path: &Path| {
         let to = (path.address(spec.host(&path.to)?), path.port).into();

@@ -59,8 +59,15 @@ pub async fn apply(project: &Project<'_>, yes: bool) -> Outcome {
 /// Plans and runs until the cluster matches the inventory.
 pub async fn converge(session: &Session<'_>, yes: bool) -> Outcome {
     let output = session.project.output;
-    for _ in 0..ROUNDS {
+    let mut rounds = 0;
+    while rounds < ROUNDS {
+        let lost = session.lost.borrow().len();
         let checked = round(session, yes).await?;
+        // The budget bounds the rounds in which workers fail.
+        if session.lost.borrow().len() > lost {
+            continue;
+        }
+        rounds += 1;
         if !checked.plan.partial {
             checked.is_whole(output)?;
             output.conclude(match output.changed() {

@@ -9,6 +9,7 @@ mod explain;
 mod init;
 mod inventory;
 mod kubeconfig;
+mod manual;
 pub mod playbook;
 mod remove_node;
 mod reset;
@@ -51,5 +52,7 @@ pub async fn run(command: Command, output: &Output) -> Outcome {
         Command::Etcd(command) => etcd::run(command, output).await,
         Command::Playbook(args) => playbook::run(&args, output).await,
         Command::Explain(topic) => explain::explain(&topic, output),
+        Command::Completions { shell } => manual::completions(shell, output),
+        Command::Man { directory } => manual::pages(&directory, output),
     }
 }

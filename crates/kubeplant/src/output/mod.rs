@@ -1,14 +1,17 @@
 //! Everything that is printed: for a terminal, for a pipe, or as JSON. Results and progress go to standard
 //! output; findings in text go to standard error, as a compiler's do.
 
+mod crowds;
 mod finding;
 mod plan;
 mod progress;
 mod secrets;
+mod timeline;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -16,6 +19,7 @@ use kubeplant_core::Finding;
 use serde_json::{Value, json};
 
 use self::secrets::Secrets;
+use self::timeline::{Span, Timeline};
 use crate::Exit;
 use crate::cli::Format;
 
@@ -32,6 +36,7 @@ pub struct Output {
     /// Whether an action that changes a host has begun.
     touched: Cell<bool>,
     conclusion: RefCell<Option<String>>,
+    timeline: RefCell<Timeline>,
 }
 
 pub fn count(number: usize, noun: &str) -> String {
@@ -44,7 +49,7 @@ fn seconds(seconds: f64) -> f64 {
 
 impl Output {
     pub fn new(format: Format, verbose: bool) -> Output {
-        let (live, secrets, said, changed, touched, conclusion) = Default::default();
+        let (live, secrets, said, changed, touched, conclusion, timeline) = Default::default();
         Output {
             json: format == Format::Json,
             verbose,
@@ -55,6 +60,7 @@ impl Output {
             changed,
             touched,
             conclusion,
+            timeline,
         }
     }
 
@@ -84,8 +90,27 @@ impl Output {
         !self.json && std::io::stdout().is_terminal() && std::io::stderr().is_terminal()
     }
 
-    /// Says, in a terminal, what is being waited for.
+    fn now(&self) -> f64 {
+        self.began.elapsed().as_secs_f64()
+    }
+
+    pub fn trace_to(&self, path: &Path) -> crate::Outcome {
+        let file = timeline::create(path).map_err(|error| {
+            let message = format!("cannot write the trace to {}: {error}", path.display());
+            self.reject(Finding::error("usage.unwritable", message).fix("name another file"))
+        })?;
+        self.timeline.borrow_mut().file = Some(file);
+        Ok(())
+    }
+
+    /// Begins a phase of the command.
     pub fn busy(&self, text: &str) {
+        self.timeline.borrow_mut().turn(Some(&self.safe(text)), self.now());
+        self.show_live(text);
+    }
+
+    /// Says, in a terminal, what is being waited for.
+    fn show_live(&self, text: &str) {
         if !self.is_live() {
             return;
         }
@@ -103,6 +128,7 @@ impl Output {
     }
 
     pub fn idle(&self) {
+        self.timeline.borrow_mut().turn(None, self.now());
         if let Some(bar) = self.live.take() {
             bar.finish_and_clear();
         }
@@ -177,10 +203,22 @@ impl Output {
 
     pub fn summary(&self, exit: Exit) {
         self.idle();
-        let elapsed = self.began.elapsed().as_secs_f64();
+        let (elapsed, timeline) = (self.now(), self.timeline.take());
+        if let Some(Err(error)) = timeline.file.as_ref().map(|file| timeline.write(file)) {
+            self.finding(Finding::warning("usage.unwritable", format!("cannot write the trace: {error}")));
+        }
+        if let Some(line) = timeline.closing_line().filter(|_| !self.json && exit == Exit::Done) {
+            self.line(console::style(line).dim());
+        }
         match (exit, self.conclusion.take()) {
             _ if self.json => {
-                self.line(json!({"type": "summary", "ok": exit == Exit::Done, "changed": self.changed(), "seconds": seconds(elapsed)}));
+                let mut summary = json!({"type": "summary", "ok": exit == Exit::Done, "changed": self.changed(), "seconds": seconds(elapsed)});
+                let part = |span: &Span| json!({"host": span.host, "name": span.name, "seconds": seconds(span.seconds())});
+                let path: Vec<Value> = timeline.critical_path().into_iter().map(part).collect();
+                if !path.is_empty() {
+                    summary["critical_path"] = path.into();
+                }
+                self.line(summary);
             }
             (Exit::Refused | Exit::Failed, Some(conclusion)) => {
                 self.write(std::io::stderr(), &format!("{conclusion} ({elapsed:.1} s)\n"))

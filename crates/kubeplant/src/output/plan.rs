@@ -7,7 +7,7 @@ use kubeplant_core::render::HEADER;
 use serde_json::json;
 use similar::TextDiff;
 
-use super::Output;
+use super::{Output, crowds};
 
 impl Output {
     /// The result of `plan`.
@@ -54,7 +54,8 @@ impl Output {
             }
         }
         let group = |(name, body, hosts): (&str, String, Vec<&str>)| {
-            format!("{}: {}\n{body}", style(hosts.join(", ")).bold(), self.safe(name))
+            let hosts = if self.verbose { hosts.join(", ") } else { crowds::hosts(&hosts) };
+            format!("{}: {}\n{body}", style(hosts).bold(), self.safe(name))
         };
         let more = plan.partial.then(|| {
             "More may follow: it can be planned only once these steps are done and the API server answers.\n".to_owned()

@@ -1,7 +1,7 @@
 //! A run as it goes: a line for each finished step, and in a terminal the steps that are under way.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use console::style;
@@ -10,16 +10,20 @@ use kubeplant_core::{Findings, Severity};
 use kubeplant_engine::Event;
 use serde_json::json;
 
+use super::crowds::{Crowds, common_name};
+use super::timeline::Span;
 use super::{Output, seconds};
 
 /// How many running steps a terminal shows: those that have run longest.
 const SHOWN: usize = 6;
 /// How often a long wait says, in a pipe, what it sees.
 const REMINDER: Duration = Duration::from_secs(20);
+const REDRAW: Duration = Duration::from_millis(100);
 
 pub struct Progress<'a> {
     output: &'a Output,
     plan: &'a Plan,
+    crowds: RefCell<Crowds<'a>>,
     state: RefCell<State>,
 }
 
@@ -27,6 +31,10 @@ pub struct Progress<'a> {
 struct State {
     running: BTreeMap<usize, Running>,
     done: usize,
+    spans: BTreeMap<usize, Span>,
+    /// When each crowd last said what it waits for.
+    reminded: HashMap<String, Instant>,
+    drawn: Option<Instant>,
     /// Warnings are kept to the end, so that one finding speaks for all its hosts.
     findings: Findings,
 }
@@ -39,7 +47,17 @@ struct Running {
 
 impl Output {
     pub fn progress<'a>(&'a self, plan: &'a Plan) -> Progress<'a> {
-        Progress { output: self, plan, state: RefCell::default() }
+        self.idle();
+        Progress { output: self, plan, crowds: Crowds::of(plan).into(), state: RefCell::default() }
+    }
+}
+
+/// A run that is interrupted leaves its steps in the timeline too.
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        let mut state = self.state.take();
+        Vec::from_iter(state.running.keys().copied()).into_iter().for_each(|step| self.end(&mut state, step));
+        self.output.timeline.borrow_mut().add_run(self.plan, state.spans);
     }
 }
 
@@ -56,6 +74,7 @@ impl Progress<'_> {
                     .or_insert(Running { began: now, reminded: now, detail: String::new() })
                     .detail
                     .clear();
+                self.note(state.spans.entry(step).or_default(), step, action);
                 if let Some(text) = action.describe().filter(|_| output.verbose) {
                     self.aside(step, &text);
                 }
@@ -66,33 +85,64 @@ impl Progress<'_> {
                     format!("waiting until {condition}: {}", saw.lines().next().unwrap_or_default());
                 if !output.is_live() && running.reminded.elapsed() > REMINDER {
                     running.reminded = Instant::now();
-                    self.aside(step, &running.detail);
+                    let name = common_name(&self.plan.steps[step]);
+                    let is_said = state.reminded.get(name).is_some_and(|when| when.elapsed() < REMINDER);
+                    if !is_said || !self.crowds.borrow().has(&self.plan.steps[step]) {
+                        state.reminded.insert(name.into(), running.reminded);
+                        self.aside(step, &running.detail);
+                    }
                 }
             }
             Event::Done { step, changed, seconds } => {
-                state.running.remove(&step);
+                self.end(state, step);
                 state.done += 1;
                 output.changed.set(output.changed.get() + usize::from(changed));
                 self.done(step, changed, seconds);
             }
+            Event::Abandoned { step } => self.end(state, step),
             Event::Question { question, answer } => return output.ask(question, answer),
             Event::Finding(finding) if finding.severity == Severity::Note => output.finding(finding),
             Event::Finding(finding) => state.findings.push(finding),
         }
-        if output.is_live() {
-            output.busy(&self.under_way(state));
+        // With few steps under way, the next event may be long in coming.
+        let is_due = state.running.len() <= SHOWN || state.drawn.is_none_or(|when| when.elapsed() > REDRAW);
+        if is_due && output.is_live() {
+            state.drawn = Some(Instant::now());
+            output.show_live(&self.under_way(state));
         }
+    }
+
+    fn note(&self, span: &mut Span, step: usize, action: &Action) {
+        let (output, step, now) = (self.output, &self.plan.steps[step], self.output.now());
+        if span.host.is_none() {
+            *span = Span {
+                name: output.safe(&step.name),
+                host: Some(step.host.clone()),
+                began: now,
+                ..Span::default()
+            };
+        }
+        if output.timeline.borrow().file.is_some() {
+            span.actions
+                .push((action.describe().map_or("keep a note".into(), |text| output.safe(&text)), now));
+        }
+    }
+
+    fn end(&self, state: &mut State, step: usize) {
+        state.running.remove(&step);
+        state.spans.entry(step).and_modify(|span| span.ended = self.output.now());
     }
 
     pub fn finish(self) {
         self.output.idle();
-        self.state.into_inner().findings.into_iter().for_each(|finding| self.output.finding(finding));
+        let findings = std::mem::take(&mut self.state.borrow_mut().findings);
+        findings.into_iter().for_each(|finding| self.output.finding(finding));
     }
 
     fn aside(&self, step: usize, text: &str) {
         let line = format!(
             "{:>7.1} s  {:8}{}: {}\n",
-            self.output.began.elapsed().as_secs_f64(),
+            self.output.now(),
             "",
             self.plan.steps[step].host,
             self.output.safe(text)
@@ -114,7 +164,14 @@ impl Progress<'_> {
             return output.line(json!({"type": "step", "host": step.host, "name": name, "changed": changed, "seconds": seconds(took)}));
         }
         let mark = if changed { style("changed").yellow() } else { style("ok     ").green() };
-        output.line(format!("{:>7.1} s  {mark} {}: {name}", output.began.elapsed().as_secs_f64(), step.host));
+        let text = if output.verbose {
+            Some(format!("{}: {name}", step.host))
+        } else {
+            self.crowds.borrow_mut().done(step)
+        };
+        if let Some(text) = text {
+            output.line(format!("{:>7.1} s  {mark} {}", output.now(), output.safe(&text)));
+        }
     }
 
     fn under_way(&self, state: &State) -> String {

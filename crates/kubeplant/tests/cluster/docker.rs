@@ -45,6 +45,12 @@ auto_renew_certificates_systemd_calendar: '2100-01-01'
     assert!(refused.finding("runtime.foreign").to_string().contains("data-root"));
     site.sh(1, "rm /etc/docker/daemon.json");
 
+    // A flag that Docker does not take leaves the host's Docker as it was.
+    let failed =
+        site.expect("apply --yes --ignore runtime.store-shared -e docker_storage_options=--bogus", 1);
+    assert!(failed.text.contains("was rolled back"), "{}", failed.text);
+    eventually("Docker runs", || site.lab.host(2).sh("docker volume inspect mine"));
+
     assert!(site.expect("apply --yes --ignore runtime.store-shared", 0).has_proved());
     site.expect("plan --exit-code", 0);
     let runtime = site.kubectl(1, "get node node2 -o jsonpath={.status.nodeInfo.containerRuntimeVersion}");

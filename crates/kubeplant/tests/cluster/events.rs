@@ -44,6 +44,8 @@ fn slow_events_have_an_etcd_that_follows_the_first() {
     let lose = |host: u32| site.sh(host, "systemctl stop etcd-events && rm -r /var/lib/etcd-events/member");
     lose(2);
     assert_eq!(site.expect("doctor", 4).finding("etcd.events-down")["hosts"], serde_json::json!(["node2"]));
+    site.expect("reset --yes --limit node3", 3).finding("reset.quorum-at-risk");
+    site.expect("certs rotate-ca --yes", 3).finding("cert.rotation-incomplete");
     site.apply();
     for host in [2, 3] {
         lose(host);

@@ -60,7 +60,16 @@ fn slow_a_cluster_without_ipv4_is_checked_installed_grown_and_shrunk() {
         all.split_whitespace().all(|address| address.contains(':')) && all.contains("2001:db8:1::12"),
         "{all}"
     );
+    for host in [1, 2] {
+        site.sh(
+            host,
+            &format!("ip addr add 192.0.2.1{host}/24 dev eth0 && ip route add default via 192.0.2.1"),
+        );
+    }
     site.expect("plan -e ipv4_stack=true", 3).finding("setting.fixed");
+    for host in [1, 2] {
+        site.sh(host, "ip -4 addr flush dev eth0");
+    }
 
     site.lab.add_remote_host().unwrap();
     connect(&site, 3, 2);

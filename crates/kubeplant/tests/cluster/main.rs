@@ -19,6 +19,7 @@ mod etcd_pods;
 mod events;
 mod external_etcd;
 mod failures;
+mod fleets;
 mod hardening;
 mod highly_available;
 mod interruptions;

@@ -47,6 +47,19 @@ fn the_other_runtimes_settings_are_named() {
 }
 
 #[test]
+fn dockers_flags_that_would_cost_the_pods_or_show_a_password_are_refused() {
+    for line in [
+        "docker_options: --debug --data-root /srv",
+        "docker_storage_options: --live-restore=false",
+        "docker_registry_mirrors: ['https://ops:hunter2@mirror.example']",
+    ] {
+        let run = Site::with(&format!("{line}\ncontainer_manager: docker")).check("");
+        assert!(run.status == 2 && run.at(VARS, 1)["id"] == "setting.incompatible", "{run:#?}");
+        assert!(!run.stdout.contains("hunter2"), "{run:#?}");
+    }
+}
+
+#[test]
 fn kubesprays_names_for_crios_places_pass() {
     let variables = "container_manager: crio
 cri_socket: unix:///var/run/crio/crio.sock

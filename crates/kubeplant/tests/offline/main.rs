@@ -13,6 +13,7 @@ mod old;
 mod playbooks;
 mod reports;
 mod secrets;
+mod shipping;
 mod site;
 mod vip;
 mod waivers;

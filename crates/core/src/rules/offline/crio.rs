@@ -90,20 +90,21 @@ fn ranges(crio: &CrioSettings) -> Vec<Fault> {
     faults.filter(|_| crio.crio_remap_enable).collect()
 }
 
-/// Mirrors and logins that were left behind when the inventory went over to CRI-O or Docker.
+/// Mirrors, logins and runtimes that were left behind when the inventory went over to CRI-O or Docker.
 fn idle(scope: &mut Scope) {
     let Some(first) = scope.spec.nodes().next() else { return };
     if scope.spec.nodes().any(Host::has_containerd) {
         return;
     }
     let s = &first.settings;
-    let [mirrors, logins] = match first.crio {
-        Some(_) => ["crio_registries", "crio_registry_auth"],
-        None => ["docker_registry_mirrors", "imagePullSecrets"],
+    let [mirrors, logins, runtimes] = match first.crio {
+        Some(_) => ["crio_registries", "crio_registry_auth", "crio_runtimes"],
+        None => ["docker_registry_mirrors", "imagePullSecrets", "--add-runtime in docker_options"],
     };
     for (name, is_empty, instead) in [
         ("containerd_registries_mirrors", s.containerd_registries_mirrors.is_empty(), mirrors),
         ("containerd_registry_auth", s.containerd_registry_auth.is_empty(), logins),
+        ("containerd_additional_runtimes", s.containerd_additional_runtimes.is_empty(), runtimes),
     ] {
         if !is_empty && scope.setter(name).is_some() {
             let finding = Finding::warning(

@@ -60,6 +60,17 @@ fn first_family(scope: &mut Scope) {
         let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
         scope.report(&[name, "ipv4_stack"], finding.fix(fix));
     }
+    let calico = spec.features.calico.iter().filter(|_| alone).flat_map(|own| {
+        [
+            (own.calico_ip_auto_method.is_some(), "calico_ip_auto_method", "calico_ip6_auto_method"),
+            (own.calico_pool_cidr.is_some(), "calico_pool_cidr", "calico_pool_cidr_ipv6"),
+            (own.calico_ipip_mode != Encapsulation::Never, "calico_ipip_mode", "calico_vxlan_mode_ipv6"),
+        ]
+    });
+    for (_, name, instead) in calico.filter(|(is_set, ..)| *is_set) {
+        let finding = Finding::warning("setting.idle", format!("{name} has no effect without ipv4_stack"));
+        scope.report(&[name], finding.fix(format!("use {instead}, and take it out")));
+    }
     for host in spec.hosts.iter().filter(|_| alone) {
         for (name, _) in
             [("ip", host.own.ip), ("access_ip", host.own.access_ip)].iter().filter(|(_, ip)| ip.is_some())

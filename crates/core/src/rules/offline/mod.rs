@@ -6,6 +6,7 @@ mod backups;
 mod cloud;
 mod combinations;
 mod crio;
+mod docker;
 mod etcd;
 mod groups;
 mod ipv6;
@@ -43,6 +44,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     cloud::check(&mut scope);
     vip::check(&mut scope);
     crio::check(&mut scope);
+    docker::check(&mut scope);
     overrides::check(&mut scope);
     support::check(&mut scope);
     accounting::check(&mut scope);

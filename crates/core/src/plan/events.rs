@@ -185,6 +185,7 @@ pub(super) fn discard(state: &HostState, world: &World) -> Vec<Action> {
             .into_iter()
             .filter(|action| matches!(action, Action::Rename { .. })),
     );
+    draft.push(Action::Systemctl(Verb::Reload, EVENTS_UNIT));
     draft.remove(EVENTS_ENV);
     draft.actions
 }

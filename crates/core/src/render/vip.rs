@@ -86,6 +86,8 @@ pub fn manifest(spec: &Spec, host: &Host) -> Option<String> {
         "metadata": {"name": KUBE_VIP, "namespace": "kube-system", "labels": {"k8s-app": KUBE_VIP}},
         "spec": {
             "hostNetwork": true,
+            // With BGP it may hang once it is told to end, and its successor waits for that.
+            "terminationGracePeriodSeconds": 5,
             "priorityClassName": "system-node-critical",
             "containers": [{
                 "name": KUBE_VIP,

@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{BALANCERS, CONTROL_PLANE, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
+use kubeplant_core::layout::{BALANCERS, CONTROL_PLANE, DOCKER_UNIT, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
+use kubeplant_protocol::Unit;
 
 use crate::clients::cri::Container;
 use crate::execute::Job;
@@ -73,6 +74,9 @@ impl Watch {
         if let Some((name, _)) =
             units.iter().find(|(_, unit)| unit.active == "failed" || unit.sub == "auto-restart")
         {
+            // cri-dockerd exits whenever Docker has.
+            let is_docker = |(name, unit): &(String, Unit)| name == DOCKER_UNIT && unit.active != "active";
+            let name = if units.iter().any(is_docker) { DOCKER_UNIT } else { name };
             let finding = Finding::error("unit.failed", format!("{name} exited"))
                 .with("ran", format!("systemctl start {name}"));
             return Err(finding.with_all("log", excerpt(&job.remote.journal(name).await)).into());
@@ -163,7 +167,8 @@ pub fn excerpt(log: &str) -> Vec<String> {
             && line.as_bytes().get(1..5).is_some_and(|date| date.iter().all(u8::is_ascii_digit))
     };
     let is_trouble = |line: &&str| {
-        const STARTS: [&str; 6] = ["Error", "error", "panic", "flag provided", "invalid", "containerd: "];
+        const STARTS: [&str; 7] =
+            ["unknown flag", "Error", "error", "panic", "flag provided", "invalid", "containerd: "];
         const MARKS: [&str; 11] = [
             r#""level":"warn""#,
             r#""level":"error""#,

@@ -14,6 +14,8 @@ use crate::execute::Job;
 
 /// With a configuration that it cannot use, it is gone again by then.
 const SETTLING: Duration = Duration::from_millis(1500);
+/// For this long, a pod that has been told to end may still look as if it ran.
+const GRACE: Duration = Duration::from_secs(35);
 /// It also exits whenever it loses its Lease, so the first exits tell nothing.
 const RETRIES: u32 = 2;
 
@@ -39,7 +41,7 @@ impl Job<'_> {
             let finding = Finding::error("vip.not-running", "kube-vip keeps exiting");
             return Err(Seen::Fatal(finding.with_all("log", log).into()));
         }
-        self.static_pod_runs(std::slice::from_ref(&container), KUBE_VIP, VIP_MANIFEST, began).await?;
+        self.static_pod_runs(std::slice::from_ref(&container), KUBE_VIP, VIP_MANIFEST, began + GRACE).await?;
         tokio::time::sleep(SETTLING).await;
         Seen::when(
             self.vip().await?.is_some_and(|now| now.running && now.id == container.id),

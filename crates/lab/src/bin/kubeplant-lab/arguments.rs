@@ -72,7 +72,14 @@ pub enum Arguments {
     /// Run a command where the lab's source is in reach: outside with a mirror, otherwise right here
     Operator(Program),
     /// Join standard input and output to a port in the lab, as ssh's ProxyCommand
-    Connect { lab: String, address: IpAddr, port: u16 },
+    Connect {
+        lab: String,
+        address: IpAddr,
+        port: u16,
+        /// Hold the bytes back for half of this in each direction
+        #[arg(long, value_name = "MS", default_value_t = 0)]
+        round_trip: u64,
+    },
     /// Write an inventory and print its path. With no roles given, every host is a worker and the first
     /// three (or the first of fewer) also run the control plane and etcd
     Inventory {

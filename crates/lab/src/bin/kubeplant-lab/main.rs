@@ -9,6 +9,7 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -76,7 +77,9 @@ fn run(arguments: Arguments) -> Result<()> {
             let lab = Lab::open(&lab)?;
             exec(&command, |program| lab.operator(program))
         }
-        Arguments::Connect { lab, address, port } => connect(&Lab::open(&lab)?, (address, port).into()),
+        Arguments::Connect { lab, address, port, round_trip } => {
+            connect(&Lab::open(&lab)?, (address, port).into(), Duration::from_millis(round_trip) / 2)
+        }
         Arguments::Inventory { lab, dir, control_plane, etcd, nodes } => {
             let lab = Lab::open(&lab)?;
             let mut roles = Roles { control_plane, etcd, nodes };
@@ -151,32 +154,40 @@ fn exec(words: &[OsString], place: impl FnOnce(&OsStr) -> Command) -> Result<()>
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }
 
-fn connect(lab: &Lab, target: SocketAddr) -> Result<()> {
+fn connect(lab: &Lab, target: SocketAddr, delay: Duration) -> Result<()> {
     let stream =
         lab.within(|| TcpStream::connect(target))?.with_context(|| format!("cannot connect to {target}"))?;
     stream.set_nodelay(true)?;
     let sender = stream.try_clone()?;
     std::thread::spawn(move || {
         // A broken connection shows on the receiving side, which reports it.
-        let _ = pump(io::stdin(), &sender);
+        let _ = pump(io::stdin(), &sender, delay);
         let _ = sender.shutdown(Shutdown::Write);
     });
     let unbuffered = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    match pump(&stream, unbuffered) {
+    match pump(stream, unbuffered, delay) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.with_context(|| format!("lost the connection to {target}")),
     }
 }
 
 /// Not `io::copy`: its splice holds a pipe's lock while it waits for the socket, which stalls the reader.
-fn pump(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        match from.read(&mut buffer)? {
-            0 => return Ok(()),
-            length => to.write_all(&buffer[..length])?,
+fn pump(mut from: impl Read + Send + 'static, mut to: impl Write, delay: Duration) -> io::Result<()> {
+    let (queue, arrived) = std::sync::mpsc::sync_channel(1024);
+    let reader = std::thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        loop {
+            let length = from.read(&mut buffer)?;
+            if length == 0 || queue.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
+                return Ok(());
+            }
         }
+    });
+    for (due, bytes) in arrived {
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        to.write_all(&bytes)?;
     }
+    reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn say(line: &str) -> Result<()> {

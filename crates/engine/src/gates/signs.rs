@@ -4,10 +4,12 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use kubeplant_core::Finding;
-use kubeplant_core::layout::{BALANCERS, CONTROL_PLANE, DOCKER_UNIT, ETCD_POD, ETCD_UNIT, KUBELET_UNIT};
+use kubeplant_core::layout::{
+    BALANCERS, CONTROL_PLANE, DOCKER_UNIT, ETCD_POD, ETCD_UNIT, KUBELET_UNIT, manifest,
+};
 use kubeplant_core::rules::name_cause;
 use kubeplant_core::spec::Host;
-use kubeplant_protocol::Unit;
+use kubeplant_protocol::{Depth, Unit};
 
 use crate::clients::cri::Container;
 use crate::execute::Job;
@@ -142,6 +144,11 @@ impl Job<'_> {
                 cri.stop_sandbox(&sandbox.id).await.ok();
                 cri.remove_sandbox(&sandbox.id).await.ok();
             }
+            return Ok(());
+        }
+        // The kubelet ends the containers of a manifest that has changed, and not all of them exit with 0.
+        let manifest = self.remote.entry(&manifest(&container.name), Depth::Stat).await.ok().flatten();
+        if manifest.is_some_and(|manifest| manifest.modified_ns > container.created_ns) {
             return Ok(());
         }
         let how = if is_first { "exited" } else { "keeps exiting," };

@@ -65,6 +65,13 @@ if ((${#missing[@]})); then
   fi
 fi
 
+tools=$(realpath -m "${CARGO_TARGET_DIR:-$repo/target}")/tools
+if [ "$tests" = --tests ] && ! PATH=$PATH:$tools/bin command -v cargo-deny >/dev/null; then
+  echo "Installing cargo-deny"
+  { command -v micromamba >/dev/null && micromamba create -q -y -p "$tools" -c conda-forge cargo-deny; } ||
+    cargo install --locked --root "$tools" cargo-deny@0.19.0
+fi
+
 # Hosts share this machine's kernel and may not change it, so two things have to be right beforehand.
 # The tests change nothing machine-wide, so for them it is left to the user.
 kernel_needs() {

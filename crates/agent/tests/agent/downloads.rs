@@ -1,10 +1,10 @@
 //! Downloads, uploads and installs.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use kubeplant_protocol::wire::Frame;
-use kubeplant_protocol::{Download, Error, ErrorKind, Install, Installed, Request, Response};
+use kubeplant_protocol::{Download, Error, ErrorKind, Install, Installed, Request, Response, Ticket};
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::client::Agent;
@@ -112,6 +112,32 @@ fn killed_uploads_leave_one_dot_file_which_the_next_removes() {
     agent.post(Frame::End(id));
     agent.answer(id).unwrap();
     assert_eq!(agent.sh("ls -A; cat file"), "file hello");
+}
+
+#[test]
+fn a_relay_serves_a_removed_file_encrypted_and_only_to_its_ticket() {
+    let mut agent = Agent::start();
+    agent.sh("ip link set lo up; printf 'a private image' >offered");
+    let (at, ticket) = ("127.0.0.1:90".parse().unwrap(), Ticket { id: [1; 16], key: [2; 32] });
+    agent.call(Request::Relay { at }).unwrap();
+    agent.call(Request::Offer { path: agent.path("offered"), ticket }).unwrap();
+    agent.sh("rm offered");
+
+    let mut wire = Vec::new();
+    let mut socket = agent.within(|| TcpStream::connect(at).unwrap());
+    socket.write_all(&ticket.id).unwrap();
+    socket.read_to_end(&mut wire).unwrap();
+    assert!(wire.len() == 15 && wire != b"a private image");
+
+    let path = agent.path("taken");
+    let take =
+        |ticket| Request::Take { from: at, ticket, path: path.clone(), digest: digest("a private image") };
+    for wrong in [Ticket { id: [3; 16], ..ticket }, Ticket { key: [3; 32], ..ticket }] {
+        assert!(matches!(agent.call(take(wrong)).unwrap_err().kind, ErrorKind::DigestMismatch { .. }));
+        assert_eq!(agent.sh("ls -A"), "");
+    }
+    agent.call(take(ticket)).unwrap();
+    assert_eq!(agent.sh("cat taken"), "a private image");
 }
 
 fn unpack(agent: &mut Agent, only: &[&str]) -> Result<Response, Error> {

@@ -206,7 +206,7 @@ fn prove(planner: &mut Planner) {
     let proven = planner.add(
         first,
         name,
-        &[&planner.everything()],
+        &[&planner.everything_but(|step| step.name == services::FIRST_DNS_WAIT)],
         [Action::Prove(proof), Action::ClearPending(PROOF.into())],
     );
     for host in &debtors[1..] {

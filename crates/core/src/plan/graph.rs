@@ -110,10 +110,16 @@ impl<'a> Planner<'a> {
 
     /// The point at which every step so far is done.
     pub fn everything(&self) -> After {
-        let needed: BTreeSet<usize> =
-            self.plan.steps.iter().flat_map(|step| step.needs.iter().copied()).collect();
+        self.everything_but(|_| false)
+    }
+
+    /// The same without the steps that `is_spared` picks, unless another needs them.
+    pub fn everything_but(&self, is_spared: impl Fn(&Step) -> bool) -> After {
+        let steps = || self.plan.steps.iter().enumerate().filter(|(_, step)| !is_spared(step));
+        let mut is_needed = vec![false; self.plan.steps.len()];
+        steps().flat_map(|(_, step)| &step.needs).for_each(|need| is_needed[*need] = true);
         After {
-            steps: (0..self.plan.steps.len()).filter(|step| !needed.contains(step)).collect(),
+            steps: steps().map(|(index, _)| index).filter(|index| !is_needed[*index]).collect(),
             acted: true,
         }
     }

@@ -14,6 +14,8 @@ use crate::world::{Api, is_uninitialised};
 
 /// CoreDNS waits for kube-proxy on this many nodes, so that one slow worker of many holds up nothing.
 const DNS_QUORUM: usize = 8;
+/// A new CoreDNS has nothing to roll back to, so the proof's pods may start meanwhile.
+pub(super) const FIRST_DNS_WAIT: &str = "wait for CoreDNS";
 const ANONYMOUS_ACCESS: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo";
 const DNS_BUDGET: &str = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/coredns";
 
@@ -143,16 +145,17 @@ fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
     actions.splice(0..0, guard(revive));
     let is_down =
         api.object("Deployment", "coredns").is_some_and(|live| live["status"]["availableReplicas"].is_null());
-    if (!actions.is_empty() || is_down) && spec.inherited.runs_pods() {
-        actions.push(Action::Wait(Gate::Dns));
-    }
+    let waits = (!actions.is_empty() || is_down) && spec.inherited.runs_pods();
+    let mut wait = waits.then_some(Action::Wait(Gate::Dns));
+    actions.extend(wait.take_if(|_| api.object("Deployment", "coredns").is_some()));
     let budget = api.object("PodDisruptionBudget", "coredns");
     let is_ours =
         budget.is_some_and(|budget| !budget["metadata"]["annotations"][DIGEST_ANNOTATION].is_null());
     if is_ours && !spec.dns.coredns_pod_disruption_budget && planner.limit.has(anchor) {
         actions.push(Action::Delete(DNS_BUDGET.into()));
     }
-    planner.add(anchor, "start CoreDNS", &[after], actions);
+    let started = planner.add(anchor, "start CoreDNS", &[after], actions);
+    planner.add(anchor, FIRST_DNS_WAIT, &[&started], Vec::from_iter(wait));
 }
 
 fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> After {

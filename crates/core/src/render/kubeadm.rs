@@ -155,6 +155,9 @@ pub fn cluster(spec: &Spec) -> Value {
         ("allocate-node-cidrs", spec.inherited.allocates_ranges.to_string()),
         ("bind-address", spec.control.kube_controller_manager_bind_address.word().to_owned()),
         ("configure-cloud-routes", "false".to_owned()),
+        // At the usual 20 requests a second, its controllers wait for seconds for their tokens.
+        ("kube-api-burst", "200".to_owned()),
+        ("kube-api-qps", "100".to_owned()),
         ("node-cidr-mask-size-ipv4", node_prefix.unwrap_or_default()),
         ("node-cidr-mask-size-ipv6", node_prefix_ipv6.unwrap_or_default()),
         ("node-monitor-grace-period", c.kube_controller_node_monitor_grace_period.to_string()),

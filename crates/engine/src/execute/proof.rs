@@ -117,11 +117,11 @@ impl Job<'_> {
             self.request(async |kube| kube.list(&path).await).await
         };
         let objects = [list("services").await?, list("pods").await?].concat();
-        // A kubelet takes seconds to confirm the end of a pod, so its runtime is asked instead.
+        // A kubelet takes seconds to confirm the end of a pod, so its runtime is told directly.
         let remove =
             async |object| self.request(async |kube| kube.delete(&path_of(object)?, Some(0)).await).await;
         try_join_all(objects.iter().map(remove)).await?;
-        join_all(objects.iter().map(|object| self.await_end(object))).await;
+        join_all(objects.iter().map(|object| self.end(object))).await;
         let events = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
         let events = events.map(|name| {
             format!("/api/v1/namespaces/{NAMESPACE}/events?fieldSelector=involvedObject.name%3D{name}")
@@ -129,14 +129,16 @@ impl Job<'_> {
         try_join_all(events.map(async |path| self.delete(&path).await)).await.map(drop)
     }
 
-    /// Waits until the pod's container has ended. On a node that is down, the kubelet ends it when it is back.
-    async fn await_end(&self, pod: &Value) -> Option<()> {
+    /// Ends the pod's container. On a node that is down, the kubelet ends it when it is back.
+    async fn end(&self, pod: &Value) -> Option<()> {
         let host = self.run.spec.nodes().find(|host| pod["spec"]["nodeName"] == *host.node_name)?;
         let cri = self.run.fleet.remote(&host.name).ok()?.cri(host);
         let ended = async || {
             let containers = cri.containers().await.map_err(|error| Seen::Fatal(error.into()))?;
-            let runs = containers.iter().any(|own| own.running && pod["metadata"]["uid"] == *own.pod_uid);
-            Seen::when(!runs, "they are still ending")
+            match containers.iter().find(|own| own.running && pod["metadata"]["uid"] == *own.pod_uid) {
+                Some(own) => Ok(cri.stop_container(&own.id, 0).await?),
+                None => Ok(()),
+            }
         };
         self.until("the proof's pods are gone", Watch::nothing().for_seconds(30), ended).await.ok()
     }

@@ -1,7 +1,7 @@
 //! The signs that a wait is in vain: a unit or a container that has exited.
 
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kubeplant_core::Finding;
 use kubeplant_core::layout::{
@@ -14,7 +14,10 @@ use kubeplant_protocol::{Depth, Unit};
 use crate::clients::cri::Container;
 use crate::execute::Job;
 use crate::failure::{Result, STEP_FAILED};
-use crate::remote::tail;
+use crate::remote::{command, tail};
+
+/// By then the kubelet has tried twice to make a pod's container.
+const SECOND_TRY: Duration = Duration::from_secs(15);
 
 /// What to keep an eye on, on the job's host, and for how long.
 pub struct Watch {
@@ -22,6 +25,7 @@ pub struct Watch {
     containers: Vec<&'static str>,
     /// The ids of the containers that were there at the first look.
     earlier: OnceLock<Vec<String>>,
+    began: Instant,
     pub(super) deadline: Duration,
 }
 
@@ -35,6 +39,7 @@ impl Watch {
             units: units.to_vec(),
             containers: Vec::new(),
             earlier: OnceLock::new(),
+            began: Instant::now(),
             deadline: Duration::from_secs(300),
         }
     }
@@ -103,7 +108,12 @@ impl Watch {
         {
             job.judge_exit(container).await?;
         }
-        Ok(())
+        let mut own =
+            self.containers.iter().filter(|name| CONTROL_PLANE.contains(name) || **name == ETCD_POD);
+        match own.find(|name| latest(&containers, name).is_none()) {
+            Some(name) if self.began.elapsed() > SECOND_TRY => job.judge_absence(name).await,
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn logs(&self, job: &Job<'_>) -> Vec<String> {
@@ -123,6 +133,18 @@ impl Job<'_> {
     /// When this run first saw the host, by the host's clock.
     pub(crate) fn began_ns(&self) -> i64 {
         self.run.world.hosts.get(&self.host.name).map_or(0, |state| state.system.clock_ms * 1_000_000)
+    }
+
+    /// A container that the runtime refuses to make leaves nothing but a line in the kubelet's log.
+    async fn judge_absence(&self, name: &str) -> Result {
+        let since = format!("--since=@{}", self.began_ns() / 1_000_000_000);
+        let argv =
+            ["journalctl", "--quiet", "--all", "--output=cat", "--lines=400", "--unit", KUBELET_UNIT, &since];
+        let log = self.remote.run(command(argv)).await.unwrap_or_default();
+        let Some(refusal) = repeated_refusal(&log, name) else { return Ok(()) };
+        let finding =
+            Finding::error("pod.cannot-start", format!("the runtime cannot make the container {name}"));
+        Err(finding.with_all("log", tail(refusal)).into())
     }
 
     async fn judge_exit(&self, container: &Container) -> Result {
@@ -166,6 +188,18 @@ impl Job<'_> {
     }
 }
 
+/// The kubelet's second complaint that the runtime refused that static pod. A runtime that is only slow refuses too.
+fn repeated_refusal<'l>(log: &'l str, name: &str) -> Option<&'l str> {
+    let pod = format!("pod=\"kube-system/{name}-");
+    let is_refusal = |line: &&str| {
+        let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
+        has(&[&pod])
+            && has(&["with CreateContainerError", "with CreatePodSandboxError"])
+            && !has(&["reserve", "already in use", "deadline", "Unavailable", "canceled"])
+    };
+    log.lines().filter(is_refusal).nth(1)
+}
+
 /// The lines of a log that tell of trouble, or its end when none does. A usage text or a stack trace after
 /// the cause would otherwise push the cause out.
 pub fn excerpt(log: &str) -> Vec<String> {
@@ -199,7 +233,20 @@ pub fn excerpt(log: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::excerpt;
+    use super::{excerpt, repeated_refusal};
+
+    #[test]
+    fn only_a_second_lasting_refusal_ends_a_wait() {
+        let line = |why: &str| {
+            format!(
+                "E1 \"Error syncing pod\" err=\"with CreateContainerError: {why}\" pod=\"kube-system/etcd-a\"\n"
+            )
+        };
+        let (lasting, passing) = (line("systemd not supported"), line("failed to reserve container name"));
+        assert_eq!(repeated_refusal(&[&*lasting, &passing, &passing].concat(), "etcd"), None);
+        assert_eq!(repeated_refusal(&lasting.repeat(2), "kube-apiserver"), None);
+        assert_eq!(repeated_refusal(&lasting.repeat(2), "etcd"), Some(lasting.trim_end()));
+    }
 
     #[test]
     fn the_cause_outlives_a_usage_text() {

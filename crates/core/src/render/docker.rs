@@ -50,6 +50,7 @@ Type=notify
 ExecStart={program} {flags}
 Restart=always
 RestartSec=5
+TimeoutStopSec=5
 KillMode=process
 {slice}
 [Install]

@@ -14,7 +14,7 @@ mod honoured;
 #[path = "../simulator/host.rs"]
 mod host;
 mod networks;
-#[path = "../simulator/run.rs"]
+#[path = "../simulator/run/mod.rs"]
 mod run;
 #[path = "../support/mod.rs"]
 mod support;

@@ -123,7 +123,7 @@ auto_renew_certificates_systemd_calendar: '2100-01-01'
         site.sh(1, "cat /etc/subuid; ls -A /var/lib/containers/storage 2>/dev/null || true"),
         "containers:100000:65536"
     );
-    let left = "find /etc/crio /etc/containers /usr/libexec/crio /usr/local/bin /run/netns /etc/systemd/system/crio* -type f 2>/dev/null; \
+    let left = "set +e; find /etc/crio /etc/containers /usr/libexec/crio /usr/local/bin /run/netns /etc/systemd/system/crio* -type f 2>/dev/null; \
                 pgrep -l 'crio|conmon|nginx|kube|pause'; grep -E 'crio|containers/storage|/merged' /proc/mounts; true";
     for host in [1, 2] {
         eventually("nothing is left", || {

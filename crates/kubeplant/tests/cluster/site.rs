@@ -103,7 +103,10 @@ impl Site {
     pub fn run(&self, line: &str) -> Run {
         let run = Run::of(self.command(line).args(["--output", "json"]).output().unwrap());
         let summary = run.events.last().unwrap_or_else(|| panic!("{}", run.text));
-        eprintln!("kubeplant {line}: {summary}");
+        eprintln!(
+            "kubeplant {line}: {:?} after {} s, {} changed",
+            run.code, summary["seconds"], summary["changed"]
+        );
         for step in run.of_type("step").iter().filter(|step| step["seconds"].as_f64() > Some(20.0)) {
             eprintln!("  {} s on {} to {}", step["seconds"], step["host"], step["name"]);
         }

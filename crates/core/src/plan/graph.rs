@@ -7,6 +7,8 @@ use super::{Action, Gate, Limit, Part, Plan, Step};
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World};
 
+const FEW_NEEDS: usize = 64;
+
 /// A point in the plan: the steps that are done by then.
 #[derive(Clone, Debug, Default)]
 pub(super) struct After {
@@ -113,7 +115,24 @@ impl<'a> Planner<'a> {
         self.everything_but(|_| false)
     }
 
-    /// The same without the steps that `is_spared` picks, unless another needs them.
+    /// The same for many hosts to wait for. If each needed every step, the plan would grow with their square.
+    pub fn barrier(&mut self) -> After {
+        let all = self.everything();
+        if all.steps.len() <= FEW_NEEDS {
+            return all;
+        }
+        let (host, name) = (self.plan.steps[0].host.clone(), "wait for all hosts".into());
+        self.plan.steps.push(Step {
+            host,
+            name,
+            part: self.part,
+            needs: all.steps.into_iter().collect(),
+            actions: Vec::new(),
+        });
+        After { steps: BTreeSet::from([self.plan.steps.len() - 1]), acted: true }
+    }
+
+    /// Like [`Planner::everything`], without the steps that `is_spared` picks, unless another needs them.
     pub fn everything_but(&self, is_spared: impl Fn(&Step) -> bool) -> After {
         let steps = || self.plan.steps.iter().enumerate().filter(|(_, step)| !is_spared(step));
         let mut is_needed = vec![false; self.plan.steps.len()];

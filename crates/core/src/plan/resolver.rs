@@ -15,7 +15,7 @@ const PENDING: &str = "resolver";
 
 /// CoreDNS forwards to the hosts' resolvers, so it takes another round to follow when some of those go.
 pub(super) fn run(planner: &mut Planner) {
-    let (spec, after) = (planner.spec, planner.everything());
+    let (spec, after) = (planner.spec, planner.barrier());
     // Kubespray's CoreDNS comes with Kubespray's changes to the hosts.
     for (host, state) in planner.selected(spec.nodes().filter(|_| !spec.inherited.dns)) {
         let mut draft = Draft::new(state);

@@ -290,7 +290,7 @@ fn place(planner: &mut Planner, limit: &Limit, seed: &Host, snapshot: Option<&Sn
 /// For `apply`. A restored Node says what was true at the backup, so only a pod that runs shows that its host is back.
 pub(super) fn await_nodes(planner: &mut Planner, anchor: &Host) {
     if planner.selected(&planner.spec.hosts).iter().any(|(_, state)| state.has(RESTORE_RECORD)) {
-        let started = planner.everything();
+        let started = planner.barrier();
         for (host, _) in planner.selected(planner.spec.nodes()) {
             planner.add(
                 host,

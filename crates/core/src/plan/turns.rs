@@ -113,7 +113,7 @@ impl<'a> Turns<'a> {
                 planner.add(host, "check etcd's data", &[], Vec::from_iter(untouched.then_some(check)));
             }
         }
-        let mut ready = planner.everything();
+        let mut ready = planner.barrier();
 
         let member = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
         if let Some((member, _)) = member.filter(|_| outdated.iter().any(|host| host.is_core())) {

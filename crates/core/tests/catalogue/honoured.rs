@@ -344,11 +344,17 @@ fn changed(entry: &Entry) -> String {
 
 #[test]
 fn every_honoured_variable_changes_the_plan() {
+    std::thread::scope(|scope| {
+        [0, 1].map(|half| scope.spawn(move || half_changes_the_plan(half))).map(|half| half.join().unwrap())
+    });
+}
+
+fn half_changes_the_plan(half: usize) {
     let usual = plan("").unwrap();
     assert!(usual == plan("").unwrap(), "plans differ by chance");
     let mut faults = Vec::new();
     let mut plans = std::collections::HashMap::from([(String::new(), usual)]);
-    for entry in honoured() {
+    for entry in honoured().skip(half).step_by(2) {
         let (context, line) = (context(entry.name), format!("{}: {}", entry.name, changed(entry)));
         let before = plans.entry(context.clone()).or_insert_with(|| plan(&context).unwrap());
         let variables = with_line(&context, entry.name, &changed(entry));

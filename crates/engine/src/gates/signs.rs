@@ -108,8 +108,10 @@ impl Watch {
         {
             job.judge_exit(container).await?;
         }
-        let mut own =
-            self.containers.iter().filter(|name| CONTROL_PLANE.contains(name) || **name == ETCD_POD);
+        let mut own = self
+            .containers
+            .iter()
+            .filter(|name| CONTROL_PLANE.contains(name) || [ETCD_POD, "kube-proxy"].contains(name));
         match own.find(|name| latest(&containers, name).is_none()) {
             Some(name) if self.began.elapsed() > SECOND_TRY => job.judge_absence(name).await,
             _ => Ok(()),

@@ -74,7 +74,7 @@ impl Progress<'_> {
                     .or_insert(Running { began: now, reminded: now, detail: String::new() })
                     .detail
                     .clear();
-                self.note(state.spans.entry(step).or_default(), step, action);
+                self.note(self.span(state, step), action);
                 if let Some(text) = action.describe().filter(|_| output.verbose) {
                     self.aside(step, &text);
                 }
@@ -112,16 +112,19 @@ impl Progress<'_> {
         }
     }
 
-    fn note(&self, span: &mut Span, step: usize, action: &Action) {
-        let (output, step, now) = (self.output, &self.plan.steps[step], self.output.now());
-        if span.host.is_none() {
-            *span = Span {
-                name: output.safe(&step.name),
-                host: Some(step.host.clone()),
-                began: now,
-                ..Span::default()
-            };
-        }
+    /// It begins when it is first asked for.
+    fn span<'s>(&self, state: &'s mut State, position: usize) -> &'s mut Span {
+        let (output, step) = (self.output, &self.plan.steps[position]);
+        state.spans.entry(position).or_insert_with(|| Span {
+            name: output.safe(&step.name),
+            host: Some(step.host.clone()),
+            began: output.now(),
+            ..Span::default()
+        })
+    }
+
+    fn note(&self, span: &mut Span, action: &Action) {
+        let (output, now) = (self.output, self.output.now());
         if output.timeline.borrow().file.is_some() {
             span.actions
                 .push((action.describe().map_or("keep a note".into(), |text| output.safe(&text)), now));
@@ -130,7 +133,8 @@ impl Progress<'_> {
 
     fn end(&self, state: &mut State, step: usize) {
         state.running.remove(&step);
-        state.spans.entry(step).and_modify(|span| span.ended = self.output.now());
+        let span = self.span(state, step);
+        span.ended = self.output.now();
     }
 
     pub fn finish(self) {

@@ -11,7 +11,7 @@ fn slow_hosts_with_a_read_only_usr_are_installed_and_reset() {
     for host in [1, 2] {
         site.sh(
             host,
-            "rm /usr/bin/apt* /usr/bin/dpkg* && mount --bind /usr /usr && mount -o remount,bind,ro /usr",
+            "mkdir -p /usr/lib/modules && rm /usr/bin/apt* /usr/bin/dpkg* && mount --bind /usr /usr && mount -o remount,bind,ro /usr",
         );
     }
     let refused = site.expect("check -e bin_dir=/usr/local/bin", 3);

@@ -11,8 +11,9 @@ etcd_external_endpoints: ['https://etcd:2379', 'https://192.0.2.13:2399']";
 fn slow_an_external_etcd_is_checked_used_and_left_alone() {
     let site = Site::start(3, &roles(&[1], &[3], &[]));
     site.kill_after("apply --yes", "start etcd");
-    site.assign(&roles(&[1], &[], &[]));
+    site.assign(&roles(&[1], &[1], &[]));
     site.expect("reset --yes", 0);
+    site.assign(&roles(&[1], &[], &[]));
     site.set(EXTERNAL);
     let refusal = || site.expect("apply --yes", 3).finding("etcd.external-unusable").to_string();
     assert!(refusal().contains("/etc/etcd-client/") && refusal().contains("cannot be read"));

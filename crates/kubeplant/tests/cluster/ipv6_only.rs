@@ -82,6 +82,7 @@ fn slow_a_cluster_without_ipv4_is_checked_installed_grown_and_shrunk() {
     site.expect(&format!("etcd backup {}", site.lab.dir().join("backup").display()), 0);
     site.expect("remove-node node1 --yes", 0);
     assign(&site, &roles(&[3], &[2, 3], &[2, 3]));
-    assert!(site.apply().has_proved());
+    assert!(site.expect("apply --yes", 0).has_proved());
+    site.expect("plan --exit-code", 0).finding("inventory.etcd-even");
     site.sh(1, "! ip -6 route | grep fd85 && ! ip6tables-save | grep KUBE");
 }

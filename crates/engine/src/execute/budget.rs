@@ -7,6 +7,8 @@ use kubeplant_core::plan::Action;
 use kubeplant_core::spec::Spec;
 use tokio::sync::watch;
 
+use crate::failure::Result;
+
 /// Why each worker was given up, by its name.
 pub type Losses = BTreeMap<String, Finding>;
 
@@ -26,16 +28,18 @@ impl<'a> Budget<'a> {
         Budget { spec, workers, lost: watch::Sender::default() }
     }
 
-    /// Gives the host up. Returns the finding when the run cannot go on without it.
-    pub fn spend(&self, host: &str, finding: Finding) -> Result<(), Finding> {
+    /// Gives the host up. Fails with the finding when the run cannot go on without it.
+    pub fn spend(&self, host: &str, finding: Finding) -> Result {
         if self.is_lost(host) {
             return Ok(());
         }
         if self.workers == 0 || self.spec.host(host).is_none_or(|host| host.is_core()) {
-            return Err(finding);
+            return Err(finding.into());
         }
         if self.lost.borrow().len() == self.workers {
-            return Err(finding.with("but", "more workers have failed than worker_failure_budget allows"));
+            return Err(finding
+                .with("but", "more workers have failed than worker_failure_budget allows")
+                .into());
         }
         self.lost.send_modify(|lost| drop(lost.insert(host.into(), finding)));
         Ok(())

@@ -150,14 +150,14 @@ pub async fn execute(
     };
     let result = tokio::select! {
         done = steps => done,
-        finding = run.watch_network() => Err(finding.into()),
+        failure = run.watch_network() => Err(failure),
     };
     (run.budget.losses(), result)
 }
 
 impl<'a> Run<'a> {
     /// Ends when a wait has gone on for a while and a path that it may need has closed.
-    async fn watch_network(&self) -> Finding {
+    async fn watch_network(&self) -> Failure {
         loop {
             tokio::time::sleep(STALL).await;
             let waits = self.waits.lock().map(|waits| waits.clone()).unwrap_or_default();
@@ -165,9 +165,9 @@ impl<'a> Run<'a> {
             let hosts = stalled.map(|(step, _)| &*self.plan.steps[*step].host).collect();
             let is_lost = |host: &str| self.budget.is_lost(host);
             if let Some(finding) = newly_closed(self.fleet, self.spec, self.world, &hosts, is_lost).await
-                && let Err(finding) = self.budget.spend(&finding.hosts.concat(), finding)
+                && let Err(failure) = self.budget.spend(&finding.hosts.concat(), finding)
             {
-                return finding;
+                return failure;
             }
         }
     }
@@ -205,7 +205,11 @@ impl<'a> Run<'a> {
                         finding = self.job(index, &step.host)?.roll_back(undo, finding).await;
                     }
                     let abandoned = self.abandon(index);
-                    if is_hosts_fault { self.budget.spend(&step.host, finding) } else { Err(finding) }?;
+                    if is_hosts_fault {
+                        self.budget.spend(&step.host, finding)
+                    } else {
+                        Err(finding.into())
+                    }?;
                     return Ok(abandoned);
                 }
             }

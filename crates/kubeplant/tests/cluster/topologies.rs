@@ -2,6 +2,8 @@
 
 use std::net::TcpListener;
 
+use kubeplant_lab::Fault;
+
 use crate::site::{Site, eventually, roles};
 
 /// node1 is the control plane, node2 to node4 run etcd, node5 is a worker on another subnet, and node6 is the
@@ -75,4 +77,30 @@ fn slow_one_host_grows_to_three_control_planes_and_a_worker() {
     assert!(site.expect("apply --yes --limit node4", 0).has_proved());
     assert_eq!(site.processes(1..=3), before);
     assert_eq!(site.expect("plan --exit-code", 0).changed(), 0);
+}
+
+/// SSH comes over the first network, on which the hosts cannot reach each other. On the second, node2 is reached at a
+/// floating address.
+#[test]
+#[ignore = "slow"]
+fn slow_a_second_network_and_a_floating_address_carry_the_cluster() {
+    let site = Site::start(2, &roles(&[1], &[2], &[1, 2]));
+    let [one, two] = [1, 2].map(|host| site.lab.dir().join(format!("node{host}/net")).display().to_string());
+    let cable = ["link", "add", "eth1", "netns", &one, "type", "veth", "peer", "name", "eth1", "netns", &two];
+    assert!(site.lab.outside("ip").args(cable).status().unwrap().success());
+    for host in [1, 2] {
+        site.sh(host, &format!("ip addr add 203.0.113.{host}/24 dev eth1 && ip link set eth1 up"));
+        site.sh(host, "iptables -t nat -A OUTPUT -d 203.0.113.102 -j DNAT --to 203.0.113.2");
+    }
+    site.lab.inject(&Fault::Partition(1)).unwrap();
+    assert!(site.expect("check", 3).text.contains("203.0.113.2"));
+
+    site.set(
+        "ip: 203.0.113.{{ inventory_hostname[-1] }}
+access_ip: \"{{ '203.0.113.102' if inventory_hostname == 'node2' else ip }}\"",
+    );
+    assert!(site.apply().has_proved());
+    site.assert_no_alarm(&["check", "doctor"]);
+    assert_eq!(site.kubectl(1, "get nodes -o jsonpath={..addresses[0].address}"), "203.0.113.1 203.0.113.2");
+    assert!(site.sh(2, "etcdctl.sh member list").contains("https://203.0.113.102:2379"));
 }

@@ -24,7 +24,10 @@ fn open(path: Result<PathBuf, Error>) -> Archive {
         let entry = entry.unwrap();
         let name = entry.path().unwrap().to_str().unwrap().replace("blobs/sha256/", "sha256:");
         let text = io::read_to_string(entry).unwrap();
-        assert!(matches!(&*name, "oci-layout" | "index.json") || name == sha256(text.as_bytes()));
+        assert!(
+            matches!(&*name, "oci-layout" | "index.json" | "manifest.json")
+                || name == sha256(text.as_bytes())
+        );
         files.insert(name, text);
     }
     let text = |value: &Value| value.as_str().unwrap().to_owned();
@@ -34,6 +37,10 @@ fn open(path: Result<PathBuf, Error>) -> Archive {
     assert_eq!(target["mediaType"], manifest["mediaType"]);
     assert_eq!(target["size"], files[&text(&target["digest"])].len());
     assert!(files.contains_key(&text(&manifest["config"]["digest"])));
+    let for_docker = &document("manifest.json")[0];
+    let digest = |path: &Value| text(path).replace("blobs/sha256/", "sha256:");
+    assert_eq!(manifest["config"]["digest"], digest(&for_docker["Config"]));
+    assert_eq!(manifest["layers"][0]["digest"], digest(&for_docker["Layers"][0]));
     Archive {
         name: text(&target["annotations"]["io.containerd.image.name"]),
         digest: text(&target["digest"]),

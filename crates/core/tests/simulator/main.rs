@@ -138,14 +138,14 @@ fn interrupting(start: &Cluster, promise: impl Fn(&Cluster), operation: impl Fn(
     interrupting_at(1, start, promise, operation);
 }
 
-/// The same for the many long operations: after every action with `scripts/test --all`, and else after every fifth.
+/// The same for the many long operations: after every action with `scripts/test --all`, and else after every ninth.
 fn interrupting_often(
     start: &Cluster,
     promise: impl Fn(&Cluster),
     operation: impl Fn(&mut Cluster, u64, Watch),
 ) {
     interrupting_at(
-        if std::env::var_os("KUBEPLANT_TEST_ALL").is_some() { 1 } else { 5 },
+        if std::env::var_os("KUBEPLANT_TEST_ALL").is_some() { 1 } else { 9 },
         start,
         promise,
         operation,

@@ -69,7 +69,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState, findings: &mut 
         )));
     }
     // An address that the host has lost is a fault of the host's, and no wish of the user's.
-    let lost = super::addresses::lost_address(host, state).is_some();
+    let lost = super::ground::lost_address(host, state).is_some();
     let changes = changes(spec, host, state)
         .filter(|change| !lost || !host.address_variables().contains(&&*change.name));
     findings.extend(changes.map(|change| change.finding(host)));

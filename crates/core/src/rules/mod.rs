@@ -1,23 +1,16 @@
 //! Rules: functions from the spec and the facts to findings. `check`, the gates and `doctor` share them.
 
-mod addresses;
 mod backup;
 pub mod book;
-mod clocks;
 mod cloud;
-mod disks;
 mod doctor;
 mod encryption;
 mod events;
 mod external_etcd;
 mod features;
-mod filter;
-mod health;
+mod ground;
 mod history;
-mod host;
 mod keys;
-mod logs;
-mod network;
 mod offline;
 mod quorum;
 mod reflectors;
@@ -26,58 +19,28 @@ mod restore;
 mod rotation;
 mod runtime;
 mod scale;
-mod surroundings;
 mod takeover;
-mod units;
 mod upgrade;
 mod verdict;
-mod vip;
 mod waivers;
 
 pub use backup::before_backup;
-pub use doctor::{diagnose, drift, explain_failure, may_have_cause};
+pub use doctor::{diagnose, drift, explain_failure, health, may_have_cause, name_cause};
 pub use external_etcd::refuse_external;
 pub use features::{may_be_running, unless_running};
-pub use health::health;
-pub use logs::name_cause;
+pub(crate) use offline::inventory;
 pub use quorum::before_defragment;
 pub use restore::{MAJORITY_WHOLE, before_recover, before_restore};
 pub use rotation::{before_renewal, before_rotation};
 pub use scale::before_removal;
-
-pub(crate) use offline::inventory;
 pub use verdict::{Verdict, verdict};
 pub(crate) use waivers::subjects;
 pub use waivers::{unsettles_layout, waive};
 
+use crate::Findings;
 use crate::plan::Limit;
 use crate::spec::Spec;
 use crate::world::World;
-use crate::{Finding, Findings};
-
-/// What is wrong with the hosts and between them, whoever installed them.
-fn ground(spec: &Spec, world: &World, limit: &Limit) -> Findings {
-    let mut findings = Findings::default();
-    for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
-        host::readable(host, state, &mut findings);
-        let own: [Vec<Finding>; 6] = [
-            addresses::check(spec, world, host, state),
-            host::check(spec, host, state),
-            disks::check(host, state),
-            units::check(spec, host, state),
-            surroundings::check(spec, world, host, state),
-            vip::check(spec, world, host, state),
-        ];
-        findings.extend(own.into_iter().flatten().map(|finding| finding.on(&host.name)));
-        findings.extend(external_etcd::reach(host, state));
-    }
-    host::distinct(spec, world, &mut findings);
-    addresses::shared(spec, world, &mut findings);
-    clocks::check(spec, world, &mut findings);
-    filter::check(spec, world, limit, &mut findings);
-    findings.extend(network::network(spec, world, limit));
-    findings
-}
 
 /// All that stands in the way of `apply`, causes before their symptoms.
 pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
@@ -86,7 +49,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
         history::check(spec, host, state, &mut findings);
         findings.extend(runtime::missing_files(host, state));
     }
-    findings.extend(ground(spec, world, limit));
+    findings.extend(ground::check(spec, world, limit));
     keys::check(spec, world, limit, &mut findings);
     findings.extend(scale::comings_and_goings(spec, world, limit));
     findings.extend(reflectors::before_apply(spec, world, limit));
@@ -105,7 +68,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 pub fn before_reset(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let mut findings = Findings::default();
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
-        host::readable(host, state, &mut findings);
+        ground::readable(host, state, &mut findings);
         history::same_directories(spec, host, state, &mut findings);
         findings.extend(runtime::before_leaving(host, state));
     }

@@ -138,7 +138,7 @@ fn hosts(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) -> Findings {
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         history::check(spec, host, state, &mut findings);
     }
-    findings.extend(ground(spec, world, limit));
+    findings.extend(ground::check(spec, world, limit));
     let paths = upgrade::paths(spec, world, limit);
     findings.extend(paths.is_empty().then(|| unasked_upgrade(spec, world)).flatten());
     findings.extend(paths);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{history, host};
+use super::{ground, history};
 use crate::layout::CONTROL_PLANE;
 use crate::plan::{Leaver, Limit};
 use crate::spec::{Host, Spec};
@@ -44,7 +44,7 @@ pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Finding
     let mut findings = Findings::default();
     for leaver in leavers {
         if let Some((host, state)) = world.reached(leaver.host).next() {
-            host::readable(host, state, &mut findings);
+            ground::readable(host, state, &mut findings);
             history::same_directories(spec, host, state, &mut findings);
             findings.extend(super::runtime::before_leaving(host, state));
         } else {

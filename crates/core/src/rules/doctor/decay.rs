@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::health::everywhere;
 use crate::finding::list;
 use crate::layout::*;
 use crate::plan::{Limit, stale_routes};
 use crate::render::{kubeadm, routed, system};
-use crate::rules::health::everywhere;
-use crate::rules::{filter, surroundings};
+use crate::rules::ground;
 use crate::settings::NetworkPlugin;
 use crate::spec::{Host, Spec};
 use crate::world::credentials::kubeadm_leaf_paths;
@@ -23,8 +23,8 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
     for (host, state) in
         world.reached(&spec.hosts).filter(|(host, state)| limit.has(host) && state.is_installed(host))
     {
-        let proxy = surroundings::proxy(spec, host, state)
-            .map(|note| Finding { severity: Severity::Warning, ..note });
+        let proxy =
+            ground::proxy(spec, host, state).map(|note| Finding { severity: Severity::Warning, ..note });
         let mut own = vec![proxy, expiry(world, state), quota(spec, host, state)];
         if host.is_node() {
             own.extend([
@@ -184,7 +184,7 @@ fn sysctl(state: &HostState, name: &str, id: &'static str, effect: &str) -> Opti
 }
 
 fn pod_network(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
-    let mut findings = filter::forwarding(spec, host, state, |firewall| {
+    let mut findings = ground::forwarding(spec, host, state, |firewall| {
         matches!(firewall, Firewall::Iptables | Firewall::Ufw)
     });
     if state.system.links.iter().any(|link| link.name == routed::BRIDGE) {

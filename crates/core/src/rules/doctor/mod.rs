@@ -1,12 +1,20 @@
 //! A running cluster's faults: each cause first, with its symptoms under it.
+//!
+//! The symptoms come from `health`, which is also what `status` shows, and from `pods`. The causes come from the
+//! rules that `apply` asks too, from `decay`, and from what `logs` recognises in a symptom's evidence.
 
 mod decay;
+mod health;
+mod logs;
 mod pods;
 
 use std::collections::BTreeSet;
 
-use super::health::{STOPPED, symptoms};
-use super::{book, ground, keys, name_cause, quorum, verdict};
+pub use health::health;
+pub use logs::name_cause;
+
+use self::health::{STOPPED, symptoms};
+use super::{book, ground, keys, quorum, verdict};
 use crate::finding::list;
 use crate::layout::STATE_DIR;
 use crate::plan::{self, Action, Limit};
@@ -30,7 +38,7 @@ pub fn drift(spec: &Spec, world: &World, limit: &Limit, outside: &[Finding]) -> 
 }
 
 fn causes(spec: &Spec, world: &World, limit: &Limit) -> Findings {
-    let mut findings = ground(spec, world, limit);
+    let mut findings = ground::check(spec, world, limit);
     keys::agree(spec, world, &mut findings);
     findings.extend(super::encryption::keys(spec, world));
     quorum::strangers(spec, world, &mut findings);

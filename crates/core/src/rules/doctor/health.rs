@@ -1,9 +1,9 @@
 //! The symptoms: which of a cluster's parts do not work, from the runtime up to DNS.
 
-use super::book;
 use crate::layout::{BALANCERS, CONTROL_PLANE, ETCD_UNIT, EVENTS_UNIT, KUBE_VIP, KUBELET_UNIT};
 use crate::plan::Limit;
 use crate::render::coredns;
+use crate::rules::book;
 use crate::spec::{Host, Spec};
 use crate::world::{HostState, World, is_ready, is_uninitialised, ready_condition};
 use crate::{Finding, Findings};

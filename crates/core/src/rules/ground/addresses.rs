@@ -25,7 +25,7 @@ fn held(state: &HostState, ipv4: bool) -> impl Iterator<Item = String> {
 }
 
 /// The address that the host's components were set up with, if it is no longer the host's.
-pub(super) fn lost_address(host: &Host, state: &HostState) -> Option<IpAddr> {
+pub fn lost_address(host: &Host, state: &HostState) -> Option<IpAddr> {
     let etcd = state.etcd_option("listen-peer-urls").and_then(url_address).filter(|_| host.etcd.is_some());
     let kubelet = state.kubelet_addresses().next().filter(|_| host.is_node());
     etcd.or(kubelet)

@@ -21,7 +21,7 @@ pub(super) fn check(spec: &Spec, world: &World, host: &Host, state: &HostState) 
 }
 
 /// kubeplant and the units never see a login's proxy, so only what the user types is caught.
-pub(super) fn proxy(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
+pub fn proxy(spec: &Spec, host: &Host, state: &HostState) -> Option<Finding> {
     let proxy = state.login_proxy().filter(|_| host.is_core())?;
     let servers = spec.hosts.iter().take_while(|host| host.is_core()).filter(|host| host.has_address());
     let caught: Vec<String> = servers

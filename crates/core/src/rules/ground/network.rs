@@ -36,7 +36,7 @@ struct Failed<'a> {
     to: &'a Host,
 }
 
-pub fn network(spec: &Spec, world: &World, limit: &Limit) -> Findings {
+pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Findings {
     let hosts: BTreeMap<&str, &Host> = spec.hosts.iter().map(|host| (host.name.as_str(), host)).collect();
     let stopped = world.network.probed.iter().filter(|probed| probed.is_stopped());
     let suspects: BTreeSet<&str> =

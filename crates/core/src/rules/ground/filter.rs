@@ -49,7 +49,7 @@ pub(super) fn shadow(world: &World, state: &HostState, port: u16) -> Option<Stri
 }
 
 /// The firewalls, among those that `counts` accepts, that stop what the host forwards for its pods.
-pub(super) fn forwarding(
+pub fn forwarding(
     spec: &Spec,
     host: &Host,
     state: &HostState,

@@ -1,7 +1,7 @@
 //! Tells the cause of a failure from the lines that its program logged.
 
-use super::book;
 use crate::Finding;
+use crate::rules::book;
 
 /// Gives the finding the id and the fix of the cause that its evidence shows, if the book knows one.
 /// Its message must name the unit or container.

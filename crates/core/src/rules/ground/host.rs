@@ -13,7 +13,7 @@ use crate::world::{HostState, World, readings};
 use crate::{Finding, Findings};
 
 /// Nothing is planned on a guess: what could not be read may well be there.
-pub(super) fn readable(host: &Host, state: &HostState, findings: &mut Findings) {
+pub fn readable(host: &Host, state: &HostState, findings: &mut Findings) {
     let mut refuse = |finding: Finding| findings.push(finding.on(&host.name));
     for (path, fact) in &state.survey.paths {
         if let Fact::Unknown(reason) = fact {

@@ -89,6 +89,11 @@ impl Finding {
         self
     }
 
+    /// `None` when no host is to blame, and so there is nothing to tell.
+    pub(crate) fn if_on_any(self) -> Option<Finding> {
+        (!self.hosts.is_empty()).then_some(self)
+    }
+
     pub fn with(mut self, label: &'static str, text: impl Into<String>) -> Finding {
         self.evidence.push((label, text.into()));
         self

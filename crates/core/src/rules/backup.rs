@@ -84,7 +84,7 @@ pub(super) fn fits(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -
         )
         .on_all(others.map(|(host, _)| &host.name))
         .fix(format!("today's stay beside {ENCRYPTION_CONFIG}, for the data that is moved aside"));
-        findings.extend((!finding.hosts.is_empty()).then_some(finding));
+        findings.extend(finding.if_on_any());
     }
     let is_blank = !world.reached(spec.control_planes()).any(|(_, state)| state.has_api_server());
     findings.extend(backup.about.iter().flat_map(|about| versions(spec, about, is_blank)));

@@ -54,8 +54,9 @@ pub(super) fn keys(spec: &Spec, world: &World) -> Option<Finding> {
             ),
         );
         let finding = finding.on_all(users.map(|(host, _)| &host.name));
-        return (!finding.hosts.is_empty())
-            .then(|| finding.fix("restore the file from a backup, and restart no API server until then"));
+        return finding
+            .fix("restore the file from a backup, and restart no API server until then")
+            .if_on_any();
     };
     if holders.iter().all(|(_, state)| state.digest(ENCRYPTION_CONFIG) == first.digest(ENCRYPTION_CONFIG)) {
         return None;

@@ -64,6 +64,5 @@ fn unprepared(spec: &Spec, world: &World) -> Option<Finding> {
     let fix = format!(
         "copy /var/lib/kube-router/kubeconfig and {CNI_CONFIG_DIR}/{CONFIG} from another node, and take the subnet out of the second"
     );
-    Some(finding.on_all(bare.map(|(host, _)| &host.name)).fix(fix))
-        .filter(|finding| !finding.hosts.is_empty())
+    finding.on_all(bare.map(|(host, _)| &host.name)).fix(fix).if_on_any()
 }

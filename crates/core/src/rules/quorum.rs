@@ -181,5 +181,5 @@ pub fn before_defragment(spec: &Spec, world: &World) -> Findings {
     let finding = Finding::error("etcd.member-down", "the member does not serve, so no other may pause");
     let finding =
         finding.on_all(sick.map(|host| &host.name)).fix("mend it first; `kubeplant doctor` finds the cause");
-    (!finding.hosts.is_empty()).then_some(finding).into_iter().collect()
+    finding.if_on_any().into_iter().collect()
 }

@@ -11,7 +11,7 @@ fn stranded<'a>(nodes: impl Iterator<Item = &'a Host>, fix: &str) -> Option<Find
         "scale.no-reflector",
         "no route reflector would serve the node, so its pods would be cut off",
     );
-    Some(finding.on_all(nodes.map(|host| &host.name)).fix(fix)).filter(|finding| !finding.hosts.is_empty())
+    finding.on_all(nodes.map(|host| &host.name)).fix(fix).if_on_any()
 }
 
 pub(super) fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {

@@ -42,7 +42,7 @@ pub(super) fn of_members(spec: &Spec, world: &World, limit: &Limit) -> Option<Fi
         "the member would have to restart, while a path between the members is closed",
     );
     let fix = "open that path first: the members may be living on connections from before it closed";
-    Some(finding.on_all(hosts).fix(fix)).filter(|finding| !finding.hosts.is_empty())
+    finding.on_all(hosts).fix(fix).if_on_any()
 }
 
 /// The only API server that serves, if the run would restart it and can bring back none of the others first.

@@ -134,7 +134,7 @@ fn left_behind(spec: &Spec, world: &World, is_leaving: &dyn Fn(&String) -> bool)
         "the host knows no other API server or etcd member than those that would leave",
     );
     let fix = "run `kubeplant apply` without --limit first, so that it learns of the others";
-    Some(finding.on_all(hosts).fix(fix)).filter(|finding| !finding.hosts.is_empty())
+    finding.on_all(hosts).fix(fix).if_on_any()
 }
 
 fn out_of_reach(world: &World, leaver: &Leaver) -> Option<Finding> {

@@ -135,7 +135,7 @@ fn health(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
         "etcd or the API server does not serve on the host, so no upgrade begins",
     );
     let fix = "mend it first, with the versions that run; `kubeplant doctor` finds the cause";
-    Some(finding.on_all(sick).fix(fix)).filter(|finding| !finding.hosts.is_empty())
+    finding.on_all(sick).fix(fix).if_on_any()
 }
 
 fn skew(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {

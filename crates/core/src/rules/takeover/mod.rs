@@ -155,8 +155,7 @@ fn not_ready(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
         "a takeover begins only with every etcd member and control plane healthy and in the run",
     )
     .on_all(spec.hosts.iter().filter(|host| host.is_core() && !is_ready(host)).map(|host| &host.name));
-    (!finding.hosts.is_empty())
-        .then(|| finding.fix("mend what `kubeplant doctor` finds, and leave none of them out with --limit"))
+    finding.fix("mend what `kubeplant doctor` finds, and leave none of them out with --limit").if_on_any()
 }
 
 fn without_proxy(spec: &Spec, world: &World) -> Option<Finding> {

@@ -65,8 +65,7 @@ pub(super) fn run<'a>(
         started.push(running);
     }
     let mut last = After::all(&started);
-    let via = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
-    if let (Some(mut roster), Some((via, _))) = (world.members.clone(), via) {
+    if let (Some(mut roster), Some(via)) = (world.members.clone(), world.healthy_member(spec)) {
         // etcd takes one learner at a time, so one that is there already goes first.
         joiners.sort_by_key(|(host, _)| member_of(host).is_none_or(|member| !member.learner));
         for (host, _) in joiners {

@@ -90,9 +90,7 @@ pub fn restore(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Pl
 /// A host that has died since it joined the restored etcd would keep the others from joining.
 fn drop_gone_members(planner: &mut Planner) {
     let (spec, world) = (planner.spec, planner.world);
-    let Some((via, _)) = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy) else {
-        return;
-    };
+    let Some(via) = world.healthy_member(spec) else { return };
     let gone = world.unlisted_members(spec).map(|member| member.peer_url.clone());
     let remove = |peer_url| Action::Member { via: via.name.clone(), change: MemberChange::Remove, peer_url };
     planner.add(via, "remove the members that are gone", &[], gone.map(remove).collect::<Vec<_>>());

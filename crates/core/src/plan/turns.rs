@@ -82,9 +82,7 @@ impl<'a> Turns<'a> {
         maintain::note(planner, &self.maintained, prepared);
         let selected = planner.selected(&spec.hosts);
         let changes = |host: &&Host| {
-            world.is_outdated(spec, host)
-                || world.is_etcd_outdated(host)
-                || world.hosts[&host.name].runtime_ends_pods(host)
+            world.is_outdated(spec, host) || world.is_etcd_outdated(host) || world.runtime_ends_pods(host)
         };
         let outdated: Vec<&Host> = selected.iter().map(|(host, _)| *host).filter(changes).collect();
         if outdated.is_empty() && self.hosts.is_empty() {
@@ -115,8 +113,8 @@ impl<'a> Turns<'a> {
         }
         let mut ready = planner.barrier();
 
-        let member = world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy);
-        if let Some((member, _)) = member.filter(|_| outdated.iter().any(|host| host.is_core())) {
+        let member = world.healthy_member(spec);
+        if let Some(member) = member.filter(|_| outdated.iter().any(|host| host.is_core())) {
             let path = format!("{BACKUP_DIR}/kubeplant-upgrade-{}/snapshot.db", world.now);
             let is_new = |host: &Host| world.api_version(host) == Some(spec.cluster.kube_version);
             let has_begun =
@@ -165,8 +163,7 @@ impl<'a> Turns<'a> {
     }
 
     fn has_work(&self, planner: &Planner, host: &Host) -> bool {
-        let ends_pods =
-            planner.world.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host));
+        let ends_pods = planner.world.runtime_ends_pods(host);
         planner.world.is_outdated(planner.spec, host) || ends_pods || self.maintained.contains(&*host.name)
     }
 

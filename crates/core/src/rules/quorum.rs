@@ -86,18 +86,14 @@ pub(super) fn strangers(spec: &Spec, world: &World, findings: &mut Findings) {
             )));
         }
     }
-    for member in
-        members.iter().filter(|member| !spec.etcd_hosts().any(|host| world.peer_url(host) == member.peer_url))
-    {
+    for member in world.unlisted_members(spec) {
         let is_member = |host: &&Host| members.iter().any(|member| member.peer_url == world.peer_url(host));
         // A member that never answers counts against the quorum that adding another needs.
         let joining: Vec<String> =
             spec.etcd_hosts().filter(|host| !is_member(host)).map(|host| host.name.clone()).collect();
         let severity = if joining.is_empty() { Severity::Warning } else { Severity::Error };
         let message = format!("etcd has a member at {} that is not in the inventory", member.peer_url);
-        let serving =
-            world.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host);
-        let Some(host) = serving.or(spec.etcd_hosts().next()) else { continue };
+        let Some(host) = world.healthy_member(spec).or(spec.etcd_hosts().next()) else { continue };
         let address = url_address(&member.peer_url).map_or(member.name.clone(), |ip| ip.to_string());
         let fix = format!(
             "put its host back in the group etcd, or if that is gone for good, run\nkubeplant remove-node {address} -e reset_nodes=false"

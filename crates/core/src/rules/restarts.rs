@@ -8,10 +8,6 @@ use crate::spec::{Host, Spec};
 use crate::world::World;
 use crate::world::paths::Purpose;
 
-fn ends_pods(world: &World, host: &Host) -> bool {
-    world.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host))
-}
-
 /// The healthy members that the run would restart, if any path between members is broken.
 pub(super) fn of_members(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
     let is_member = |name: &String| world.reached(spec.host(name)).any(|(host, state)| state.has_etcd(host));
@@ -30,7 +26,7 @@ pub(super) fn of_members(spec: &Spec, world: &World, limit: &Limit) -> Option<Fi
         let restarts = |action: &Action| match action {
             Action::Write(file) => file.path == manifest(ETCD_POD),
             Action::Systemctl(Verb::Restart, CRIO_UNIT) => {
-                spec.host(&step.host).is_some_and(|host| host.etcd_in_pod() && ends_pods(world, host))
+                spec.host(&step.host).is_some_and(|host| host.etcd_in_pod() && world.runtime_ends_pods(host))
             }
             other => *other == Action::Systemctl(Verb::Restart, ETCD_UNIT),
         };
@@ -70,7 +66,7 @@ pub(super) fn of_last_api_server_in(
     }
     let ends_it = |action: &Action| match action {
         Action::Restart(containers) => containers.contains(&CONTROL_PLANE[0]),
-        Action::Systemctl(Verb::Restart, CRIO_UNIT) => ends_pods(world, last),
+        Action::Systemctl(Verb::Restart, CRIO_UNIT) => world.runtime_ends_pods(last),
         other => matches!(other, Action::Manifests { .. } | Action::Reboot),
     };
     plan().steps.iter().any(|step| step.host == last.name && step.actions.iter().any(ends_it)).then(|| {

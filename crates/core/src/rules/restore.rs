@@ -6,6 +6,7 @@ use super::book::{self, Blocks};
 use super::{backup, ground, history, keys, takeover, upgrade};
 use crate::layout::RESTORE_RECORD;
 use crate::plan::Limit;
+use crate::render::node::CONTROL_PLANE_ROLE;
 use crate::settings::Version;
 use crate::spec::{Host, Spec, url_address};
 use crate::world::World;
@@ -188,7 +189,7 @@ fn unasked_upgrade(spec: &Spec, world: &World) -> Option<Finding> {
 fn all_can_be_stopped(spec: &Spec, world: &World, gone: &[Gone], findings: &mut Findings) {
     let unreached = spec.hosts.iter().filter(|host| host.is_core() && !world.hosts.contains_key(&host.name));
     let strangers = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, node)| {
-        node["metadata"]["labels"].get("node-role.kubernetes.io/control-plane").is_some()
+        node["metadata"]["labels"].get(CONTROL_PLANE_ROLE).is_some()
             && !spec.hosts.iter().any(|host| host.node_name == **name)
             && !gone.iter().any(|gone| gone.is_node(name, node))
     });

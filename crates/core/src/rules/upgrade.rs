@@ -111,7 +111,7 @@ fn etcd_path(host: &Host, live: Version) -> Option<Finding> {
 fn health(spec: &Spec, world: &World, limit: &Limit) -> Option<Finding> {
     let core = || spec.hosts.iter().take_while(|host| host.is_core());
     let goes_down = |host: &Host| {
-        let ends_pods = world.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host));
+        let ends_pods = world.runtime_ends_pods(host);
         world.is_outdated(spec, host)
             || world.is_etcd_outdated(host)
             || host.settings.system_upgrade

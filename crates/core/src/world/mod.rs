@@ -150,6 +150,11 @@ impl World {
         advertised.map_or_else(|| host.etcd_peer_url(), String::from)
     }
 
+    /// The first host whose member served a read that needs quorum.
+    pub fn healthy_member<'a>(&'a self, spec: &'a Spec) -> Option<&'a Host> {
+        self.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host)
+    }
+
     /// The members that are no host's of the inventory.
     pub fn unlisted_members<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a Member> {
         let members = self.members.iter().flatten();

@@ -1,7 +1,7 @@
 //! Which container runtime a host has, and whose it is.
 
-use super::HostState;
 use super::records::Stamp;
+use super::{HostState, World};
 use crate::layout::*;
 use crate::render::HEADER;
 use crate::settings::Version;
@@ -64,5 +64,12 @@ impl HostState {
             self.record::<Stamp>(&installed(CRIO.name)).and_then(|stamp| Version::find(&stamp.release));
         let wanted = host.crio.as_ref().map(|crio| crio.crio_version);
         self.has_joined() && live.zip(wanted).is_some_and(|(live, wanted)| live.minor() != wanted.minor())
+    }
+}
+
+impl World {
+    /// As [`HostState::runtime_ends_pods`]; false for a host that was not reached.
+    pub fn runtime_ends_pods(&self, host: &Host) -> bool {
+        self.hosts.get(&host.name).is_some_and(|state| state.runtime_ends_pods(host))
     }
 }

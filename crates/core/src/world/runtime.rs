@@ -23,6 +23,16 @@ pub fn docker_contents(docker: &DockerSettings) -> Vec<(&'static str, String)> {
     stores.iter().flat_map(|store| kinds.map(|(kind, path)| (kind, format!("{store}/{path}")))).collect()
 }
 
+/// An image's reference as a runtime lists it.
+pub fn canonical_image(reference: &str) -> String {
+    match reference.split_once('/') {
+        None => format!("docker.io/library/{reference}"),
+        Some(("docker.io", name)) if !name.contains('/') => format!("docker.io/library/{name}"),
+        Some((first, _)) if first.contains(['.', ':']) || first == "localhost" => reference.to_owned(),
+        Some(_) => format!("docker.io/{reference}"),
+    }
+}
+
 impl HostState {
     /// Whether kubeplant has begun to install that runtime here.
     pub fn has_own(&self, runtime: &Manager) -> bool {

@@ -1,6 +1,6 @@
 //! CRI-O's settings that are each valid, and that it would not start with or would pass over.
 
-use super::Scope;
+use super::{Scope, incompatible};
 use crate::finding::Finding;
 use crate::settings::crio::{CrioSettings, HandlerKind};
 use crate::spec::{Host, Redirect};
@@ -15,8 +15,7 @@ pub(super) fn check(scope: &mut Scope) {
             [handlers(crio), capabilities(hosts[0], crio), registries(crio), ranges(crio)].concat()
         {
             if scope.sound(&[name, "crio_runtimes"]) {
-                let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
-                scope.report_for(&hosts, &[name, "crio_runtimes"], finding.fix(fix));
+                scope.report_for(&hosts, &[name, "crio_runtimes"], incompatible(name, &wrong, fix));
             }
         }
     }

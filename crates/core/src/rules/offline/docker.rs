@@ -1,14 +1,12 @@
 //! Docker's settings that are each valid, and that would cost a node its pods or show a password.
 
-use super::Scope;
-use crate::finding::Finding;
+use super::{Scope, incompatible};
 
 pub(super) fn check(scope: &mut Scope) {
     for hosts in scope.alike() {
         let Some(own) = &hosts[0].docker else { continue };
         let mut refuse = |name: &str, wrong: &str, fix: &str| {
-            let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
-            scope.report_for(&hosts, &[name], finding.fix(fix));
+            scope.report_for(&hosts, &[name], incompatible(name, wrong, fix));
         };
         let lines = [
             ("docker_log_opts", Some(&own.docker_log_opts)),

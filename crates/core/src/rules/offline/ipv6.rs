@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::Ipv6Net;
 
-use super::Scope;
+use super::{Scope, incompatible};
 use crate::finding::Finding;
 use crate::settings::NetworkPlugin;
 use crate::settings::cilium::Tunnel;
@@ -57,8 +57,7 @@ fn first_family(scope: &mut Scope) {
     let (name, wrong) = ("kube_apiserver_bind_address", "takes no connection over IPv6");
     faults.push((alone && control.kube_apiserver_bind_address.word() != "::", name, wrong, "take it out"));
     for (_, name, wrong, fix) in faults.into_iter().filter(|(applies, ..)| *applies) {
-        let finding = Finding::error("setting.incompatible", format!("{name} {wrong}"));
-        scope.report(&[name, "ipv4_stack"], finding.fix(fix));
+        scope.report(&[name, "ipv4_stack"], incompatible(name, wrong, fix));
     }
     let calico = spec.features.calico.iter().filter(|_| alone).flat_map(|own| {
         [
@@ -241,6 +240,6 @@ fn combinations(scope: &mut Scope, own: &Ipv6Settings) {
         ),
     ];
     for (_, name, wrong, fix) in faults.into_iter().filter(|(applies, ..)| *applies) {
-        scope.report(&[name], Finding::error("setting.incompatible", format!("{name} {wrong}")).fix(fix));
+        scope.report(&[name], incompatible(name, wrong, fix));
     }
 }

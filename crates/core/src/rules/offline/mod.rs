@@ -13,6 +13,7 @@ mod ipv6;
 mod names;
 mod network;
 mod overrides;
+mod pod_networks;
 mod reflectors;
 mod support;
 mod time;
@@ -49,6 +50,9 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     support::check(&mut scope);
     accounting::check(&mut scope);
 }
+
+/// Whether it applies, the variable, what is wrong with it, and the fix.
+type Fault = (bool, &'static str, &'static str, &'static str);
 
 struct Scope<'s, 'a> {
     reader: &'s mut Reader<'a>,
@@ -97,6 +101,11 @@ impl<'s> Scope<'s, '_> {
         let source = names.iter().find_map(|name| self.reader.source_of(&hosts[0].name, name));
         self.reader.report(finding.at(source).on_all(hosts.iter().map(|host| &host.name)));
     }
+}
+
+/// A setting that is valid by itself, and does not work with the others.
+fn incompatible(name: &str, wrong: &str, fix: &str) -> Finding {
+    Finding::error("setting.incompatible", format!("{name} {wrong}")).fix(fix)
 }
 
 /// The first few of many names.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Scope;
+use super::{Scope, incompatible};
 use crate::addons::reflectors::unserved;
 use crate::finding::Finding;
 use crate::settings::networks::CalicoBackend;
@@ -30,7 +30,7 @@ pub(super) fn check(scope: &mut Scope) {
         return;
     };
     let mut refuse = |name: &str, wrong: String, fix: &str| {
-        scope.report(&[name], Finding::error("setting.incompatible", format!("{name} {wrong}")).fix(fix));
+        scope.report(&[name], incompatible(name, &wrong, fix));
     };
     if reflectors.is_empty() {
         return refuse(

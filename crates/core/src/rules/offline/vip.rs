@@ -1,20 +1,14 @@
 //! Settings with which kube-vip would not start, or would take an address that is another's.
 
-use super::Scope;
-use crate::finding::Finding;
+use super::{Fault, Scope, incompatible};
 use crate::settings::Version;
 use crate::settings::vip::VipSettings;
 use crate::spec::{Host, Spec};
 
-/// Whether it applies, the variable, what is wrong with it, and the fix.
-type Fault = (bool, &'static str, &'static str, &'static str);
-
 pub(super) fn check(scope: &mut Scope) {
     let spec = scope.spec;
     let Some(v) = spec.features.kube_vip.as_ref().filter(|_| !scope.reader.has_invalid()) else { return };
-    let finding = |(_, name, wrong, fix): Fault| {
-        Finding::error("setting.incompatible", format!("{name} {wrong}")).fix(fix)
-    };
+    let finding = |(_, name, wrong, fix): Fault| incompatible(name, wrong, fix);
     for fault in [modes(spec, v), address(spec, v)].concat() {
         if fault.0 && scope.sound(&[fault.1]) {
             scope.report(&[fault.1, "kube_vip_enabled"], finding(fault));

@@ -3,16 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    Addon, Chart, DEPLOYMENTS, Edit, NETWORK, OWN_CHART, OWN_MANIFESTS, Source, Stage, image, manifest,
+    Addon, Chart, DEFINITIONS, DEPLOYMENTS, Edit, NETWORK, OWN_CHART, OWN_MANIFESTS, Source, Stage, image,
+    manifest, text,
 };
 use crate::settings::addons::OwnChart;
 use crate::spec::Spec;
-
-const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-
-fn text(word: &Option<impl ToString>) -> Option<String> {
-    word.as_ref().map(ToString::to_string)
-}
 
 pub(super) fn custom_network(spec: &Spec) -> Option<Addon> {
     let own = spec.features.custom_cni.as_ref()?;

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Addon, DAEMONS, Edit, NETWORK, Stage, image, in_system, manifest, reflectors};
+use super::{
+    Addon, DAEMONS, Edit, NETWORK, Stage, image, in_system, manifest, node_address, pruned, reflectors,
+};
 use crate::settings::ProxyMode;
 use crate::settings::networks::{
     BgpPeer, CalicoBackend, CalicoRelease, CalicoSettings, Encapsulation, PeerScope,
@@ -67,10 +69,6 @@ pub(super) fn canal(spec: &Spec) -> Option<Addon> {
         Edit::container("DaemonSet", "canal", "kube-flannel", flannel),
     ]);
     Some(addon)
-}
-
-pub(super) fn node_address(name: &str) -> Value {
-    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}})
 }
 
 pub(super) fn calico(spec: &Spec, world: &World) -> Option<Addon> {
@@ -210,11 +208,8 @@ fn node(spec: &Spec, c: &CalicoSettings) -> Value {
 }
 
 /// As Calico stores it, which is what calicoctl would write.
-pub(super) fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
-    json!({"apiVersion": "crd.projectcalico.org/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+pub(super) fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "crd.projectcalico.org/v1", "kind": kind, "metadata": {"name": name}, "spec": pruned(spec)})
 }
 
 fn pool(spec: &Spec, c: &CalicoSettings) -> Value {

@@ -3,8 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::calico::node_address;
-use super::{Addon, DAEMONS, DEPLOYMENTS, NODE_CACHE, Stage, image, in_system};
+use super::{Addon, DAEMONS, DEPLOYMENTS, NODE_CACHE, Stage, image, in_system, node_address};
 use crate::render::{coredns, corefile};
 use crate::settings::dns::{CacheSettings, DnsMode};
 use crate::spec::Spec;

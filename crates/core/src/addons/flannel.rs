@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::calico::node_address;
-use super::{Addon, DAEMONS, Edit, NETWORK, Stage, image, manifest};
+use super::{Addon, DAEMONS, Edit, NETWORK, Stage, image, manifest, node_address};
 use crate::settings::networks::FlannelBackend;
 use crate::spec::Spec;
 

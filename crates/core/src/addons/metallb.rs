@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{Addon, Edit, image, manifest};
+use super::{Addon, DEFINITIONS, Edit, image, manifest, pruned};
 use crate::settings::addons::{Balancing, Bgp, Placing};
 use crate::spec::Spec;
 
@@ -66,17 +66,14 @@ pub(super) fn metallb(spec: &Spec) -> Option<Addon> {
         ),
         edits,
         later: config.map(resources).unwrap_or_default(),
-        sign: Some(("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "ipaddresspools.metallb.io")),
+        sign: Some((DEFINITIONS, "ipaddresspools.metallb.io")),
         ..Addon::default()
     })
 }
 
-fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
+fn resource(kind: &str, name: &str, spec: Value) -> Value {
     let version = if kind == "BGPPeer" { "metallb.io/v1beta2" } else { "metallb.io/v1beta1" };
-    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "metallb-system"}, "spec": spec})
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "metallb-system"}, "spec": pruned(spec)})
 }
 
 fn resources(config: &Balancing) -> Vec<Value> {

@@ -30,8 +30,9 @@ pub const OPENSTACK: &str = "openstack";
 
 const OWN_MANIFESTS: &str = "manifests";
 const OWN_CHART: &str = "chart-";
-const DAEMONS: &str = "/apis/apps/v1/daemonsets";
-const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+pub(crate) const DAEMONS: &str = "/apis/apps/v1/daemonsets";
+pub(crate) const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// The order of installation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -119,6 +120,23 @@ fn image(repository: &Word, tag: &Word) -> String {
 /// `metadata` for an object in kube-system.
 fn in_system(name: &str) -> Value {
     json!({"name": name, "namespace": "kube-system"})
+}
+
+fn text(value: &Option<impl ToString>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
+}
+
+/// A container's variable that holds its node's address.
+fn node_address(name: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}})
+}
+
+/// A custom resource's `spec` without the fields that are null or an empty list.
+fn pruned(mut spec: Value) -> Value {
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && *value != json!([]));
+    }
+    spec
 }
 
 /// All that the inventory asks for, in the order of installation.

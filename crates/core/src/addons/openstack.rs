@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::{Addon, DAEMONS, Edit, Manifest, OPENSTACK, Source, Stage, image, in_system};
+use super::{Addon, DAEMONS, Edit, Manifest, OPENSTACK, Source, Stage, image, in_system, text};
 use crate::settings::Digest;
 use crate::settings::cloud::OpenStackSettings;
 use crate::spec::Spec;
@@ -21,10 +21,6 @@ const CONFIG_DIR: &str = "/etc/config";
 const AUTHORITY: &str = "ca.cert";
 
 type Line = (&'static str, Option<String>);
-
-fn text(value: &Option<impl ToString>) -> Option<String> {
-    value.as_ref().map(ToString::to_string)
-}
 
 fn section(name: &str, lines: impl IntoIterator<Item = Line>) -> String {
     let quoted = |value: String| value.replace('\\', "\\\\").replace('"', "\\\"");

@@ -1,6 +1,7 @@
 //! What kubeplant cannot install, but leaves running on a cluster that has it, and how that shows.
 
 use super::World;
+use crate::addons::{DAEMONS, DEPLOYMENTS};
 use crate::rules::subjects;
 use crate::spec::Spec;
 
@@ -19,8 +20,6 @@ enum Sign {
     Dns,
 }
 
-const DAEMONS: &str = "/apis/apps/v1/daemonsets";
-const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 const REPLICA_SETS: &str = "/apis/apps/v1/replicasets";
 
 const fn object(setting: &'static str, collection: &'static str, name: &'static str) -> Feature {

@@ -25,8 +25,6 @@ pub struct Config {
     pub ask_vault_pass: bool,
     pub ask_pass: bool,
     pub become_ask_pass: bool,
-    /// `become` in `[privilege_escalation]`.
-    pub become_enabled: Option<bool>,
     pub become_user: Option<String>,
     pub become_method: Option<String>,
     pub become_password_file: Option<String>,
@@ -186,7 +184,6 @@ impl Settings<'_> {
             ask_vault_pass: self.switch("ASK_VAULT_PASS defaults.ask_vault_pass") == Some(true),
             ask_pass: self.switch("ASK_PASS defaults.ask_pass") == Some(true),
             become_ask_pass: self.switch("BECOME_ASK_PASS privilege_escalation.become_ask_pass") == Some(true),
-            become_enabled: self.switch("BECOME privilege_escalation.become"),
             become_user: self.text("BECOME_USER privilege_escalation.become_user"),
             become_method: self.text("BECOME_METHOD privilege_escalation.become_method"),
             become_password_file: self.path("BECOME_PASSWORD_FILE defaults.become_password_file"),

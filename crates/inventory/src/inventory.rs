@@ -62,15 +62,6 @@ impl Inventory {
         children.map(|child| &**self.graph.group_name(*child)).collect()
     }
 
-    /// As `group_names` in a template: sorted, and without `all`.
-    pub fn group_names(&self, host: &str) -> Vec<&str> {
-        let groups =
-            self.graph.hosts.get(host).into_iter().flat_map(|host| &self.graph.lineages[host.lineage]);
-        let mut names: Vec<&str> = groups.map(|group| &**self.graph.group_name(*group)).collect();
-        names.sort_unstable();
-        names
-    }
-
     /// The host's first mention.
     pub fn host_origin(&self, host: &str) -> Option<Origin> {
         self.graph.hosts.get(host).map(|host| host.origin.clone())
@@ -84,10 +75,6 @@ impl Inventory {
     /// The absolute `inventory_dir` of the first source that is a file or a directory.
     pub fn directory(&self) -> Option<&Path> {
         self.directory.as_deref()
-    }
-
-    pub fn sources(&self) -> &[String] {
-        &self.sources
     }
 
     /// Does what a `group_by` task does: puts the hosts of `child` into `parent`, which is made

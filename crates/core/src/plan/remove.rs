@@ -38,7 +38,7 @@ impl<'a> Leaver<'a> {
         (node.is_some() || member.is_some()).then_some(Leaver { name, host: None, settings, node, member })
     }
 
-    pub fn is_healthy_member(&self, world: &World) -> bool {
+    fn is_healthy_member(&self, world: &World) -> bool {
         world.reached(self.host).any(|(_, state)| state.etcd_healthy)
     }
 }

@@ -12,7 +12,7 @@ use crate::spec::Spec;
 /// Marks the routes as ours, and is the tunnel's VXLAN id.
 pub const PROTOCOL: u8 = 107;
 pub const BRIDGE: &str = "cni0";
-pub const TUNNEL: &str = "kubeplant0";
+const TUNNEL: &str = "kubeplant0";
 pub const TUNNEL_PORT: u16 = 4789;
 const TUNNEL_OVERHEAD: u32 = 50;
 const TUNNEL_OVERHEAD_IPV6: u32 = 70;

@@ -13,7 +13,6 @@ mod graph;
 mod inventory;
 mod jinja;
 pub mod limits;
-mod list;
 mod listing;
 mod load;
 mod parse;

@@ -2,6 +2,10 @@
 //!
 //! [`Inventory::load`] reads the files and reports every fault in one pass. A [`Resolver`] then
 //! answers what a variable is on a host, evaluating templates only when they are asked for.
+//!
+//! `parse` turns text into `data`, and `load` puts that into a `graph` of hosts and groups with their `vars`.
+//! `resolve` picks the definition that wins and has `jinja` render it. `vault`, `secret` and `snippet` open what is
+//! encrypted and keep it out of messages.
 
 #![allow(clippy::result_large_err, reason = "a diagnostic is plain data, and is made only on bad input")]
 #![allow(clippy::mutable_key_type, reason = "keys are scalars, or values that nothing changes meanwhile")]

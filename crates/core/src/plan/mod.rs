@@ -1,4 +1,25 @@
 //! Plans: graphs of steps, as data. `plan` prints the very steps that `apply` runs.
+//!
+//! A plan is made of these, all plain data: an `action`, among which are a `gate` to wait at and a `drain`.
+//! `describe` puts them into words, and `parts` narrows a plan by tags. To build one, a `draft` collects what a
+//! host lacks for one step, and the planner in `graph` ties the steps together.
+//!
+//! `apply` has the order in which a cluster is brought to match its inventory. Its steps come from:
+//!
+//! | Stage | Files |
+//! |---|---|
+//! | The hosts | `takeover`, `system` with `time`, `firewall`, `downloads` |
+//! | Keys | `pki`, `encryption` |
+//! | etcd | `etcd` with `etcd_process`, `events` |
+//! | The nodes' runtimes | `network`, `runtime` with `crio` |
+//! | The control planes | `control_plane` with `balancer`, `vip` |
+//! | The nodes | `kubelet` |
+//! | Upgrades, in place of the three above for a host that has a turn | `turns` with `maintain` |
+//! | What lives in the API | `services`, `addons` |
+//! | The end | `resolver`, `backup_timer`, `renewal_timer`, `client` |
+//!
+//! Each other operation has a file of its own: `remove` and `reset` for hosts, `restore`, `recover` and
+//! `defragment` for etcd, and `certificates` and `rotation` for new certificates and new authorities.
 
 mod action;
 mod addons;

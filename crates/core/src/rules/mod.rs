@@ -1,4 +1,16 @@
-//! Rules: functions from the spec and the facts to findings. `check`, the gates and `doctor` share them.
+//! Rules: functions from the spec and the facts to findings. `check`, the operations and `doctor` share them.
+//!
+//! In the order in which a run meets them:
+//!
+//! 1. `offline` judges the inventory alone. `features` lifts its refusals of what the cluster runs already.
+//! 2. `ground` judges the hosts and the network between them, whatever the operation.
+//! 3. [`before_apply`] adds a host's past (`history`, `runtime`), the cluster's keys (`keys`, `encryption`), who
+//!    comes and goes (`scale`, `reflectors`), `cloud`, `upgrade`, etcd (`quorum`, `external_etcd`, `events`) and
+//!    `takeover`.
+//! 4. `verdict` decides what the run may still do, after `waivers` and with the `restarts` that it cannot afford.
+//!
+//! The other operations have a `before_` function each: here for a reset, and in `scale`, `backup`, `restore`,
+//! `rotation` and `quorum`. `doctor` explains a running cluster's faults, and [`book`] has a page for each id.
 
 mod backup;
 pub mod book;

@@ -1,4 +1,9 @@
 //! The typed catalogue of settings. One declaration gives a setting its field, type, default and description.
+//!
+//! `types` and `compound` say what a value may be, with the macros in `declare`; `reader` reads one from an
+//! inventory, as `meant` has it. The declarations are in [`cluster`], [`node`] and [`host`], and in a file for each
+//! component. [`features`] lists those that are read only while switched on. [`inputs`] and `implied` serve
+//! templates, and [`catalogue`] says what becomes of every other variable.
 
 mod batches;
 mod compound;

@@ -1,4 +1,8 @@
 //! The cluster that an inventory asks for.
+//!
+//! `build` makes the spec from the `groups`, the hosts' `facts`, the values that a live cluster has `kept`, and the
+//! user's `manifests`. `access` reads how each host is reached, which is needed before any fact. `inherited` adds
+//! what was observed of the cluster that runs. The other files answer questions about a finished spec.
 
 mod access;
 mod artifacts;

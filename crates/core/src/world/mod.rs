@@ -1,4 +1,12 @@
 //! What was observed: the hosts, etcd and the API. It is gathered on every run, and stored only in a report.
+//!
+//! - What to look at: [`query`] for files and objects, [`readings`] for scripts, [`paths`] for probes.
+//! - What a host shows: `host`, `links`, `settings_files`, [`firewall`], [`proxy`], [`runtime`], `member`, and the
+//!   [`records`] that kubeplant left there or that [`kubespray`] infers.
+//! - What the cluster shows: [`credentials`], [`encryption`], [`events`], `versions`, and in the API `objects`,
+//!   [`features`] and [`removed`].
+//! - What only some commands gather: [`disruption`] for drains, [`backup`] for a restore, [`survivors`] for a
+//!   recovery, and [`vitals`] for a diagnosis, which `redact` cuts down for a report.
 
 pub mod backup;
 pub mod credentials;

@@ -155,7 +155,7 @@ async fn names_tls_as_the_cause_whichever_side_refuses() {
 #[tokio::test]
 async fn reports_why_the_dial_failed() {
     let dial: Dial = Arc::new(|| Box::pin(async { Err(std::io::Error::other("no such socket")) }));
-    assert_eq!(Cri::new(dial).version().await, Err(Error::Connect("no such socket".into())));
+    assert_eq!(Cri::new(dial).images().await, Err(Error::Connect("no such socket".into())));
 }
 
 #[tokio::test]
@@ -207,7 +207,7 @@ async fn reads_etcds_large_numbers_and_absent_fields() {
     });
     let etcd = Etcd::new(server.dial, &tls()).unwrap().with_timeout(PATIENT);
     let status = etcd.status().await.unwrap();
-    assert_eq!((status.cluster_id, status.member_id, status.leader, status.learner), (u64::MAX, 2, 0, false));
+    assert_eq!((status.cluster_id, status.member_id, status.leader), (u64::MAX, 2, 0));
     let member = &etcd.members().await.unwrap()[0];
     assert_eq!((member.id, &*member.name, &*member.peer_urls[0], member.learner), (7, "", "u", true));
     assert!(matches!(etcd.read().await, Err(Error::Other(_))), "any 200 must not pass for quorum");

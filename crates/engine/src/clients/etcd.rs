@@ -22,9 +22,7 @@ pub struct Status {
     pub member_id: u64,
     /// Zero while the member knows of no leader.
     pub leader: u64,
-    pub version: String,
     pub db_size: u64,
-    pub learner: bool,
     /// Alarms, and the lack of a leader.
     pub errors: Vec<String>,
 }
@@ -38,8 +36,6 @@ pub struct Member {
     pub name: String,
     #[serde(default, rename = "peerURLs")]
     pub peer_urls: Vec<String>,
-    #[serde(default, rename = "clientURLs")]
-    pub client_urls: Vec<String>,
     #[serde(default, rename = "isLearner")]
     pub learner: bool,
 }
@@ -49,13 +45,10 @@ pub struct Member {
 #[serde(rename_all = "camelCase")]
 struct StatusAnswer {
     header: Header,
-    version: String,
     #[serde(default, deserialize_with = "number")]
     leader: u64,
     #[serde(default, deserialize_with = "number")]
     db_size: u64,
-    #[serde(default)]
-    is_learner: bool,
     #[serde(default)]
     errors: Vec<String>,
 }
@@ -102,9 +95,7 @@ impl Etcd {
             cluster_id: answer.header.cluster_id,
             member_id: answer.header.member_id,
             leader: answer.leader,
-            version: answer.version,
             db_size: answer.db_size,
-            learner: answer.is_learner,
             errors: answer.errors,
         })
     }

@@ -72,11 +72,6 @@ impl Kube {
         Ok(Resources(self.get(&path).await?.unwrap_or_default(), path))
     }
 
-    pub async fn create(&self, object: &Value) -> Result<Value> {
-        let path = with_query(&collection_of(object)?, WRITE_OPTIONS);
-        self.json(Method::POST, &path, Some((JSON, object))).await
-    }
-
     pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value> {
         let path = with_query(path, WRITE_OPTIONS);
         self.json(Method::PATCH, &path, Some(("application/merge-patch+json", patch))).await

@@ -52,12 +52,6 @@ impl Cri {
         Self { transport: self.transport.with_timeout(timeout), pull_timeout: timeout }
     }
 
-    /// The runtime's own version, as it spells it.
-    pub async fn version(&self) -> Result<String> {
-        let answer: wire::VersionResponse = call(&self.transport, "RuntimeService/Version", ()).await?;
-        Ok(answer.runtime_version)
-    }
-
     /// Every `name:tag` and `name@digest` that is present, with its registry.
     pub async fn images(&self) -> Result<Vec<String>> {
         let answer: wire::ListImagesResponse = call(&self.transport, "ImageService/ListImages", ()).await?;

@@ -17,12 +17,6 @@ pub struct Id {
 }
 
 #[derive(Message)]
-pub struct VersionResponse {
-    #[prost(string, tag = "3")]
-    pub runtime_version: String,
-}
-
-#[derive(Message)]
 pub struct ListImagesResponse {
     #[prost(message, repeated, tag = "1")]
     pub images: Vec<Image>,

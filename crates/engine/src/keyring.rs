@@ -10,6 +10,7 @@ use kubeplant_core::world::credentials::Credential;
 use tokio::sync::OnceCell;
 
 use crate::failure::{Failure, Result};
+use crate::local::blocking;
 use crate::pki::{self, Leaf, Pair};
 use crate::{Fleet, now};
 
@@ -22,7 +23,7 @@ pub(crate) struct Keyring<'a> {
 
 /// Making an RSA key takes long enough to hold up every other step.
 pub(crate) async fn aside(make: impl FnOnce() -> Result<Pair, pki::Error> + Send + 'static) -> Result<Pair> {
-    Ok(tokio::task::spawn_blocking(make).await.map_err(|error| Failure::new(error.to_string()))??)
+    blocking(move || make().map_err(Failure::from)).await
 }
 
 impl<'a> Keyring<'a> {

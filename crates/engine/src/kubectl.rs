@@ -8,8 +8,8 @@ use kubeplant_core::spec::{Host, Spec};
 use kubeplant_protocol::Request;
 
 use crate::artifacts::Digest;
-use crate::backup::{Blocking, blocking};
 use crate::failure::{Failure, Result};
+use crate::local::{Blocking, blocking};
 use crate::remote::Remote;
 
 const WRAPPER: &str =

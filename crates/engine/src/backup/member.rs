@@ -11,9 +11,10 @@ use kubeplant_core::world::backup::Snapshot;
 use kubeplant_protocol::wire::CHUNK;
 use kubeplant_protocol::{Command, Depth, FileOp, Request, Response};
 
+use super::read;
 use super::wal::End;
-use super::{Blocking, blocking, read};
 use crate::failure::{Failure, Result};
+use crate::local::{Blocking, blocking};
 use crate::remote::{Remote, checked, command, tail};
 
 /// A database of several gigabytes on a slow disk takes its time.

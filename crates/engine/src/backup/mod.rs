@@ -19,6 +19,7 @@ pub use self::seal::{Recipients, identities};
 pub use self::survivors::{answering, survivors};
 pub use self::take::{Destination, take};
 use crate::failure::{Failure, Result};
+use crate::local::blocking;
 use crate::pki;
 
 /// Reads a backup or a plain snapshot to its end, and checks all of it.
@@ -28,7 +29,7 @@ pub async fn open(file: &str, identities: &[Secret]) -> Result<Backup> {
 }
 
 /// The same, while the snapshot goes to `sink`.
-pub(crate) fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backup> {
+fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backup> {
     let unreadable = |error: io::Error| -> Failure {
         let finding = Finding::error("backup.unreadable", format!("{file} cannot be restored: {error}"));
         finding.fix("use another copy of it, or another backup").into()
@@ -61,30 +62,4 @@ pub(crate) fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> R
         encryption: files.get(layout::ENCRYPTION_CONFIG).cloned(),
         settings: record.map(|record| record.settings).unwrap_or_default(),
     })
-}
-
-/// Runs work on this machine's files aside, so that the connections stay served and Ctrl-C is heard.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::new(error.to_string()))?
-}
-
-/// One end of a stream, for the work in [`blocking`].
-pub(crate) struct Blocking<T>(pub T);
-
-impl<T: tokio::io::AsyncRead + Unpin> io::Read for Blocking<T> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        tokio::runtime::Handle::current().block_on(tokio::io::AsyncReadExt::read(&mut self.0, buffer))
-    }
-}
-
-impl<T: tokio::io::AsyncWrite + Unpin> Write for Blocking<T> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        tokio::runtime::Handle::current().block_on(tokio::io::AsyncWriteExt::write(&mut self.0, bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

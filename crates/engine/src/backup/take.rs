@@ -16,8 +16,9 @@ use kubeplant_protocol::{Depth, FileOp, Request};
 use tempfile::NamedTempFile;
 
 use super::member::snapshot_in;
-use super::{Blocking, Recipients, blocking, format, open};
+use super::{Recipients, format, open};
 use crate::failure::{Failure, Result};
+use crate::local::{Blocking, blocking, directory_of};
 use crate::remote::{Remote, command};
 use crate::{Fleet, timestamp};
 
@@ -41,10 +42,6 @@ fn unwritable(path: &Path, error: impl std::fmt::Display) -> Failure {
     finding.fix("check the directory, and the free space in it").into()
 }
 
-fn directory(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 impl Destination {
     pub fn new(path: &Path, replace: bool) -> Result<Destination> {
         match path.symlink_metadata() {
@@ -52,7 +49,7 @@ impl Destination {
             Ok(there) if !there.is_file() => return Err(unwritable(path, "it is not a regular file")),
             _ => {}
         }
-        let draft = tempfile::Builder::new().prefix(".kubeplant-backup-").tempfile_in(directory(path));
+        let draft = tempfile::Builder::new().prefix(".kubeplant-backup-").tempfile_in(directory_of(path));
         Ok(Destination { path: path.into(), draft: draft.map_err(|error| unwritable(path, error))?, replace })
     }
 
@@ -61,7 +58,7 @@ impl Destination {
         match if replace { draft.persist(&path) } else { draft.persist_noclobber(&path) } {
             Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Err(exists(&path)),
             Err(failed) => Err(unwritable(&path, failed.error)),
-            Ok(_) => std::fs::File::open(directory(&path))
+            Ok(_) => std::fs::File::open(directory_of(&path))
                 .and_then(|directory| directory.sync_all())
                 .map_err(|error| unwritable(&path, error)),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use kubeplant_core::Finding;
 use kubeplant_engine::artifacts::bundle::Contents;
+use kubeplant_engine::directory_of;
 use kubeplant_engine::sources::gather;
 use serde_json::json;
 
@@ -21,8 +22,7 @@ pub async fn bundle(file: &Path, architectures: &[String], common: &Common, outp
     if file.symlink_metadata().is_ok() {
         return Err(output.reject(unwritable("it is there already".into())));
     }
-    let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft = tempfile::Builder::new().prefix(".kubeplant-bundle-").tempfile_in(directory);
+    let draft = tempfile::Builder::new().prefix(".kubeplant-bundle-").tempfile_in(directory_of(file));
     let draft = draft.map_err(|error| output.reject(unwritable(error.to_string())))?;
 
     let mut contents = Contents::default();

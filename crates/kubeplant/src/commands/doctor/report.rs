@@ -9,6 +9,7 @@ use kubeplant_core::rules::book;
 use kubeplant_core::spec::{self, CALICO_RR, CONTROL_PLANE, ETCD, Host, KUBE_NODE, Spec, Variables};
 use kubeplant_core::world::World;
 use kubeplant_core::{Finding, settings};
+use kubeplant_engine::directory_of;
 use kubeplant_inventory::{Inventory, Options};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -144,9 +145,7 @@ impl Report {
             {
                 return Err(std::io::Error::other("something other than a report is there"));
             }
-            let directory =
-                path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let mut file = tempfile::NamedTempFile::new_in(directory)?;
+            let mut file = tempfile::NamedTempFile::new_in(directory_of(path))?;
             file.write_all(format!("{value:#}\n").as_bytes())?;
             Ok(file.persist(path).map(drop)?)
         };

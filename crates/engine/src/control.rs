@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 
 use kubeplant_core::layout::{ETCD_CLIENT_PORT, EVENTS_CLIENT_PORT};
 use kubeplant_core::spec::Spec;
+use kubeplant_core::world::World;
 use kubeplant_core::world::credentials::Credential;
 use tokio::sync::OnceCell;
 
@@ -41,6 +42,11 @@ impl<'a> Control<'a> {
                 })
                 .collect(),
         }
+    }
+
+    /// For a look at the cluster, with no keys but those that the hosts hold.
+    pub fn looking(fleet: &'a Fleet, spec: &'a Spec, world: &World) -> Control<'a> {
+        Control::new(fleet, spec, Keyring::new(fleet, spec, world, &BTreeMap::new()))
     }
 
     async fn tls(&self, authority: Credential, group: Option<&str>, server_name: &str) -> Result<Tls> {

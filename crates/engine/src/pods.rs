@@ -7,14 +7,9 @@ use kubeplant_core::world::disruption::{Blocked, Disruption, Obstacle, deprecate
 use serde_json::Value;
 
 use crate::Fleet;
-use crate::clients::kube::escape;
+use crate::clients::kube::{escape, text};
 use crate::clients::{self, Kube};
 use crate::control::Control;
-use crate::keyring::Keyring;
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 /// `NAMESPACE/NAME`.
 pub(crate) fn full_name(object: &Value) -> String {
@@ -39,7 +34,7 @@ pub(crate) async fn movable(kube: &Kube, node: &str, selector: Option<&str>) -> 
 /// Looks at what draining `hosts` would meet, and at the APIs in use. It changes nothing. What cannot be read is
 /// left out: the drain itself names what blocks it.
 pub async fn disruption(fleet: &Fleet, spec: &Spec, world: &World, hosts: &[&Host]) -> Disruption {
-    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &Default::default()));
+    let control = Control::looking(fleet, spec, world);
     let ready = || world.reached(spec.control_planes()).filter(|(_, state)| state.api_ready);
     let outdated = ready().filter(|(_, state)| {
         state.api_version().is_some_and(|live| live.minor() < spec.cluster.kube_version.minor())

@@ -243,6 +243,11 @@ fn encode(value: &Value) -> String {
     text
 }
 
+/// Empty for a field that is absent or no string.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }

@@ -14,8 +14,10 @@ use serde_json::Value;
 
 use crate::Fleet;
 use crate::clients::Kube;
+use crate::clients::kube::text;
 use crate::control::Control;
 use crate::gates::signs::excerpt;
+use crate::pods::full_name;
 
 const PATIENCE: Duration = Duration::from_secs(4);
 /// How many ailing pods have their logs and events read.
@@ -24,10 +26,6 @@ const EXAMINED: usize = 20;
 const SERVERS: usize = 3;
 /// A pod that is younger may simply be starting.
 const STARTING_SECONDS: i64 = 20;
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 fn seconds(time: &Value) -> Option<i64> {
     Some(humantime::parse_rfc3339(time.as_str()?).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs() as i64)
@@ -88,11 +86,11 @@ fn summary(pod: &Value) -> Pod {
 
 async fn trouble(kube: &Kube, pod: &Value) -> Vec<String> {
     let name = text(&pod["metadata"]["name"]);
-    let statuses = ["initContainerStatuses", "containerStatuses"]
+    let mut statuses = ["initContainerStatuses", "containerStatuses"]
         .into_iter()
         .filter_map(|key| pod["status"][key].as_array())
         .flatten();
-    let ailing = statuses.into_iter().find(|status| status["ready"] != true).unwrap_or(&Value::Null);
+    let ailing = statuses.find(|status| status["ready"] != true).unwrap_or(&Value::Null);
     let events = format!(
         "/api/v1/namespaces/kube-system/events?fieldSelector=type%3DWarning,involvedObject.name%3D{name}"
     );
@@ -125,8 +123,7 @@ async fn leases(kube: &Kube, now: i64) -> BTreeMap<String, i64> {
 async fn node_ports(kube: &Kube) -> BTreeMap<u16, String> {
     let mut owners = BTreeMap::new();
     for service in kube.list("/api/v1/services").await.unwrap_or_default() {
-        let name =
-            format!("{}/{}", text(&service["metadata"]["namespace"]), text(&service["metadata"]["name"]));
+        let name = full_name(&service);
         let ports = service["spec"]["ports"]
             .as_array()
             .into_iter()

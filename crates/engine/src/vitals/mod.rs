@@ -17,7 +17,6 @@ use kubeplant_core::world::{HostState, World, is_ready, query};
 use crate::control::Control;
 use crate::failure::Result;
 use crate::gates::signs::{excerpt, latest};
-use crate::keyring::Keyring;
 use crate::remote::Remote;
 use crate::{Fleet, clients};
 
@@ -30,7 +29,7 @@ pub async fn vitals(
     spec: &Spec,
     world: &World,
 ) -> (BTreeMap<String, HostVitals>, ClusterVitals) {
-    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, world, &BTreeMap::new()));
+    let control = Control::looking(fleet, spec, world);
     let hosts = world.reached(&spec.hosts).map(async |(host, state)| {
         let patient = Patient { remote: fleet.remote(&host.name).ok()?, control: &control, host, state };
         Some((host.name.clone(), patient.vitals(spec, world).await))

@@ -1,10 +1,11 @@
 //! `certs`: lists and renews certificates, and rotates the authorities.
 
 use kubeplant_core::plan::{self, Plan};
-use kubeplant_core::{Finding, Findings, Severity, rules};
+use kubeplant_core::{Finding, rules};
 use kubeplant_engine::timestamp;
 use serde_json::json;
 
+use super::unseen_as_warnings;
 use crate::output::count;
 use crate::project::{Needs, Project};
 use crate::session::with_hosts;
@@ -40,8 +41,7 @@ pub async fn renew(project: &Project<'_>, yes: bool) -> Outcome {
     with_hosts(project, Needs::Layout, Some("certs renew"), async |session| {
         let view = session.look().await?;
         let missed = view.findings.has_errors();
-        let mut findings: Findings =
-            view.findings.clone().into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
+        let mut findings = unseen_as_warnings(&view);
         findings.extend(rules::before_renewal(&view.spec, &view.world, &project.limit));
         project.judge(findings, Exit::Refused)?;
         let plan = plan::renew(&view.spec, &view.world, &project.limit);

@@ -15,10 +15,13 @@ mod remove_node;
 mod reset;
 mod status;
 
+use kubeplant_core::{Findings, Severity};
+
 use crate::Outcome;
 use crate::cli::{Certs, Command};
 use crate::output::Output;
 use crate::project::Project;
+use crate::session::View;
 
 pub async fn run(command: Command, output: &Output) -> Outcome {
     match command {
@@ -55,4 +58,9 @@ pub async fn run(command: Command, output: &Output) -> Outcome {
         Command::Completions { shell } => manual::completions(shell, output),
         Command::Man { directory } => manual::pages(&directory, output),
     }
+}
+
+/// The hosts that were not observed, for a command whose own rules say which hosts it needs.
+fn unseen_as_warnings(view: &View) -> Findings {
+    view.findings.clone().into_iter().map(|finding| finding.at_most(Severity::Warning)).collect()
 }

@@ -1,8 +1,9 @@
 //! `remove-node`: takes hosts out of a cluster that goes on.
 
 use kubeplant_core::plan::{self, Leaver};
-use kubeplant_core::{Finding, Findings, Severity, rules, spec};
+use kubeplant_core::{Finding, rules, spec};
 
+use super::unseen_as_warnings;
 use crate::Outcome;
 use crate::project::{Needs, Project};
 use crate::session::{Session, View, with_hosts};
@@ -42,9 +43,7 @@ fn leavers<'a>(project: &Project, view: &'a View, names: &[&'a str]) -> Outcome<
 }
 
 pub async fn take_out(session: &Session<'_>, view: &View, leavers: &[Leaver<'_>], yes: bool) -> Outcome {
-    // The rules say where a host that was not reached matters.
-    let mut findings: Findings =
-        view.findings.clone().into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
+    let mut findings = unseen_as_warnings(view);
     findings.extend(rules::before_removal(&view.spec, &view.world, leavers));
     session.project.judge(findings, session.project.output.failure())?;
 

@@ -19,6 +19,7 @@ use crate::project::Project;
 
 const FORMAT: u64 = 1;
 const MAX_BYTES: u64 = 256 << 20;
+const GROUPS: [&str; 4] = [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR];
 
 /// The variables that the rules read. No other leaves the inventory.
 const VARIABLES: &str = "access_ip apiserver_loadbalancer_domain_name bin_dir calico_bgp_listen_port calico_bpf_enabled \
@@ -123,9 +124,7 @@ impl Report {
         Report {
             version: FORMAT,
             kubeplant: env!("CARGO_PKG_VERSION").into(),
-            groups: [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR]
-                .map(|group| (group.to_owned(), members(group)))
-                .into(),
+            groups: GROUPS.map(|group| (group.to_owned(), members(group))).into(),
             variables: spec.hosts.iter().map(variables).collect(),
             limit: project.limit.hosts.clone(),
             unreached: unreached.iter().map(told).collect(),
@@ -176,10 +175,8 @@ impl Report {
     }
 
     pub fn into_case(self) -> Result<Case, String> {
-        let mut listing: Value = [CONTROL_PLANE, ETCD, KUBE_NODE, CALICO_RR]
-            .map(|group| (group, json!({"hosts": self.groups.get(group)})))
-            .into_iter()
-            .collect();
+        let mut listing: Value =
+            GROUPS.map(|group| (group, json!({"hosts": self.groups.get(group)}))).into_iter().collect();
         let known = |(name, _): &(String, Value)| {
             VARIABLES
                 .split_whitespace()

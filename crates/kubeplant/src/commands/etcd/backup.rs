@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use kubeplant_core::{Findings, Severity, rules};
+use kubeplant_core::rules;
 use kubeplant_engine::backup::{Destination, Recipients, take};
 use serde_json::json;
 
+use crate::commands::unseen_as_warnings;
 use crate::project::{Needs, Project};
 use crate::session::with_hosts;
 use crate::{Exit, Outcome};
@@ -34,8 +35,7 @@ pub async fn backup(project: &Project<'_>, args: &BackupArgs) -> Outcome {
         Destination::new(&args.file, args.force).map_err(|failure| output.reject(*failure.0))?;
     with_hosts(project, Needs::Layout, Some("etcd backup"), async |session| {
         let view = session.look().await?;
-        let mut findings: Findings =
-            view.findings.into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
+        let mut findings = unseen_as_warnings(&view);
         findings.extend(rules::before_backup(&view.spec, &view.world, &project.limit));
         project.judge(findings, Exit::Refused)?;
 

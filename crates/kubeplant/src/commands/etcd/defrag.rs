@@ -1,7 +1,8 @@
 //! `etcd defrag`.
 
-use kubeplant_core::{Findings, Severity, plan, rules};
+use kubeplant_core::{plan, rules};
 
+use crate::commands::unseen_as_warnings;
 use crate::output::count;
 use crate::project::{Needs, Project};
 use crate::session::with_hosts;
@@ -10,8 +11,7 @@ use crate::{Exit, Outcome};
 pub async fn defrag(project: &Project<'_>, yes: bool) -> Outcome {
     with_hosts(project, Needs::Layout, Some("etcd defrag"), async |session| {
         let view = session.look().await?;
-        let mut findings: Findings =
-            view.findings.clone().into_iter().map(|finding| finding.at_most(Severity::Warning)).collect();
+        let mut findings = unseen_as_warnings(&view);
         findings.extend(rules::before_defragment(&view.spec, &view.world));
         project.judge(findings, Exit::Refused)?;
         let plan = plan::defragment(&view.spec, &view.world, &project.limit);

@@ -1,4 +1,20 @@
 //! Observes hosts and carries out plans. It reports through return values and [`Event`]s, and never prints.
+//!
+//! In the order of a run:
+//!
+//! 1. **Connect.** `ssh` starts an agent on each host. `fleet` holds the connections and the locks, and
+//!    `remote` is one host.
+//! 2. **Observe.** `observe` gathers the world, with `addons` and `external_etcd` for their parts of it.
+//! 3. **Look closer.** `examine` reads more of each host and has `probe` try the network. `pods` sees what
+//!    would block a drain, `sources` whether each download can be had, and `vitals` serves a diagnosis.
+//! 4. **Execute.** `execute` runs the plan that `kubeplant_core` has made, and `gates` are its waits. What a
+//!    host cannot fetch comes from the cache in `artifacts`, through `relay`.
+//! 5. **Take away.** `kubeconfig`, `kubectl` and `backup` make files for the operator's machine. `backup` also
+//!    reads them back, and tries the data that a failure has left.
+//!
+//! Throughout, `control` gives out the `clients` for each host's API server and etcd, with certificates that
+//! `keyring` holds and `pki` makes. `failure` and `causes` word errors, and `local` has the helpers for work on
+//! this machine.
 
 mod addons;
 pub mod artifacts;

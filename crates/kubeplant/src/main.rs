@@ -1,4 +1,8 @@
 //! The command line: the only crate that prints.
+//!
+//! `cli` parses the arguments, and `commands` has what each does. A command loads a `project`, the inventory
+//! with the `course` that the flags set, and opens a `session` with the hosts. There `checks` lead to a plan,
+//! which the session confirms and runs. All that is printed goes through `output`.
 
 mod checks;
 mod cli;

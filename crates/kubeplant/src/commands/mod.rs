@@ -1,4 +1,4 @@
-//! One file a command.
+//! One module for each command, or for a few that belong together.
 
 mod apply;
 mod bundle;

@@ -3,7 +3,7 @@
 export LC_ALL=C
 rounds=${1:-5}
 if [[ $# -gt 1 || ! $rounds =~ ^[1-9][0-9]*$ ]]; then
-  echo "usage: $0 [ROUNDS]" >&2
+  echo "usage: $0 [${argument:-ROUNDS}]" >&2
   exit 2
 fi
 repo=$(dirname "$(dirname "$(realpath "$0")")")
@@ -27,7 +27,8 @@ flock -n 9 || { echo "waiting for another cluster to finish" >&2 && flock 9; }
 work=$(mktemp -d)
 trap 'lab down bench; rm -rf "$work"' EXIT
 
-fresh_hosts() { lab up bench --hosts 3 --source packages >/dev/null && sync; } 9>&-
+# shellcheck disable=SC2120 # most benchmarks take three
+fresh_hosts() { lab up bench --hosts "${1:-3}" --source packages >/dev/null && sync; } 9>&-
 
 # timed SERIES STATUS COMMAND...: runs the command beside the hosts, and adds its seconds to the series.
 timed() {
@@ -45,7 +46,7 @@ timed() {
 median() { sort -n "$work/$1" | awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'; }
 
 summary() {
-  printf '\n%s rounds, three hosts, %s cores\n' "$rounds" "$(nproc)"
+  printf '\n%s rounds, %s cores\n' "$rounds" "$(nproc)"
   for series; do
     printf '%-12s median %7.2f s  (%s to %s)\n' "$series" "$(median "$series")" \
       "$(sort -n "$work/$series" | head -n 1)" "$(sort -n "$work/$series" | tail -n 1)"

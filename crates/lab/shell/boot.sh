@@ -1,5 +1,6 @@
 #!/bin/bash
-# boot.sh DIR NAME ROOT-FS [HIERARCHY]...: runs as PID 1 of a host's new namespaces, and becomes its systemd.
+# boot.sh DIR NAME ROOT-FS [HIERARCHY]...: runs as PID 1 of a host's new namespaces, and becomes its systemd,
+# or on a light host its sshd.
 # A HIERARCHY is a cgroup v1 controller list as in /proc/self/cgroup, or "unified". With none, cgroup v2.
 set -euo pipefail
 umask 022
@@ -77,5 +78,9 @@ umount -l /.old
 rmdir /.old
 mount --make-rshared /
 hostname "$name"
-exec env -i container=lab setpriv --bounding-set -sys_time,-sys_module,-sys_rawio,-sys_boot \
-  /lib/systemd/systemd "${options[@]}"
+init=(/lib/systemd/systemd "${options[@]}")
+if [ -e /etc/light ]; then
+  mkdir -p /run/sshd /run/systemd/system
+  init=(/usr/sbin/sshd -D -e)
+fi
+exec env -i container=lab setpriv --bounding-set -sys_time,-sys_module,-sys_rawio,-sys_boot "${init[@]}"

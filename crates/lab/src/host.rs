@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
 use std::net::{Ipv4Addr, TcpStream};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -56,6 +57,15 @@ impl Host {
         fs::rename(&partial, host.dir())
             .with_context(|| format!("cannot create {}", host.dir().display()))?;
         Ok(host)
+    }
+
+    /// Has the host boot into sshd alone.
+    pub(crate) fn make_light(&self) -> Result<()> {
+        let (upper, program) = (self.dir().join("upper"), "usr/local/bin/systemctl");
+        system::make_dir(&upper.join("usr/local/bin"))?;
+        system::write(&upper.join(program), include_str!("../shell/systemctl.sh"))?;
+        fs::set_permissions(upper.join(program), fs::Permissions::from_mode(0o755))?;
+        system::write(&upper.join("etc/light"), "")
     }
 
     /// The I of nodeI.

@@ -146,6 +146,16 @@ impl Lab {
         self.add(Subnet::Local, Some(&Artifacts::machine()?))
     }
 
+    /// Adds and boots a host that runs nothing but sshd, and so takes none of the machine's inotify instances.
+    /// It can be checked, but not installed, and is entered only over SSH.
+    pub fn add_light_host(&self) -> Result<Host> {
+        let lock = self.site.lock()?;
+        let host = Host::create(&self.site, Subnet::Local, None)?;
+        host.make_light()?;
+        drop(lock);
+        host.start().map(|()| host)
+    }
+
     fn add(&self, subnet: Subnet, machine: Option<&Path>) -> Result<Host> {
         let lock = self.site.lock()?;
         let host = Host::create(&self.site, subnet, machine)?;

@@ -11,8 +11,8 @@ use crate::site::Site;
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 pub const REMOTE_GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 1);
 
-/// Host I has the address 10 + I in a /24.
-pub const MAX_HOSTS: u32 = 244;
+/// Host I has the address 10 + I in a /24. The last nine go on at 2.
+pub const MAX_HOSTS: u32 = 253;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subnet {
@@ -29,7 +29,7 @@ impl Subnet {
     }
 
     pub fn address(self, host: u32) -> Ipv4Addr {
-        Ipv4Addr::from_bits(self.gateway().to_bits().saturating_add(host).saturating_add(9))
+        Ipv4Addr::from_bits(self.gateway().to_bits() + 1 + host.wrapping_add(8) % MAX_HOSTS)
     }
 
     pub fn bridge(self) -> &'static str {

@@ -44,6 +44,9 @@ pub enum Arguments {
         /// Make it a virtual machine, with a kernel and a clock of its own
         #[arg(long, conflicts_with = "remote")]
         machine: bool,
+        /// Let it run nothing but sshd
+        #[arg(long, conflicts_with_all = ["remote", "machine"])]
+        light: bool,
     },
     /// Cut the power of hosts
     Stop(Hosts),

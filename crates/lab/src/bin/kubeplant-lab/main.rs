@@ -44,11 +44,12 @@ fn run(arguments: Arguments) -> Result<()> {
             lab.keep()?;
             lab.hosts().iter().try_for_each(|host| say(&describe(host)))
         }
-        Arguments::Add { lab, remote, machine } => {
+        Arguments::Add { lab, remote, machine, light } => {
             let lab = Lab::open(&lab)?;
             say(&describe(&match (machine, remote) {
                 (true, _) => lab.add_machine()?,
                 (_, true) => lab.add_remote_host()?,
+                _ if light => lab.add_light_host()?,
                 _ => lab.add_host()?,
             }))
         }

@@ -51,6 +51,9 @@ fn build(workspace: &Path, out: &Path) -> Result<PathBuf> {
     for input in ["agent/src", "agent/Cargo.toml", "protocol/src", "protocol/Cargo.toml"] {
         println!("cargo::rerun-if-changed={}", workspace.join("crates").join(input).display());
     }
+    for input in ["Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
     // OUT_DIR is below TARGET/PROFILE/build. One directory beside the profiles serves them all.
     let shared =
         out.ancestors().find(|path| path.ends_with("build")).and_then(|path| path.ancestors().nth(2));

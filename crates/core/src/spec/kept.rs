@@ -223,11 +223,12 @@ impl Kept {
     }
 }
 
-/// What a list or a map holds may be private.
+/// What a list, a map or a piece of a file holds may be private.
 fn brief(value: &Value) -> String {
     match value {
         Value::Array(items) if !items.is_empty() => format!("a list of {}", items.len()),
         Value::Object(entries) if !entries.is_empty() => format!("a map of {}", entries.len()),
+        Value::String(text) if text.contains(['\n', '"', '\'']) => "a text".into(),
         Value::String(text) => crate::plan::public_url(text),
         other => other.to_string(),
     }

@@ -28,7 +28,8 @@ fn asked(request: &Value) -> Option<(String, Vec<String>)> {
     let name = |name: &GeneralName| match name {
         GeneralName::DNSName(name) => Some((*name).to_owned()),
         GeneralName::IPAddress(bytes) => {
-            <[u8; 4]>::try_from(*bytes).ok().map(|ip| IpAddr::from(ip).to_string())
+            let ipv4 = <[u8; 4]>::try_from(*bytes).map(IpAddr::from);
+            ipv4.or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from)).ok().map(|ip| ip.to_string())
         }
         _ => None,
     };
@@ -38,7 +39,8 @@ fn asked(request: &Value) -> Option<(String, Vec<String>)> {
 impl Job<'_> {
     pub(super) async fn approve_kubelet(&self) -> Result {
         let (kube, user) = (self.kube().await?, format!("system:node:{}", self.host.node_name));
-        let own = [self.host.node_name.clone(), self.host.ip.to_string(), self.host.access_ip.to_string()];
+        let addresses = self.host.all_addresses().map(|ip| ip.to_string());
+        let own: Vec<String> = addresses.chain([self.host.node_name.clone()]).collect();
         let has_one = async || {
             if self.remote.entry(KUBELET_SERVER_CERT, Depth::Stat).await?.is_some() {
                 return Ok(());

@@ -17,17 +17,22 @@ use crate::remote::command;
 const NEW: &str = ".kubeplant-new";
 /// Renames each `FILE.kubeplant-new` over its file. A command runs to its end even when kubeplant is killed.
 const SWAP: &str = r#"set -e; new=$1; shift
-for file; do [ ! -e "$file" ] || chown --reference="$file" "$file$new"; done
+for file; do [ ! -e "$file" ] || other=$file; done
+for file; do
+  if [ -e "$file" ]; then like=$file; else like=${other:-}; fi
+  [ -z "$like" ] || chown --reference="$like" "$file$new"
+done
 for file; do mv -f "$file$new" "$file"; done
 sync "$@""#;
 
 impl Job<'_> {
-    /// Replaces the files together. Each keeps its owner and mode, and a link stays a link.
+    /// Replaces the files together. Each keeps its owner and mode, and a link stays a link. One that was lost
+    /// is private to the others' owner.
     async fn replace(&self, files: Vec<(&str, String)>) -> Result {
         let mut argv = ["sh", "-c", SWAP, "mv", NEW].map(String::from).to_vec();
         for (path, text) in files {
             let entry = self.remote.entry(path, Depth::Stat).await?;
-            let (path, mode) = entry.map_or((path.to_owned(), 0o644), |entry| (entry.real_path, entry.mode));
+            let (path, mode) = entry.map_or((path.to_owned(), 0o600), |entry| (entry.real_path, entry.mode));
             self.remote
                 .file(FileOp::Write { path: format!("{path}{NEW}"), content: text.into(), mode, owner: None })
                 .await?;

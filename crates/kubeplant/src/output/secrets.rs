@@ -60,7 +60,7 @@ fn mask_tokens(text: &str) -> String {
         bootstrap || (word.starts_with("eyJ") && word.matches('.').count() >= 2)
     };
     let mask = |piece: &str| {
-        let word = piece.trim_end_matches(|c: char| !in_word(c));
+        let word = piece.trim_end_matches(|c: char| !in_word(c) || c == '.');
         if is_token(word) { format!("{MASK}{}", &piece[word.len()..]) } else { piece.to_owned() }
     };
     text.split_inclusive(|c: char| !in_word(c)).map(mask).collect()
@@ -86,6 +86,7 @@ mod tests {
             secrets.mask("token=abcdef.0123456789abcdef, Bearer eyJa.b-c.d é"),
             "token=********, Bearer ******** é"
         );
+        assert_eq!(secrets.mask("It is abcdef.0123456789abcdef. So"), "It is ********. So");
         assert_eq!(secrets.mask("\x1b[2J"), "\u{fffd}[2J");
     }
 }

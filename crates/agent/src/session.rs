@@ -40,6 +40,16 @@ enum Wait {
     ToItsEnd,
 }
 
+impl Wait {
+    fn of(request: &Request) -> Wait {
+        match request {
+            Request::Run(command) | Request::Feed(command) if !command.interruptible => Wait::ToItsEnd,
+            Request::System | Request::Survey(_) | Request::Tunnel(_) | Request::Probe { .. } => Wait::No,
+            _ => Wait::ForCleanUp,
+        }
+    }
+}
+
 /// Serves requests until `input` ends or says nothing for `silence`.
 pub fn serve(
     input: impl Read + AsFd,
@@ -98,16 +108,12 @@ impl Session {
     }
 
     fn start(self: &Arc<Self>, id: StreamId, request: Request, frames: &Sender<Vec<u8>>) {
-        let wait = match &request {
-            Request::Run(command) | Request::Feed(command) if !command.interruptible => Wait::ToItsEnd,
-            Request::System | Request::Survey(_) | Request::Tunnel(_) | Request::Probe { .. } => Wait::No,
-            _ => Wait::ForCleanUp,
-        };
+        let wait = Wait::of(&request);
         let stream = Arc::new(Stream::new(id, frames.clone()));
         locked(&self.tasks).insert(id, Task { stream: stream.clone(), wait });
         let (session, own) = (self.clone(), stream.clone());
         let started =
-            thread::Builder::new().spawn(move || session.finish(id, &own, session.handle(request, &own)));
+            thread::Builder::new().spawn(move || session.finish(id, &own, session.handle(id, request, &own)));
         if let Err(cause) = started.cannot("start", "a thread") {
             self.finish(id, &stream, Err(cause));
         }
@@ -119,7 +125,7 @@ impl Session {
         locked(&self.tasks).remove(&id);
     }
 
-    fn handle(&self, request: Request, stream: &Arc<Stream>) -> Result<Response> {
+    fn handle(&self, id: StreamId, request: Request, stream: &Arc<Stream>) -> Result<Response> {
         let done = |()| Response::Done;
         match request {
             Request::Lock { path, owner } => self.locks.take(&path, &owner, stream).map(done),
@@ -142,7 +148,28 @@ impl Session {
             Request::Install(what) => install::install(&what, stream).map(Response::Installed),
             Request::Tunnel(endpoint) => net::tunnel(&endpoint, stream).map(done),
             Request::Probe { place, probe } => net::probe(&place, probe, stream),
+            Request::InOrder(requests) => Ok(Response::Each(self.in_order(id, requests, stream))),
         }
+    }
+
+    fn in_order(&self, id: StreamId, requests: Vec<Request>, stream: &Arc<Stream>) -> Vec<Result<Response>> {
+        let mut answers = Vec::new();
+        for request in requests {
+            locked(&self.tasks).entry(id).and_modify(|task| task.wait = Wait::of(&request));
+            if stream.is_cancelled() {
+                break;
+            }
+            let answer = self.handle(id, request, stream);
+            let has_worked = match &answer {
+                Ok(Response::Output(output)) => output.code == Some(0),
+                other => other.is_ok(),
+            };
+            answers.push(answer);
+            if !has_worked {
+                break;
+            }
+        }
+        answers
     }
 
     fn wind_down(&self) {

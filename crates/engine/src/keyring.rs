@@ -56,6 +56,15 @@ impl<'a> Keyring<'a> {
         cell.get_or_try_init(|| self.obtain(credential, supply.clone())).await
     }
 
+    /// Whether getting it reads no file, which an earlier action might change.
+    pub fn needs_no_host(&self, credential: &Credential) -> bool {
+        self.entries.get(credential).is_some_and(|(supply, cell)| match supply {
+            Supply::Held(_) => cell.initialized(),
+            Supply::NewLeaf { .. } => self.needs_no_host(&self.etcd_ca),
+            Supply::NewAuthority { .. } | Supply::NewKey | Supply::Given(_) => true,
+        })
+    }
+
     async fn obtain(&self, credential: &Credential, supply: Supply) -> Result<Pair> {
         let kind = self.kind;
         match supply {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use kubeplant_core::Finding;
 use kubeplant_core::layout::{MANAGERS, Manager};
@@ -20,6 +21,7 @@ use crate::ssh::Connection;
 
 /// How many lines of a log go into a finding.
 const LOG_LINES: usize = 12;
+const STUCK: Duration = Duration::from_secs(300);
 
 pub(crate) struct Remote {
     pub connection: Connection,
@@ -59,6 +61,11 @@ pub(crate) fn command<T: AsRef<str>>(argv: impl IntoIterator<Item = T>) -> Comma
         timeout_seconds: 600,
         ..Command::default()
     }
+}
+
+/// A command that only looks, and so may be ended at any moment.
+pub(crate) fn glance<T: AsRef<str>>(argv: impl IntoIterator<Item = T>) -> Command {
+    Command { timeout_seconds: 10, interruptible: true, ..command(argv) }
 }
 
 /// The end of a log, without blank lines, and with overlong ones cut.
@@ -129,8 +136,22 @@ impl Remote {
         dial(&self.latest, Endpoint::Tcp(address))
     }
 
+    /// For a request that takes no time on a sound host. One with a stuck disk still sends its heartbeats.
+    pub async fn quickly(&self, request: Request) -> Result<Response> {
+        let stuck = |_| {
+            let message = format!("the host has not finished a small request in {} s", STUCK.as_secs());
+            Finding::error(STEP_FAILED, message).fix("look for a stuck disk or a dead mount there")
+        };
+        Ok(tokio::time::timeout(STUCK, self.connection.call(request)).await.map_err(stuck)??)
+    }
+
     pub async fn file(&self, operation: FileOp) -> Result {
-        self.connection.call(Request::File(operation)).await?;
+        match operation {
+            FileOp::Copy { .. } | FileOp::RemoveTree { .. } | FileOp::UnmountBelow { .. } => {
+                self.connection.call(Request::File(operation)).await?
+            }
+            _ => self.quickly(Request::File(operation)).await?,
+        };
         Ok(())
     }
 
@@ -144,7 +165,7 @@ impl Remote {
     }
 
     pub async fn survey(&self, query: Query) -> Result<Survey> {
-        match self.connection.call(Request::Survey(query)).await? {
+        match self.quickly(Request::Survey(query)).await? {
             Response::Survey(survey) => Ok(*survey),
             _ => Err(unexpected()),
         }
@@ -179,26 +200,21 @@ impl Remote {
 
     /// What each script prints, however it ends. One that hangs is left out.
     pub async fn readings(&self, scripts: Vec<(&'static str, String)>) -> Vec<(String, String)> {
-        let read = async |(name, script): (&str, String)| {
-            let script =
-                Command { timeout_seconds: 10, interruptible: true, ..command(["sh", "-c", &script]) };
-            match self.connection.call(Request::Run(script)).await {
-                Ok(Response::Output(output)) if !output.timed_out => {
-                    Some((name.to_owned(), String::from_utf8_lossy(&output.stdout).into_owned()))
-                }
-                _ => None,
+        let read = async |(name, script): (&str, String)| match self
+            .connection
+            .call(Request::Run(glance(["sh", "-c", &script])))
+            .await
+        {
+            Ok(Response::Output(output)) if !output.timed_out => {
+                Some((name.to_owned(), String::from_utf8_lossy(&output.stdout).into_owned()))
             }
+            _ => None,
         };
         futures_util::future::join_all(scripts.into_iter().map(read)).await.into_iter().flatten().collect()
     }
 
     pub async fn container_log(&self, status: &ContainerStatus) -> String {
-        let tail = Command {
-            timeout_seconds: 10,
-            interruptible: true,
-            ..command(["tail", "-n", "400", "--", &status.log_path])
-        };
-        let log = self.run(tail).await.unwrap_or_default();
+        let log = self.run(glance(["tail", "-n", "400", "--", &status.log_path])).await.unwrap_or_default();
         // Each line starts with its time, its stream and a flag. Docker's are JSON.
         let text = |line: &str| match serde_json::from_str::<serde_json::Value>(line) {
             Ok(entry) => entry["log"].as_str().unwrap_or_default().trim_end().to_owned(),
@@ -218,9 +234,7 @@ impl Remote {
         let read = async |filter: String| {
             let argv =
                 ["journalctl", "--no-pager", "--quiet", "--all", "--output=cat", "--lines=400", &filter];
-            self.run(Command { timeout_seconds: 10, interruptible: true, ..command(argv) })
-                .await
-                .unwrap_or_default()
+            self.run(glance(argv)).await.unwrap_or_default()
         };
         let own = read(format!("_SYSTEMD_INVOCATION_ID={}", invocation.unwrap_or_default())).await;
         if own.trim().is_empty() { read(format!("--unit={unit}")).await } else { own }

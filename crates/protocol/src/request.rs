@@ -48,6 +48,9 @@ pub enum Request {
     Tunnel(Endpoint),
     /// See [`Probe`].
     Probe { place: Place, probe: Probe },
+    /// Carries out `File` and `Run` requests one after the other, and none after one that fails or exits with a
+    /// status other than 0, or once the request is dropped. Answers [`Response::Each`].
+    InOrder(Vec<Request>),
 }
 
 /// What one file is asked for by, and encrypted with, on its way from host to host. Both are random.
@@ -57,7 +60,7 @@ pub struct Ticket {
     pub key: [u8; 32],
 }
 
-/// Each operation may be repeated, and one that removes succeeds when nothing is there.
+/// Each operation but `Rename` and `Copy` may be repeated, and one that removes succeeds when nothing is there.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileOp {
     /// Replaces a file by fsync and rename, so that it is never seen in part or with a wider mode.
@@ -173,6 +176,7 @@ pub enum Response {
     Resolved(Vec<IpAddr>),
     /// In microseconds.
     Timings(Vec<u32>),
+    Each(Vec<Result<Response, Error>>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -31,6 +31,27 @@ fn a_command_gets_its_input_and_a_fixed_environment() {
 }
 
 #[test]
+fn requests_in_order_end_at_the_first_that_fails_and_with_their_stream() {
+    let mut agent = Agent::start();
+    let in_order = |agent: &Agent, scripts: &[&str]| {
+        let run = |script: &&str| Request::Run(Command { interruptible: false, ..agent.script(script) });
+        Request::InOrder(scripts.iter().map(run).collect())
+    };
+    let request = in_order(&agent, &["echo a >log", "echo b >>log; exit 3", "echo c >>log"]);
+    let Ok(Response::Each(answers)) = agent.call(request) else { panic!("no answers") };
+    assert!(matches!(&answers[..], [Ok(_), Ok(Response::Output(output))] if output.code == Some(3)));
+    assert_eq!(agent.sh("cat log"), "a\nb");
+
+    let first = "echo $$ >pid; until [ -e go ]; do sleep 0.05; done; touch whole";
+    let id = agent.open(in_order(&agent, &[first, "touch second"]));
+    agent.until("[ -s pid ]");
+    agent.post(Frame::Close(id));
+    agent.sh("touch go");
+    agent.until(GONE);
+    assert_eq!(agent.sh("sleep 0.2; echo *"), "go log pid whole");
+}
+
+#[test]
 fn only_the_end_of_endless_output_is_kept() {
     let mut agent = Agent::start();
     let output = agent.run(agent.script("head -c 20M /dev/zero; printf end"));

@@ -249,8 +249,8 @@ pub struct Fetch {
     /// Whether the operator's machine fetches it. Otherwise it does so only when the host cannot.
     pub by_operator: bool,
     pub verify_tls: bool,
-    /// The proxy variables for the host's own attempt.
-    pub env: Vec<(String, String)>,
+    /// Whether the host's own attempt goes through the proxy of its logins, not the inventory's.
+    pub borrows_proxy: bool,
     pub cache: Option<String>,
 }
 

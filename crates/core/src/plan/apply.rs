@@ -41,9 +41,10 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
     let api = world.api.as_ref().or(world.api_is_empty(spec).then_some(&empty));
     planner.plan.partial = api.is_none();
 
-    let workers = || spec.hosts.iter().filter(|host| !host.is_core());
-    let budget = spec.cluster.worker_failure_budget.of(workers().count());
-    planner.plan.spare_workers = budget.saturating_sub(workers().filter(|host| limit.holds(host)).count());
+    // The spec lacks the held hosts that the cluster does not know yet.
+    let held = limit.held.iter().filter(|name| spec.host(name).is_none_or(|host| !host.is_core()));
+    let budget = spec.failure_budget();
+    planner.plan.spare_workers = budget.saturating_sub(held.count());
 
     let turns = Turns::new(planner);
     planner.plan.partial |= turns.leaves_one_out;

@@ -30,15 +30,22 @@ pub(super) struct Images<'a> {
 
 pub fn fetch(spec: &Spec, host: &Host, state: &HostState, source: &str) -> Fetch {
     let (s, route) = (&host.settings, state.routes.get(server_of(source)));
-    let proxy = if route == Some(&Route::Proxy) { state.borrowed_proxy(spec) } else { Proxy::of(spec, host) };
     Fetch {
         by_operator: spec.bundle.is_some()
             || s.download_run_once
             || s.download_localhost
             || route == Some(&Route::Operator),
-        env: proxy.iter().flat_map(Proxy::variables).collect(),
+        borrows_proxy: route == Some(&Route::Proxy),
         verify_tls: s.download_validate_certs,
         cache: spec.cluster.download_cache_dir.clone(),
+    }
+}
+
+impl Fetch {
+    /// The proxy variables for the host's own attempt. They name every host, which is too much for a plan to hold.
+    pub fn environment(&self, spec: &Spec, host: &Host, state: &HostState) -> Vec<(String, String)> {
+        let proxy = if self.borrows_proxy { state.borrowed_proxy(spec) } else { Proxy::of(spec, host) };
+        proxy.iter().flat_map(Proxy::variables).collect()
     }
 }
 

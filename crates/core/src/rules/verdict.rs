@@ -32,9 +32,17 @@ pub fn verdict(
         before_apply(spec, world, limit).into_iter().map(|finding| waive(finding, ignored))
     };
     let outside: Vec<Finding> = outside.iter().map(|finding| waive(finding.clone(), ignored)).collect();
+    if let Some((spec, limit)) = without_the_unreached(spec, world, limit, &outside) {
+        let findings: Vec<Finding> = outside.iter().cloned().chain(ruled(&spec, &limit)).collect();
+        let is_spent = |finding: &Finding| {
+            is_unreached(finding) && finding.hosts.iter().all(|name| limit.held.contains(name))
+        };
+        let refused = findings.iter().any(|finding| finding.is_error() && !is_spent(finding));
+        return Verdict { findings: book::in_order(findings), refused, spec, limit };
+    }
     if !world.is_live(spec) || !world.hosts.values().any(|state| state.has(NODE_RECORD)) {
         // What the rules would say about a host that was not reached only repeats that.
-        let unreached = outside.iter().any(|finding| finding.is_error() && finding.id.starts_with("access."));
+        let unreached = outside.iter().any(is_unreached);
         let is_news =
             |finding: &Finding| !unreached || finding.hosts.iter().any(|host| world.hosts.contains_key(host));
         let findings = book::in_order(outside.iter().cloned().chain(ruled(spec, limit).filter(is_news)));
@@ -77,6 +85,28 @@ pub fn verdict(
     }
     let refused = findings.iter().any(stops_run) || !spec.hosts.iter().any(|host| limit.has(host));
     Verdict { findings: book::in_order(findings), refused, spec, limit }
+}
+
+fn is_unreached(finding: &Finding) -> bool {
+    finding.is_error() && finding.id.starts_with("access.")
+}
+
+/// A first install goes on without the workers that are out of reach, if they are within the budget.
+fn without_the_unreached(
+    spec: &Spec,
+    world: &World,
+    limit: &Limit,
+    outside: &[Finding],
+) -> Option<(Spec, Limit)> {
+    let names = outside.iter().filter(|finding| is_unreached(finding)).flat_map(|finding| &finding.hosts);
+    let held: BTreeSet<String> = names.chain(&limit.held).cloned().collect();
+    let are_workers = held.iter().all(|name| spec.host(name).is_some_and(|host| !host.is_core()));
+    if held.is_empty() || !are_workers || held.len() > spec.failure_budget() || !world.api_is_empty(spec) {
+        return None;
+    }
+    let mut spec = spec.clone();
+    spec.hosts.retain(|host| !held.contains(&host.name));
+    Some((spec, Limit { held, ..limit.clone() }))
 }
 
 /// New members join all together or not at all: two members are less safe than one.

@@ -111,6 +111,11 @@ impl Spec {
         self.hosts.iter().find(|host| host.name == name)
     }
 
+    /// How many workers a run may go on without.
+    pub fn failure_budget(&self) -> usize {
+        self.cluster.worker_failure_budget.of(self.hosts.iter().filter(|host| !host.is_core()).count())
+    }
+
     pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
         self.hosts.iter().take_while(|host| host.control_plane)
     }

@@ -18,6 +18,28 @@ pub fn applying(cluster: &Cluster, spec: &Spec) -> (Spec, Vec<Plan>) {
     (verdict.spec, Vec::from_iter(plan))
 }
 
+#[test]
+fn workers_that_are_down_use_up_the_budget_from_the_first_install_on() {
+    let roles = crate::Roles { control_plane: &[1], etcd: &[1], nodes: &[1, 2, 3, 4, 5] };
+    let (mut cluster, spec) = (Cluster::blank(roles.hosts()), roles.spec("worker_failure_budget: 2"));
+    cluster.host("node5").power_off();
+    let mut worse = cluster.clone();
+    ["node3", "node4"].into_iter().for_each(|name| worse.host(name).power_off());
+    assert!(applying(&worse, &spec).1.is_empty());
+    let mut headless = cluster.clone();
+    headless.host("node1").power_off();
+    assert!(applying(&headless, &spec).1.is_empty());
+
+    let (narrowed, plans) = applying(&cluster, &spec);
+    assert_eq!(plans[0].spare_workers, 1);
+    run::run(&mut cluster, &narrowed, &plans[0], &mut fastrand::Rng::with_seed(0), &mut |_| {});
+    assert_eq!(cluster.api.nodes.len(), 4);
+    assert_eq!(applying(&cluster, &spec).1[0].spare_workers, 1);
+
+    cluster.host("node5").power_on();
+    crate::apply(&mut cluster, &spec, 0, &mut |_| {});
+}
+
 pub fn settle(cluster: &mut Cluster) {
     let names: Vec<String> = cluster.hosts.keys().cloned().collect();
     while names.iter().any(|name| cluster.tick(name)) {}

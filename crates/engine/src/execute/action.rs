@@ -18,19 +18,39 @@ use crate::remote::command;
 /// Forgets an earlier failure first, so that a gate does not take it for this start's.
 const START: &str = r#"systemctl reset-failed "$1" 2>/dev/null; systemctl start --no-block "$1""#;
 
+pub(super) fn systemctl(verb: Verb, unit: &str) -> Command {
+    let restart = format!(r#"systemctl stop "$1" || exit; {START}"#);
+    let argv: &[&str] = match verb {
+        Verb::Reload => &["systemctl", "daemon-reload"],
+        Verb::Enable => &["systemctl", "enable", unit],
+        Verb::Start => &["sh", "-c", START, "systemctl", unit],
+        Verb::Restart => &["sh", "-c", &restart, "systemctl", unit],
+        Verb::Rerun => &["systemctl", "restart", unit],
+        Verb::Stop => &["systemctl", "stop", unit],
+        Verb::Disable => &["systemctl", "disable", "--no-reload", unit],
+        Verb::Mask => &["systemctl", "mask", unit],
+    };
+    command(argv)
+}
+
 impl Job<'_> {
     /// Returns whether anything changed.
     pub(super) async fn perform(&self, action: &Action) -> Result<bool> {
         let remote = self.remote;
         match action.clone() {
-            Action::Write(file) => self.write(file).await?,
-            Action::Directory { path, mode, owner } => {
-                remote.file(FileOp::Directory { path, mode, owner }).await?
+            Action::Systemctl(Verb::Rerun, unit) => self.rerun(unit).await?,
+            // It waits for the unit to stop.
+            Action::Systemctl(verb @ (Verb::Restart | Verb::Stop), unit) => {
+                drop(remote.run(systemctl(verb, unit)).await?)
             }
-            Action::Link { path, target } => remote.file(FileOp::Link { path, target }).await?,
+            Action::Write(_)
+            | Action::Directory { .. }
+            | Action::Link { .. }
+            | Action::Remove(_)
+            | Action::Sysctl { .. }
+            | Action::Systemctl(..) => self.chore(action).await?,
             Action::Copy { from, to } => remote.file(FileOp::Copy { from, to }).await?,
             Action::Rename { from, to } => remote.file(FileOp::Rename { from, to }).await?,
-            Action::Remove(path) => remote.file(FileOp::Remove { path }).await?,
             Action::RemoveTree(path) => remote.file(FileOp::RemoveTree { path }).await?,
             Action::UnmountBelow(path) => remote.file(FileOp::UnmountBelow { path }).await?,
             Action::Join { from, to } => self.join(&from, &to).await?,
@@ -40,8 +60,6 @@ impl Job<'_> {
             Action::ClearPending(subject) => {
                 remote.file(FileOp::Remove { path: layout::pending(&subject) }).await?
             }
-            Action::Sysctl { name, value } => remote.file(FileOp::Sysctl { name, value }).await?,
-            Action::Systemctl(verb, unit) => self.systemctl(verb, unit).await?,
             Action::Run(run) => self.run_for(run, 600).await?,
             Action::UpgradePackages(run) => self.run_for(run, 7200).await?,
             Action::Reboot => return self.reboot().await,
@@ -147,25 +165,9 @@ impl Job<'_> {
         self.remote.run(command(signal)).await.map(drop)
     }
 
-    async fn systemctl(&self, verb: Verb, unit: &str) -> Result {
-        let restart = format!(r#"systemctl stop "$1" || exit; {START}"#);
-        let argv: &[&str] = match verb {
-            Verb::Reload => &["systemctl", "daemon-reload"],
-            Verb::Enable => &["systemctl", "enable", unit],
-            Verb::Start => &["sh", "-c", START, "systemctl", unit],
-            Verb::Restart => &["sh", "-c", &restart, "systemctl", unit],
-            Verb::Rerun => &["systemctl", "restart", unit],
-            Verb::Stop => &["systemctl", "stop", unit],
-            Verb::Disable => &["systemctl", "disable", "--no-reload", unit],
-            Verb::Mask => &["systemctl", "mask", unit],
-        };
-        match self.remote.run(command(argv)).await {
-            Err(failure) if verb == Verb::Rerun => {
-                let finding: Finding = *failure.0;
-                Err(finding.with_all("log", excerpt(&self.remote.journal(unit).await)).into())
-            }
-            result => result.map(drop),
-        }
+    async fn rerun(&self, unit: &str) -> Result {
+        let Err(failure) = self.remote.run(systemctl(Verb::Rerun, unit)).await else { return Ok(()) };
+        Err(failure.0.with_all("log", excerpt(&self.remote.journal(unit).await)).into())
     }
 
     async fn stop_containers(&self, names: &[&str]) -> Result {
@@ -200,10 +202,7 @@ impl Job<'_> {
     /// Whatever the runtime does not manage here, the action after it ends by force.
     async fn remove_pods(&self) {
         let cri = &self.remote.cri(self.host).with_timeout(Duration::from_secs(60));
-        let remove = cri.sandboxes().await.unwrap_or_default().into_iter().map(async |sandbox| {
-            cri.stop_sandbox(&sandbox.id).await.ok();
-            cri.remove_sandbox(&sandbox.id).await.ok()
-        });
-        join_all(remove).await;
+        let sandboxes = cri.sandboxes().await.unwrap_or_default();
+        join_all(sandboxes.iter().map(|sandbox| cri.discard_sandbox(&sandbox.id))).await;
     }
 }

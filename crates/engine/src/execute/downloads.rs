@@ -130,11 +130,14 @@ impl Job<'_> {
         .with("from", public_url(&artifact.url))
         .fix("check the URL and the version, and that the host or this machine can reach the source");
         if !fetch.by_operator {
+            let state = self.run.world.hosts.get(&self.host.name);
             let download = Download {
                 url: artifact.url.clone(),
                 path: path.into(),
                 digest: digest.into(),
-                env: fetch.env.clone(),
+                env: state
+                    .map(|state| fetch.environment(self.run.spec, self.host, state))
+                    .unwrap_or_default(),
                 verify_tls: fetch.verify_tls,
             };
             let Err(error) = self.remote.connection.call(Request::Download(download)).await else {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::try_join_all;
 use kubeplant_core::layout::{
     self, CONTAINERD_BASE_SPEC, CONTROL_PLANE, ENCRYPTION_CONFIG, KUBEADM_CONFIG, MANIFESTS_RECORD,
     STAGING_DIR,
@@ -19,7 +20,7 @@ use crate::remote::command;
 use crate::{now, pki};
 
 impl Job<'_> {
-    pub(super) async fn write(&self, file: File) -> Result {
+    pub(super) async fn writing(&self, file: File) -> Result<FileOp> {
         let keyring = &self.run.control.keyring;
         let content = match file.content {
             Content::Text(text) => text,
@@ -42,14 +43,7 @@ impl Job<'_> {
                 kubeconfig::bootstrap(&server, self.issue_token().await?.expose_secret())
             }
         };
-        self.remote
-            .file(FileOp::Write {
-                path: file.path,
-                content: content.into(),
-                mode: file.mode,
-                owner: file.owner,
-            })
-            .await
+        Ok(FileOp::Write { path: file.path, content: content.into(), mode: file.mode, owner: file.owner })
     }
 
     pub(super) async fn base_spec(&self, ctr: &str, open_files: u64) -> Result {
@@ -68,16 +62,16 @@ impl Job<'_> {
         remote
             .run(Command { env: vec![("KUBEADM_INIT_DRYRUN_DIR".into(), aside.clone())], ..command(argv) })
             .await?;
-        let mut digests = BTreeMap::new();
-        for name in CONTROL_PLANE {
+        let place = async |name: &str| {
             let (path, made) = (layout::manifest(name), format!("{aside}/{name}.yaml"));
             let (text, live) = tokio::try_join!(remote.read(&made), remote.entry(&path, Depth::Digest))?;
             let digest = sha256(&text);
             if live.and_then(|live| live.sha256).as_ref() != Some(&digest) {
                 remote.write(&path, text, 0o600).await?;
             }
-            digests.insert(name.to_owned(), digest);
-        }
+            Ok::<_, Failure>((name.to_owned(), digest))
+        };
+        let digests = BTreeMap::from_iter(try_join_all(CONTROL_PLANE.map(place)).await?);
         remote.file(FileOp::RemoveTree { path: aside }).await?;
         remote.write(MANIFESTS_RECORD, encode(Manifests { inputs, digests }), 0o600).await
     }

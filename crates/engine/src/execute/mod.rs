@@ -7,6 +7,7 @@ mod api;
 mod approve;
 mod budget;
 mod charts;
+mod chores;
 mod downloads;
 mod drain;
 mod files;
@@ -18,7 +19,7 @@ mod stage;
 mod undo;
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -64,6 +65,11 @@ pub enum Event<'a> {
     /// The step has failed, or its host has.
     Abandoned {
         step: usize,
+    },
+    /// The run goes on without this worker.
+    GaveUp {
+        host: &'a str,
+        why: &'a str,
     },
     Finding(Finding),
     /// The step waits until the user says whether to go on.
@@ -133,12 +139,10 @@ pub async fn execute(
     for (index, step) in plan.steps.iter().enumerate() {
         step.needs.iter().for_each(|need| waiters[*need].push(index));
     }
+    let mut running: FuturesUnordered<_> =
+        (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
     let steps = async {
-        let mut running: FuturesUnordered<_> =
-            (0..missing.len()).filter(|step| missing[*step] == 0).map(|step| run.step(step)).collect();
         while let Some(done) = running.next().await {
-            // A change under way on another host may be failing too, and must get to roll back.
-            while done.is_err() && !run.guarded.borrow().is_empty() && running.next().await.is_some() {}
             for &waiter in done?.iter().flat_map(|step| &waiters[*step]) {
                 missing[waiter] -= 1;
                 if missing[waiter] == 0 {
@@ -152,6 +156,8 @@ pub async fn execute(
         done = steps => done,
         failure = run.watch_network() => Err(failure),
     };
+    // A change under way on another host may be failing too, and must get to roll back.
+    while !run.guarded.borrow().is_empty() && running.next().await.is_some() {}
     (run.budget.losses(), result)
 }
 
@@ -165,7 +171,7 @@ impl<'a> Run<'a> {
             let hosts = stalled.map(|(step, _)| &*self.plan.steps[*step].host).collect();
             let is_lost = |host: &str| self.budget.is_lost(host);
             if let Some(finding) = newly_closed(self.fleet, self.spec, self.world, &hosts, is_lost).await
-                && let Err(failure) = self.budget.spend(&finding.hosts.concat(), finding)
+                && let Err(failure) = self.give_up(&finding.hosts.concat(), finding)
             {
                 return failure;
             }
@@ -176,13 +182,21 @@ impl<'a> Run<'a> {
     async fn step(&'a self, index: usize) -> Result<Option<usize>> {
         let (step, began) = (&self.plan.steps[index], Instant::now());
         let (mut changed, mut guards) = (false, Vec::<&Undo>::new());
-        for action in &step.actions {
+        let mut ahead = VecDeque::new();
+        for (position, action) in step.actions.iter().enumerate() {
             let performed = tokio::select! {
                 biased;
                 () = self.budget.until_lost(&step.host), if guards.is_empty() => None,
                 performed = async {
                     (self.report)(Event::Began { step: index, action });
-                    self.job(index, &step.host)?.perform(action).await
+                    let job = self.job(index, &step.host)?;
+                    if ahead.is_empty() {
+                        ahead = job.chores(&step.actions[position..]).await;
+                    }
+                    match ahead.pop_front() {
+                        Some(done) => done.map(|()| action.changes()),
+                        None => job.perform(action).await,
+                    }
                 } => Some(performed),
             };
             self.waits.lock().map(|mut waits| waits.remove(&index)).ok();
@@ -206,7 +220,12 @@ impl<'a> Run<'a> {
                     }
                     let abandoned = self.abandon(index);
                     if is_hosts_fault {
-                        self.budget.spend(&step.host, finding)
+                        // The proof runs on many hosts.
+                        let host = match (action, &finding.hosts[..]) {
+                            (Action::Prove(_), [host]) => host.clone(),
+                            _ => step.host.clone(),
+                        };
+                        self.give_up(&host, finding)
                     } else {
                         Err(finding.into())
                     }?;
@@ -217,6 +236,15 @@ impl<'a> Run<'a> {
         self.guarded.borrow_mut().remove(&index);
         (self.report)(Event::Done { step: index, changed, seconds: began.elapsed().as_secs_f64() });
         Ok(Some(index))
+    }
+
+    fn give_up(&self, host: &str, finding: Finding) -> Result {
+        let (why, is_news) = (finding.message.clone(), !self.budget.is_lost(host));
+        self.budget.spend(host, finding)?;
+        if is_news {
+            (self.report)(Event::GaveUp { host, why: &why });
+        }
+        Ok(())
     }
 
     fn abandon(&self, step: usize) -> Option<usize> {

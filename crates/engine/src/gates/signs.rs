@@ -165,8 +165,7 @@ impl Job<'_> {
                     sandbox.name == container.pod && sandbox.namespace == container.namespace
                 })
             {
-                cri.stop_sandbox(&sandbox.id).await.ok();
-                cri.remove_sandbox(&sandbox.id).await.ok();
+                cri.discard_sandbox(&sandbox.id).await;
             }
             return Ok(());
         }

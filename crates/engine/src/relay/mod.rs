@@ -3,7 +3,7 @@
 mod tree;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Seek;
 use std::path::Path;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use kubeplant_core::layout::RELAY_PORT;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_protocol::{ErrorKind, Request, Ticket};
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::{Notify, OnceCell, Semaphore};
 
 use self::tree::{Links, Source, Spread};
 use crate::Fleet;
@@ -20,6 +20,10 @@ use crate::ssh::Stream;
 
 /// An upload that has not moved for this long keeps no other host waiting.
 const STALL: Duration = Duration::from_secs(5);
+/// Neither does the first upload of a file that moves fewer bytes in that time, if it goes to a worker.
+const BRISK: u64 = 5 << 20;
+/// How many uploads are under way at once. Each holds megabytes of memory.
+const UPLOADS: usize = 16;
 
 pub(crate) struct Relay<'a> {
     fleet: &'a Fleet,
@@ -29,6 +33,7 @@ pub(crate) struct Relay<'a> {
     files: RefCell<HashMap<String, Shared>>,
     links: RefCell<Links>,
     changed: Notify,
+    uploads: Semaphore,
 }
 
 /// A file that is to be put on a host.
@@ -43,7 +48,8 @@ pub(crate) struct Parcel<'p> {
 struct Shared {
     ticket: Ticket,
     spread: Spread,
-    delivered: usize,
+    delivered: HashSet<String>,
+    was_slow: bool,
     /// Each keeps the file's space on a host taken, even after it is installed.
     offers: Vec<Stream>,
 }
@@ -70,14 +76,22 @@ pub(crate) fn open(path: &Path) -> Result<std::fs::File> {
 impl<'a> Relay<'a> {
     pub fn new(fleet: &'a Fleet, spec: &'a Spec) -> Relay<'a> {
         let hosts = spec.hosts.iter().map(|host| (host.name.as_str(), (host, OnceCell::new()))).collect();
-        Relay { fleet, hosts, files: RefCell::default(), links: RefCell::default(), changed: Notify::new() }
+        Relay {
+            fleet,
+            hosts,
+            files: RefCell::default(),
+            links: RefCell::default(),
+            changed: Notify::new(),
+            uploads: Semaphore::new(UPLOADS),
+        }
     }
 
     fn with<T>(&self, digest: &str, work: impl FnOnce(&mut Shared) -> T) -> T {
         let new = || Shared {
             ticket: Ticket { id: crate::pki::random(), key: crate::pki::random() },
             spread: Spread::default(),
-            delivered: 0,
+            delivered: HashSet::new(),
+            was_slow: false,
             offers: Vec::new(),
         };
         work(self.files.borrow_mut().entry(digest.into()).or_insert_with(new))
@@ -103,10 +117,11 @@ impl<'a> Relay<'a> {
                 }
             }
         };
-        let is_wanted = |file: &mut Shared| file.delivered < parcel.takers;
-        self.with(parcel.digest, |file| file.delivered += 1);
-        let offer =
-            if self.with(parcel.digest, is_wanted) { self.offer(parcel, host, ticket).await } else { None };
+        let is_wanted = |file: &mut Shared| file.delivered.len() < parcel.takers;
+        // An upgrade asks twice for each file: to fetch it, and to install it.
+        let offers =
+            self.with(parcel.digest, |file| file.delivered.insert(host.name.clone()) && is_wanted(file));
+        let offer = if offers { self.offer(parcel, host, ticket).await } else { None };
         self.with(parcel.digest, |file| {
             file.spread.holders.extend(offer.iter().map(|_| (host.name.clone(), 0)));
             file.offers.extend(offer);
@@ -135,18 +150,23 @@ impl<'a> Relay<'a> {
         host: &Host,
         booking: Booking<'b>,
     ) -> Result<Option<Booking<'b>>> {
-        let (file, mut booking) = (open(parcel.from)?, Some(booking));
+        let turn = self.uploads.acquire().await;
+        let (file, mut held) = (open(parcel.from)?, Some((booking, turn)));
         // The two share their position.
         let mut twin = file.try_clone().map_err(|error| Failure::new(error.to_string()))?;
         let request = Request::Upload { path: parcel.to.into(), digest: parcel.digest.into() };
         let send = self.fleet.remote(&host.name)?.connection.send(request, tokio::fs::File::from_std(file));
-        let (mut send, mut position) = (std::pin::pin!(send), Some(0));
+        let (mut send, mut position) = (std::pin::pin!(send), 0);
         loop {
             if let Ok(sent) = tokio::time::timeout(STALL, &mut send).await {
-                return Ok(sent.map(|_| booking)?);
+                return Ok(sent.map(|_| held.map(|(booking, _)| booking))?);
             }
-            let before = std::mem::replace(&mut position, twin.stream_position().ok());
-            booking = booking.filter(|_| position != before);
+            let moved = twin.stream_position().unwrap_or(position).saturating_sub(position);
+            position += moved;
+            let is_first = |file: &mut Shared| !std::mem::replace(&mut file.was_slow, true);
+            if moved == 0 || (moved < BRISK && !host.is_core() && self.with(parcel.digest, is_first)) {
+                held = None;
+            }
         }
     }
 

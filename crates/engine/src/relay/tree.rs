@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// How many hosts one serves with one file at a time.
 const FAN_OUT: usize = 3;
-/// A host is not tried again in a role in which it has failed with this many others and never worked.
+/// A host is not tried again in a role in which it has failed with this many others, and not worked since.
 const STRIKES: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,21 +29,24 @@ pub struct Links {
     failed: BTreeSet<(String, String)>,
     served: BTreeSet<String>,
     taken: BTreeSet<String>,
+    has_worked: bool,
 }
 
 impl Links {
     pub fn note(&mut self, holder: &str, taker: &str, worked: bool) {
         if worked {
+            self.has_worked = true;
             self.served.insert(holder.into());
             self.taken.insert(taker.into());
         } else {
             self.failed.insert((holder.into(), taker.into()));
             self.served.remove(holder);
+            self.taken.remove(taker);
         }
     }
 
     fn cannot_take(&self, taker: &str) -> bool {
-        let is_closed = self.taken.is_empty() && self.failed.len() >= STRIKES * FAN_OUT;
+        let is_closed = !self.has_worked && self.failed.len() >= STRIKES * FAN_OUT;
         let strikes = || self.failed.iter().filter(|(_, own)| own == taker).count();
         is_closed || (!self.taken.contains(taker) && strikes() >= STRIKES)
     }

@@ -40,7 +40,7 @@ pub async fn verify(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit, ke
                 url: artifact.url.clone(),
                 path: staged(artifact),
                 digest,
-                env: how.env,
+                env: how.environment(spec, host, state),
                 verify_tls: how.verify_tls,
             };
             let request = if keep { Request::Download(download) } else { Request::Verify(download) };

@@ -41,6 +41,8 @@ struct Way<'a> {
     remote: &'a Remote,
     sources: Vec<Source>,
     fetch: Fetch,
+    /// The proxy variables.
+    env: Vec<(String, String)>,
     route: Route,
     /// Why the host does not get there by itself.
     failed: Option<String>,
@@ -178,21 +180,20 @@ impl<'a> Way<'a> {
         remote: &'a Remote,
         sources: Vec<Source>,
     ) -> Way<'a> {
-        let mut fetch = fetch(spec, host, state, sources[0].address());
+        let fetch = fetch(spec, host, state, sources[0].address());
+        let mut env = fetch.environment(spec, host, state);
         if let (Source::Image(_), Some(proxy)) =
-            (&sources[0], state.runtime_proxy(host).filter(|_| fetch.env.is_empty()))
+            (&sources[0], state.runtime_proxy(host).filter(|_| env.is_empty()))
         {
-            fetch.env = proxy.variables();
+            env = proxy.variables();
         }
-        let mut way = Way { host, remote, sources, route: Route::Operator, failed: None, fetch };
+        let mut way =
+            Way { host, remote, sources, route: Route::Operator, failed: None, fetch, env: Vec::new() };
         let lent = state.borrowed_proxy(spec).filter(|_| Proxy::of(spec, host).is_none());
-        let tries = [
-            (Route::Direct, Some(way.fetch.env.clone())),
-            (Route::Proxy, lent.map(|proxy| proxy.variables())),
-        ];
+        let tries = [(Route::Direct, Some(env)), (Route::Proxy, lent.map(|proxy| proxy.variables()))];
         for (route, env) in tries {
             let Some(env) = env.filter(|_| !way.fetch.by_operator) else { continue };
-            way.fetch.env = env;
+            way.env = env;
             match way.ask(&way.sources[0], "https://").await {
                 Answer::Failed(why) => way.failed = way.failed.or(Some(why)),
                 _ => return Way { route, failed: None, ..way },
@@ -214,7 +215,7 @@ impl<'a> Way<'a> {
             let download = Download {
                 path: source.server().into(),
                 url,
-                env: self.fetch.env.clone(),
+                env: self.env.clone(),
                 verify_tls,
                 ..Download::default()
             };

@@ -86,7 +86,7 @@ impl Connection {
         }
     }
 
-    /// For `Tunnel` and `Probe::Serve`, which last until the stream is dropped.
+    /// For a tunnel, a listener and the like, which last until the stream is dropped.
     pub async fn open(&self, request: Request) -> Result<Stream, Error> {
         let (stream, answer) = self.start(request)?;
         self.wait(answer).await.map(|_| stream)

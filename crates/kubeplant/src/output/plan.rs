@@ -1,5 +1,7 @@
 //! A plan, with diffs. Hosts with the same step share its lines.
 
+use std::collections::HashMap;
+
 use console::style;
 use kubeplant_core::layout::{FIREWALL_SCRIPT, STATE_DIR};
 use kubeplant_core::plan::{Action, Content, Plan, Step};
@@ -7,7 +9,8 @@ use kubeplant_core::render::HEADER;
 use serde_json::json;
 use similar::TextDiff;
 
-use super::{Output, crowds};
+use super::Output;
+use super::crowds::{self, Crowds};
 
 impl Output {
     /// The result of `plan`.
@@ -42,8 +45,20 @@ impl Output {
 
     fn plan_text(&self, plan: &Plan, new_files: bool) -> Vec<String> {
         let mut groups: Vec<(&str, String, Vec<&str>)> = Vec::new();
-        let mut positions = std::collections::HashMap::new();
+        let mut positions = HashMap::new();
+        let crowds = Crowds::of(plan);
+        // For a step that differs on each of a crowd of hosts: where the first is, and how many follow.
+        let mut unlike: HashMap<&str, (usize, usize)> = HashMap::new();
         for step in &plan.steps {
+            if !self.verbose && crowds.has(step) && step.name != crowds::common_name(step) {
+                let (_, more) = unlike
+                    .entry(crowds::common_name(step))
+                    .and_modify(|(_, more)| *more += 1)
+                    .or_insert((groups.len(), 0));
+                if *more > 0 {
+                    continue;
+                }
+            }
             let body = self.step_text(step, new_files);
             if !body.is_empty() {
                 let position = *positions.entry((&step.name, body.clone())).or_insert(groups.len());
@@ -51,6 +66,11 @@ impl Output {
                     groups.push((&step.name, body, Vec::new()));
                 }
                 groups[position].2.push(&step.host);
+            }
+        }
+        for (position, more) in unlike.into_values() {
+            if let Some((_, body, _)) = groups.get_mut(position) {
+                *body += &format!("  {more} more hosts have such a step; -v shows each\n");
             }
         }
         let group = |(name, body, hosts): (&str, String, Vec<&str>)| {

@@ -76,7 +76,7 @@ impl Progress<'_> {
                     .clear();
                 self.note(self.span(state, step), action);
                 if let Some(text) = action.describe().filter(|_| output.verbose) {
-                    self.aside(step, &text);
+                    self.aside(&self.plan.steps[step].host, &text);
                 }
             }
             Event::Waiting { step, condition, saw } => {
@@ -89,7 +89,7 @@ impl Progress<'_> {
                     let is_said = state.reminded.get(name).is_some_and(|when| when.elapsed() < REMINDER);
                     if !is_said || !self.crowds.borrow().has(&self.plan.steps[step]) {
                         state.reminded.insert(name.into(), running.reminded);
-                        self.aside(step, &running.detail);
+                        self.aside(&self.plan.steps[step].host, &running.detail);
                     }
                 }
             }
@@ -100,6 +100,7 @@ impl Progress<'_> {
                 self.done(step, changed, seconds);
             }
             Event::Abandoned { step } => self.end(state, step),
+            Event::GaveUp { host, why } => self.aside(host, &format!("going on without it: {why}")),
             Event::Question { question, answer } => return output.ask(question, answer),
             Event::Finding(finding) if finding.severity == Severity::Note => output.finding(finding),
             Event::Finding(finding) => state.findings.push(finding),
@@ -143,14 +144,8 @@ impl Progress<'_> {
         findings.into_iter().for_each(|finding| self.output.finding(finding));
     }
 
-    fn aside(&self, step: usize, text: &str) {
-        let line = format!(
-            "{:>7.1} s  {:8}{}: {}\n",
-            self.output.now(),
-            "",
-            self.plan.steps[step].host,
-            self.output.safe(text)
-        );
+    fn aside(&self, host: &str, text: &str) {
+        let line = format!("{:>7.1} s  {:8}{host}: {}\n", self.output.now(), "", self.output.safe(text));
         if self.output.json {
             self.output.write(std::io::stderr(), &line)
         } else {

@@ -9,8 +9,6 @@ use crate::clients::{
     transport::{Answer, Call, Transport},
 };
 
-pub const NOT_FOUND: u16 = 5;
-
 /// `method` is a service of `runtime.v1`, a slash and a name. CRI makes all that we call safe to repeat.
 pub async fn call<T: Message + Default>(
     transport: &Transport,

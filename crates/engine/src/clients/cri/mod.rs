@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub use wire::ContainerStatus;
 
-use super::{Dial, Error, Result, transport::Transport};
+use super::{Dial, Result, transport::Transport};
 use grpc::call;
 use wire::Id;
 
@@ -38,8 +38,6 @@ pub struct Sandbox {
     pub id: String,
     pub name: String,
     pub namespace: String,
-    pub ready: bool,
-    pub host_network: bool,
 }
 
 impl Cri {
@@ -108,39 +106,18 @@ impl Cri {
     pub async fn sandboxes(&self) -> Result<Vec<Sandbox>> {
         let answer: wire::ListPodSandboxResponse =
             call(&self.transport, "RuntimeService/ListPodSandbox", ()).await?;
-        // Only a sandbox's status tells its network. Asking for all at once costs one round trip.
-        let mut tasks = tokio::task::JoinSet::new();
-        for item in answer.items {
-            tasks.spawn(self.clone().sandbox(item));
-        }
-        let outcomes = tasks.join_all().await.into_iter();
-        let mut sandboxes = outcomes.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
-        sandboxes.sort_by(|a, b| (&a.namespace, &a.name, &a.id).cmp(&(&b.namespace, &b.name, &b.id)));
-        Ok(sandboxes)
-    }
-
-    /// `None` if it was removed since it was listed.
-    async fn sandbox(self, item: wire::PodSandbox) -> Result<Option<Sandbox>> {
-        let request = Id { id: item.id.clone() };
-        let status = match call(&self.transport, "RuntimeService/PodSandboxStatus", request).await {
-            Ok(wire::PodSandboxStatusResponse { status }) => status,
-            Err(Error::Status { code: grpc::NOT_FOUND, .. }) => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        Ok(Some(Sandbox {
+        let sandbox = |item: wire::PodSandbox| Sandbox {
             id: item.id,
             name: item.metadata.name,
             namespace: item.metadata.namespace,
-            ready: item.state == wire::SANDBOX_READY,
-            host_network: status.linux.namespaces.options.network == wire::NAMESPACE_NODE,
-        }))
+        };
+        Ok(answer.items.into_iter().map(sandbox).collect())
     }
 
-    pub async fn stop_sandbox(&self, id: &str) -> Result<()> {
-        call(&self.transport, "RuntimeService/StopPodSandbox", Id { id: id.into() }).await
-    }
-
-    pub async fn remove_sandbox(&self, id: &str) -> Result<()> {
-        call(&self.transport, "RuntimeService/RemovePodSandbox", Id { id: id.into() }).await
+    /// Stops and removes it, as far as the runtime can.
+    pub async fn discard_sandbox(&self, id: &str) {
+        for method in ["RuntimeService/StopPodSandbox", "RuntimeService/RemovePodSandbox"] {
+            call::<()>(&self.transport, method, Id { id: id.into() }).await.ok();
+        }
     }
 }

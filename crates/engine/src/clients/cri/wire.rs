@@ -6,8 +6,6 @@ use prost::Message;
 
 pub const CONTAINER_RUNNING: i32 = 1;
 pub const CONTAINER_EXITED: i32 = 2;
-pub const SANDBOX_READY: i32 = 0;
-pub const NAMESPACE_NODE: i32 = 2;
 
 /// Any request whose first field names its subject, and `ImageSpec`.
 #[derive(Message)]
@@ -103,8 +101,6 @@ pub struct PodSandbox {
     pub id: String,
     #[prost(message, required, tag = "2")]
     pub metadata: PodSandboxMetadata,
-    #[prost(int32, tag = "3")]
-    pub state: i32,
 }
 
 #[derive(Message)]
@@ -113,34 +109,4 @@ pub struct PodSandboxMetadata {
     pub name: String,
     #[prost(string, tag = "3")]
     pub namespace: String,
-}
-
-#[derive(Message)]
-pub struct PodSandboxStatusResponse {
-    #[prost(message, required, tag = "1")]
-    pub status: PodSandboxStatus,
-}
-
-#[derive(Message)]
-pub struct PodSandboxStatus {
-    #[prost(message, required, tag = "6")]
-    pub linux: LinuxPodSandboxStatus,
-}
-
-#[derive(Message)]
-pub struct LinuxPodSandboxStatus {
-    #[prost(message, required, tag = "1")]
-    pub namespaces: Namespace,
-}
-
-#[derive(Message)]
-pub struct Namespace {
-    #[prost(message, required, tag = "2")]
-    pub options: NamespaceOption,
-}
-
-#[derive(Message)]
-pub struct NamespaceOption {
-    #[prost(int32, tag = "1")]
-    pub network: i32,
 }

@@ -23,7 +23,6 @@ use serde_json::{Value, json};
 use crate::clients::kube::path_of;
 use crate::control::Control;
 use crate::failure::Result;
-use crate::keyring::Keyring;
 use crate::remote::Remote;
 use crate::{Fleet, kubeconfig, now, pki};
 
@@ -55,7 +54,7 @@ pub async fn observe(
         }
     }
 
-    let control = Control::new(fleet, spec, Keyring::new(fleet, spec, &world, &BTreeMap::new()));
+    let control = Control::looking(fleet, spec, &world);
     let ((healthy, members), (serving, of_events), (ready, api)) = tokio::join!(
         etcd(&control, spec, &world, ETCD_CLIENT_PORT),
         etcd(&control, spec, &world, EVENTS_CLIENT_PORT),

@@ -156,6 +156,8 @@ pub enum Action {
     /// Tells the user something that must not be lost if the run ends early.
     Tell(Finding),
     Prove(Proof),
+    /// Has the proof's pods start, so that they run by the time that it needs them.
+    PrepareProof(Proof),
     /// Writes an admin kubeconfig on the operator's machine.
     LocalKubeconfig {
         path: String,
@@ -235,6 +237,8 @@ pub enum Verb {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
+    /// Whether it is done in a moment.
+    pub is_quick: bool,
     /// What it is for, as a phrase.
     pub purpose: String,
     pub argv: Vec<String>,
@@ -289,6 +293,7 @@ impl Action {
             Action::Wait(_)
                 | Action::Tell(_)
                 | Action::Prove(_)
+                | Action::PrepareProof(_)
                 | Action::MarkPending(_)
                 | Action::ClearPending(_)
                 | Action::Remember(_)
@@ -302,6 +307,10 @@ impl Action {
         Action::Run(Run::new(purpose, argv))
     }
 
+    pub(super) fn quick(purpose: impl Into<String>, argv: &[&str]) -> Action {
+        Action::Run(Run { is_quick: true, ..Run::new(purpose, argv) })
+    }
+
     pub(super) fn script(purpose: &str, stdin: &'static str, arguments: &[&str]) -> Action {
         Action::Run(Run { stdin, ..Run::new(purpose, &[&["sh", "-s", "--"], arguments].concat()) })
     }
@@ -310,6 +319,7 @@ impl Action {
 impl Run {
     pub(super) fn new(purpose: impl Into<String>, argv: &[&str]) -> Run {
         Run {
+            is_quick: false,
             purpose: purpose.into(),
             argv: argv.iter().map(ToString::to_string).collect(),
             stdin: "",

@@ -203,6 +203,10 @@ fn prove(planner: &mut Planner) {
         domain: spec.cluster.dns_domain.to_string(),
         dual_stack: spec.second_family().is_some(),
     };
+    if planner.plan.steps.iter().any(|step| step.name == services::PROXY_WAIT) {
+        let before = planner.everything_but(|step| services::FIRST_STARTS.contains(&&*step.name));
+        planner.add(first, "start the proof's pods", &[&before], [Action::PrepareProof(proof.clone())]);
+    }
     let name = "prove that pods reach each other, a Service and DNS";
     let proven = planner.add(
         first,

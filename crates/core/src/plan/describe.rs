@@ -109,6 +109,7 @@ impl Action {
             Action::DeleteNode(name) => format!("delete the Node {name}"),
             Action::RevokeToken => "delete the token that it joined with".into(),
             Action::Wait(gate) => format!("wait until {}", gate.condition()),
+            Action::PrepareProof(_) => return None,
             Action::Prove(proof) => format!("probe between short-lived pods on {}", proof.hosts.join(", ")),
             Action::LocalKubeconfig { path, server } => format!("write {path} on this machine, for {server}"),
             Action::LocalKubectl { directory, .. } => format!("copy kubectl to {directory} on this machine"),

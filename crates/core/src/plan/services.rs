@@ -16,6 +16,10 @@ use crate::world::{Api, is_uninitialised};
 const DNS_QUORUM: usize = 8;
 /// A new CoreDNS has nothing to roll back to, so the proof's pods may start meanwhile.
 pub(super) const FIRST_DNS_WAIT: &str = "wait for CoreDNS";
+pub(super) const PROXY_WAIT: &str = "wait for kube-proxy";
+const FIRST_DNS_START: &str = "start CoreDNS";
+/// The steps that a pod which only holds its network does not need.
+pub(super) const FIRST_STARTS: [&str; 3] = [PROXY_WAIT, FIRST_DNS_START, FIRST_DNS_WAIT];
 const ANONYMOUS_ACCESS: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo";
 const DNS_BUDGET: &str = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/coredns";
 
@@ -87,7 +91,7 @@ pub(super) fn run(
         let wait = (spec.has_proxy() && (proxy.acted || ready.acted)).then_some(Action::Wait(Gate::Proxy));
         proxied.push(planner.add(
             host,
-            "wait for kube-proxy",
+            PROXY_WAIT,
             &[&proxy, &ready, &at(images, host)],
             Vec::from_iter(wait),
         ));
@@ -96,7 +100,7 @@ pub(super) fn run(
     let served = After::all(proxied.iter().chain([api_up, &network]));
     let initialised = cloud(planner, api, anchor, nodes, &served);
     if !spec.inherited.dns {
-        dns(planner, api, anchor, &initialised);
+        dns(planner, api, anchor, api_up, &initialised);
     }
 }
 
@@ -122,7 +126,7 @@ fn cloud(planner: &mut Planner, api: &Api, anchor: &Host, nodes: &PerHost, after
     After::all(done.iter().take(2 + DNS_QUORUM))
 }
 
-fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
+fn dns(planner: &mut Planner, api: &Api, anchor: &Host, api_up: &After, after: &After) {
     let (spec, world) = (planner.spec, planner.world);
     let (mut actions, mut revive) = (Vec::new(), Vec::new());
     for mut object in coredns::objects(spec, world).into_iter().filter(|_| planner.limit.has(anchor)) {
@@ -143,18 +147,30 @@ fn dns(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) {
         }
     }
     actions.splice(0..0, guard(revive));
+    // Only the pods of a new CoreDNS have to wait.
+    let is_new = api.object("Deployment", "coredns").is_none();
+    let is_early = |action: &mut Action| {
+        is_new && matches!(action, Action::Apply(object) if object["kind"] != "Deployment")
+    };
+    let early: Vec<Action> = actions.extract_if(.., is_early).collect();
+    let prepared = planner.add(anchor, "prepare for CoreDNS", &[api_up], early);
     let is_down =
         api.object("Deployment", "coredns").is_some_and(|live| live["status"]["availableReplicas"].is_null());
     let waits = (!actions.is_empty() || is_down) && spec.inherited.runs_pods();
     let mut wait = waits.then_some(Action::Wait(Gate::Dns));
-    actions.extend(wait.take_if(|_| api.object("Deployment", "coredns").is_some()));
+    actions.extend(wait.take_if(|_| !is_new));
     let budget = api.object("PodDisruptionBudget", "coredns");
     let is_ours =
         budget.is_some_and(|budget| !budget["metadata"]["annotations"][DIGEST_ANNOTATION].is_null());
     if is_ours && !spec.dns.coredns_pod_disruption_budget && planner.limit.has(anchor) {
         actions.push(Action::Delete(DNS_BUDGET.into()));
     }
-    let started = planner.add(anchor, "start CoreDNS", &[after], actions);
+    let started = planner.add(
+        anchor,
+        if is_new { FIRST_DNS_START } else { "update CoreDNS" },
+        &[after, &prepared],
+        actions,
+    );
     planner.add(anchor, FIRST_DNS_WAIT, &[&started], Vec::from_iter(wait));
 }
 

@@ -32,7 +32,7 @@ pub(super) fn prepare<'a>(planner: &mut Planner<'a>, after: &After) -> PerHost<'
             swap(&mut draft, host, state);
             draft.file(MODULES_FILE, format!("{HEADER}br_netfilter\n"), 0o644);
             if state.sysctl(system::BRIDGE_NETFILTER).is_none() {
-                draft.push(Action::run("load the module br_netfilter", &["modprobe", "br_netfilter"]));
+                draft.push(Action::quick("load the module br_netfilter", &["modprobe", "br_netfilter"]));
             }
             for_pod_network(&mut draft, spec, host, state);
         }
@@ -142,13 +142,13 @@ fn accounts(draft: &mut Draft, host: &Host, state: &HostState) {
         .then_some((&s.kube_owner, &s.kube_cert_group))
         .filter(|(user, _)| etcd.is_none() || **user != s.etcd_owner);
     for (user, group) in etcd.into_iter().chain(kube).filter(|(user, _)| state.uid(user).is_none()) {
-        draft.push(Action::run(
+        draft.push(Action::quick(
             format!("make the group {group}"),
             &["groupadd", "--system", "--force", group],
         ));
         let argv =
             ["useradd", "--system", "--no-create-home", "--shell", "/sbin/nologin", "--gid", group, user];
-        draft.push(Action::run(format!("make the account {user}"), &argv));
+        draft.push(Action::quick(format!("make the account {user}"), &argv));
     }
 }
 

@@ -18,6 +18,10 @@ use crate::remote::command;
 /// Forgets an earlier failure first, so that a gate does not take it for this start's.
 const START: &str = r#"systemctl reset-failed "$1" 2>/dev/null; systemctl start --no-block "$1""#;
 
+pub(super) fn command_for(run: Run, timeout_seconds: u32) -> Command {
+    Command { stdin: run.stdin.into(), env: run.env, timeout_seconds, ..command(&run.argv) }
+}
+
 pub(super) fn systemctl(verb: Verb, unit: &str) -> Command {
     let restart = format!(r#"systemctl stop "$1" || exit; {START}"#);
     let argv: &[&str] = match verb {
@@ -60,8 +64,8 @@ impl Job<'_> {
             Action::ClearPending(subject) => {
                 remote.file(FileOp::Remove { path: layout::pending(&subject) }).await?
             }
-            Action::Run(run) => self.run_for(run, 600).await?,
-            Action::UpgradePackages(run) => self.run_for(run, 7200).await?,
+            Action::Run(run) => drop(remote.run(command_for(run, 600)).await?),
+            Action::UpgradePackages(run) => drop(remote.run(command_for(run, 7200)).await?),
             Action::Reboot => return self.reboot().await,
 
             Action::Download(artifact, fetch) => self.download(&artifact, &fetch).await?,
@@ -110,6 +114,7 @@ impl Job<'_> {
             Action::Pause(seconds) => tokio::time::sleep(Duration::from_secs(seconds)).await,
             Action::Ask(question) => self.ask(&question).await?,
             Action::Tell(note) => self.report(Event::Finding(note)),
+            Action::PrepareProof(proof) => self.prepare_proof(&proof).await,
             Action::Prove(proof) => self.prove(&proof).await?,
             Action::LocalKubectl { directory, wrapper } => {
                 crate::kubectl::copy(remote, self.host, directory, wrapper).await?
@@ -122,12 +127,6 @@ impl Job<'_> {
             }
         }
         Ok(action.changes())
-    }
-
-    async fn run_for(&self, run: Run, timeout_seconds: u32) -> Result {
-        let command =
-            Command { stdin: run.stdin.into(), env: run.env, timeout_seconds, ..command(&run.argv) };
-        self.remote.run(command).await.map(drop)
     }
 
     async fn ask(&self, question: &str) -> Result {

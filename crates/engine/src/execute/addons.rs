@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Job;
 use crate::clients::Error;
-use crate::clients::kube::{MISTYPED, Resources, escape};
+use crate::clients::kube::{MISTYPED, Resources, escape, text};
 use crate::failure::{Failure, Result};
 use crate::gates::{Seen, Watch};
 use crate::sources::manifests;
@@ -28,10 +28,6 @@ struct Work<'a> {
     applied: Vec<(Held, Option<Value>)>,
     /// The objects that were changed or deleted, as they were.
     replaced: Vec<(String, Value)>,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 pub(super) fn title(object: &Value) -> String {

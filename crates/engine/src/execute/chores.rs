@@ -7,7 +7,7 @@ use kubeplant_core::plan::{Action, Content, Verb};
 use kubeplant_protocol::{FileOp, Request, Response};
 
 use super::Job;
-use super::action::systemctl;
+use super::action::{command_for, systemctl};
 use crate::failure::{Failure, Result};
 use crate::remote::{checked, unexpected};
 
@@ -30,6 +30,7 @@ impl Job<'_> {
                 }
                 _ => false,
             },
+            Action::Run(run) => run.is_quick,
             Action::Systemctl(verb, _) => matches!(verb, Verb::Reload | Verb::Enable | Verb::Start),
             Action::Directory { .. } | Action::Link { .. } | Action::Remove(_) | Action::Sysctl { .. } => {
                 true
@@ -45,6 +46,7 @@ impl Job<'_> {
             Action::Link { path, target } => FileOp::Link { path, target },
             Action::Remove(path) => FileOp::Remove { path },
             Action::Sysctl { name, value } => FileOp::Sysctl { name, value },
+            Action::Run(run) => return Ok(Request::Run(command_for(run, 120))),
             Action::Systemctl(verb, unit) => return Ok(Request::Run(systemctl(verb, unit))),
             _ => return Err(Failure::new("the action is not one request")),
         }))

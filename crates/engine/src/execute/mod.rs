@@ -91,6 +91,8 @@ pub(crate) struct Run<'a> {
     relay: Relay<'a>,
     takers: HashMap<&'a str, usize>,
     budget: Budget<'a>,
+    /// Tells this run's proof from another's.
+    proof: String,
     /// The id of each joining host's bootstrap token.
     tokens: Mutex<HashMap<String, String>>,
     /// Since when each step that waits has done so.
@@ -129,6 +131,7 @@ pub async fn execute(
         relay: Relay::new(fleet, spec),
         takers: downloads::takers(plan),
         budget: Budget::new(spec, plan.spare_workers),
+        proof: crate::pki::bootstrap_token().0,
         tokens: Mutex::default(),
         waits: Mutex::default(),
         guarded: RefCell::default(),

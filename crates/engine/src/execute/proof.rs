@@ -34,6 +34,11 @@ fn address(value: &Value) -> Option<IpAddr> {
     value.as_str()?.parse().ok()
 }
 
+/// Each pod's number and host. A lone node gets two.
+fn places(proof: &Proof) -> impl Iterator<Item = (usize, &String)> {
+    proof.hosts.iter().cycle().take(proof.hosts.len().max(2)).enumerate()
+}
+
 impl Job<'_> {
     pub(super) async fn prove(&self, proof: &Proof) -> Result {
         let proven = self.probe(proof).await;
@@ -41,9 +46,15 @@ impl Job<'_> {
         proven.and(cleared)
     }
 
+    /// Whatever fails here is left to the proof, which asks for the same.
+    pub(super) async fn prepare_proof(&self, proof: &Proof) {
+        let service = proof::service(&self.run.proof, proof.dual_stack);
+        let pods = places(proof).map(|(index, host)| self.ask_for_pod(index, host));
+        let _ = tokio::join!(self.apply(&service), join_all(pods));
+    }
+
     async fn probe(&self, proof: &Proof) -> Result {
-        let run = crate::pki::bootstrap_token().0;
-        let service = proof::service(&run, proof.dual_stack);
+        let service = proof::service(&self.run.proof, proof.dual_stack);
         let created = self.request(async |kube| kube.apply(&service).await).await?;
         let service_ip = address(&created["spec"]["clusterIP"])
             .ok_or_else(|| Failure::new("the proof's Service got no address"))?;
@@ -53,11 +64,8 @@ impl Job<'_> {
             proof.domain
         );
 
-        // A lone node gets two pods.
-        let hosts = proof.hosts.iter().cycle().take(proof.hosts.len().max(2));
         let pods =
-            try_join_all(hosts.enumerate().map(|(index, host)| self.start_pod(proof, &run, index, host)))
-                .await?;
+            try_join_all(places(proof).map(|(index, host)| self.start_pod(proof, index, host))).await?;
         let any: IpAddr = if proof.dual_stack || service_ip.is_ipv6() {
             Ipv6Addr::UNSPECIFIED.into()
         } else {
@@ -78,16 +86,21 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn start_pod(&self, proof: &Proof, run: &str, index: usize, host: &str) -> Result<Pod<'_>> {
-        let job = self.run.job(self.step, host)?;
-        let (kube, pod) =
-            (self.kube().await?, proof::pod(run, index, &job.host.node_name, &job.host.pause_image()));
-        let path = path_of(&pod)?;
+    /// Returns the pod as the API server has it.
+    async fn ask_for_pod(&self, index: usize, host: &str) -> Result<Value> {
+        let (job, kube) = (self.run.job(self.step, host)?, self.kube().await?);
+        let pod = proof::pod(&self.run.proof, index, &job.host.node_name, &job.host.pause_image());
         // It is refused until the controller manager has made the namespace's service account.
-        job.until("the API server takes a pod", Watch::nothing().for_seconds(60), async || {
-            Ok(kube.apply(&pod).await?)
-        })
-        .await?;
+        let taken = async || match kube.get(&path_of(&pod)?).await? {
+            Some(live) => Ok(live),
+            None => Ok(kube.apply(&pod).await?),
+        };
+        job.until("the API server takes a pod", Watch::nothing().for_seconds(60), taken).await
+    }
+
+    async fn start_pod(&self, proof: &Proof, index: usize, host: &str) -> Result<Pod<'_>> {
+        let (job, kube) = (self.run.job(self.step, host)?, self.kube().await?);
+        let path = path_of(&self.ask_for_pod(index, host).await?)?;
         let running = async || {
             let live = kube.get(&path).await?.unwrap_or_default();
             match address(&live["status"]["podIP"]) {
@@ -116,7 +129,7 @@ impl Job<'_> {
             let path = format!("/api/v1/namespaces/{NAMESPACE}/{kind}?labelSelector={LABEL}");
             self.request(async |kube| kube.list(&path).await).await
         };
-        let objects = [list("services").await?, list("pods").await?].concat();
+        let objects = try_join_all(["services", "pods"].map(list)).await?.concat();
         // A kubelet takes seconds to confirm the end of a pod, so its runtime is told directly.
         let remove =
             async |object| self.request(async |kube| kube.delete(&path_of(object)?, Some(0)).await).await;

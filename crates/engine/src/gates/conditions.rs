@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
 use kubeplant_core::Finding;
 use kubeplant_core::addons::openstack::CONTROLLER;
 use kubeplant_core::layout::*;
@@ -210,14 +211,15 @@ impl Job<'_> {
     async fn control_plane_runs(&self, began: Instant) -> Result<(), Seen> {
         let kube = self.run.control.kube(&self.host.name).await?.with_timeout(Duration::from_secs(5));
         let containers = self.remote.cri(self.host).containers().await?;
-        for name in CONTROL_PLANE {
-            self.static_pod_runs(&containers, name, &manifest(name), began).await?;
-        }
-        kube.text("/readyz").await.map_err(clients::Error::about_readiness)?;
-        for port in [CONTROLLER_MANAGER_PORT, SCHEDULER_PORT] {
-            self.remote.connection.open(Request::Tunnel(loopback(port))).await?;
-        }
-        Ok(())
+        let runs = async |name: &str| self.static_pod_runs(&containers, name, &manifest(name), began).await;
+        try_join_all(CONTROL_PLANE.map(runs)).await?;
+        let listens = |port| self.remote.connection.open(Request::Tunnel(loopback(port)));
+        let (ready, listening) = tokio::join!(
+            kube.text("/readyz"),
+            try_join_all([CONTROLLER_MANAGER_PORT, SCHEDULER_PORT].map(listens))
+        );
+        ready.map_err(clients::Error::about_readiness)?;
+        Ok(listening.map(drop)?)
     }
 
     /// Its health page is fine from the start, but gives the year 1 as its last update until there has been one.

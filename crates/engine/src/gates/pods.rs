@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Seen;
 use super::signs::excerpt;
+use crate::clients::kube::text;
 use crate::execute::Job;
 use crate::failure::Result;
 
@@ -27,10 +28,6 @@ const WARMING_UP: [&str; 3] =
     ["have not yet been read", "failed to sync", "timed out waiting for the condition"];
 /// How long a replica may find no node before the wait goes on without it.
 const UNSCHEDULABLE: Duration = Duration::from_secs(20);
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 fn is_stuck(waiting: &Value) -> bool {
     let reason = text(&waiting["reason"]);

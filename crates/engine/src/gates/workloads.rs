@@ -11,16 +11,12 @@ use serde_json::Value;
 use super::signs::excerpt;
 use super::{Seen, Watch};
 use crate::clients::Kube;
-use crate::clients::kube::{escape, path_of};
+use crate::clients::kube::{escape, path_of, text};
 use crate::execute::Job;
 use crate::failure::Result;
 
 /// How long a pod may find no node before the wait goes on without it.
 const UNSCHEDULABLE: Duration = Duration::from_secs(20);
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
 
 fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     ["initContainerStatuses", "containerStatuses"]

@@ -155,7 +155,7 @@ impl Run<'_> {
             | Action::ApproveKubelet
             | Action::ShapeNode(_)
             | Action::DeleteNode(_) => true,
-            Action::RevokeToken | Action::Prove(_) => true,
+            Action::RevokeToken | Action::Prove(_) | Action::PrepareProof(_) => true,
             Action::Cordon(_) | Action::Drain(_) | Action::Uncordon(_) => true,
             _ => false,
         };
@@ -261,6 +261,7 @@ impl Run<'_> {
             | Action::RollDns { .. }
             | Action::Delete(_)
             | Action::RevokeToken
+            | Action::PrepareProof(_)
             | Action::LocalKubeconfig { .. }
             | Action::LocalKubectl { .. } => {}
             _ => self.on_host(name, action),

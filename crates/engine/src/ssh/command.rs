@@ -89,7 +89,7 @@ impl Login {
         Ok(line)
     }
 
-    fn file(&mut self, name: &str) -> Result<PathBuf, AccessError> {
+    pub fn file(&mut self, name: &str) -> Result<PathBuf, AccessError> {
         use std::os::unix::fs::PermissionsExt;
         let directory = match self.directory.take() {
             Some(directory) => directory,

@@ -7,12 +7,13 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
 use tokio::process::Command;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::bootstrap::{self, Failure, Progress};
 use super::command::Login;
 use super::connection::locked;
 use super::process::Process;
+use super::shared::Shared;
 use super::{AccessError, Agents, Connection, Target, diagnose};
 
 /// sshd starts to drop connections when ten are waiting to log in.
@@ -22,7 +23,11 @@ pub struct Connector {
     agents: Agents,
     handshakes: Arc<Semaphore>,
     bastions: Mutex<HashMap<String, Arc<Semaphore>>>,
+    /// For each of the inventory's bastions: how many logins it has been asked for, and the one that they share.
+    shared: Mutex<HashMap<String, (usize, Sharing)>>,
 }
+
+type Sharing = Arc<OnceCell<Option<Shared>>>;
 
 impl Connector {
     /// Logs in to at most `handshakes` hosts at once, and to at most 8 through one bastion.
@@ -36,13 +41,38 @@ impl Connector {
                     || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
             });
         let handshakes = Arc::new(Semaphore::new(handshakes.clamp(1, Semaphore::MAX_PERMITS)));
-        Connector { agents, handshakes, bastions: Mutex::default() }
+        Connector { agents, handshakes, bastions: Mutex::default(), shared: Mutex::default() }
     }
 
     /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
     pub async fn connect(&self, target: &Target) -> Result<Connection, AccessError> {
-        let agents = self.agents.all()?;
         check_passwords(target)?;
+        if let Some(way) = self.shared_way(target).await {
+            // A shared login does not say why a host is out of reach. One that has said no is not asked twice.
+            const ANSWERS: [&str; 4] =
+                ["access.denied", "access.host-key-changed", "access.sudo-denied", "access.sudo-password"];
+            match self.log_in(&way).await {
+                Err(error) if !ANSWERS.contains(&error.id) => {}
+                outcome => return outcome,
+            }
+        }
+        self.log_in(target).await
+    }
+
+    /// The first few hosts behind a bastion log in to it by themselves. The others share one login.
+    async fn shared_way(&self, target: &Target) -> Option<Target> {
+        let bastion = target.bastion.as_deref().filter(|_| !target.local)?;
+        let sharing = {
+            let mut all = locked(&self.shared);
+            let (logins, sharing) = all.entry(bastion.name.clone()).or_default();
+            *logins += 1;
+            (*logins > PER_BASTION).then(|| sharing.clone())?
+        };
+        Some(sharing.get_or_init(|| Shared::open(bastion)).await.as_ref()?.way_to(target))
+    }
+
+    async fn log_in(&self, target: &Target) -> Result<Connection, AccessError> {
+        let agents = self.agents.all()?;
         let arguments = bootstrap::arguments(target, agents);
         let (login, command) = if target.local {
             let mut command = Command::new("sh");

@@ -8,6 +8,7 @@ mod connection;
 mod connector;
 mod diagnose;
 mod process;
+mod shared;
 mod stream;
 
 pub use agents::Agents;

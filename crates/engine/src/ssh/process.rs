@@ -55,14 +55,15 @@ impl Stderr {
         }
     }
 
+    pub async fn until_closed(&mut self) {
+        while self.pipe.is_some() {
+            self.more().await;
+        }
+    }
+
     /// Reads the rest. A proxy or a control master may keep the pipe open, so the wait is short.
     pub async fn finish(&mut self) -> String {
-        let rest = async {
-            while self.pipe.is_some() {
-                self.more().await;
-            }
-        };
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), rest).await;
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.until_closed()).await;
         self.text()
     }
 

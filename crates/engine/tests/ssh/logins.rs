@@ -89,11 +89,16 @@ pub async fn bastions(site: &Site<'_>) {
 
     let connector = Arc::new(Connector::new(Agents::new(None, EMBEDDED), 100));
     let mut crowd = tokio::task::JoinSet::new();
-    for _ in 0..16 {
+    for _ in 0..24 {
         let (connector, target) = (connector.clone(), behind(site.target(1, "gate"), site.target(2, "root")));
-        crowd.spawn(async move { connector.connect(&target).await.map(drop) });
+        crowd.spawn(async move { connector.connect(&target).await });
     }
-    assert_eq!(crowd.join_all().await, vec![Ok(()); 16]);
+    let connections: Vec<_> = crowd.join_all().await.into_iter().map(Result::unwrap).collect();
+    let logins = site.lab.host(1).sh("ss -Htn state established sport = :2222 | wc -l").unwrap();
+    assert_eq!((connections.len(), logins.trim()), (24, "9"));
+    let closed = behind(site.target(1, "gate"), Target { port: Some(2), ..site.target(2, "root") });
+    let alone = Connector::new(Agents::new(None, EMBEDDED), 100).connect(&closed).await.err().unwrap();
+    assert_eq!(connector.connect(&closed).await.err().unwrap(), alone);
 
     let (key, known) = (site.lab.key(), site.file("known"));
     let config = format!(

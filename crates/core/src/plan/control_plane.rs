@@ -6,6 +6,7 @@ use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
 use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet, vip};
 use crate::layout::*;
+use crate::render::kubelet::shared_file;
 use crate::render::{HEADER, control, kubeadm};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
@@ -149,8 +150,14 @@ fn start_kubelet<'a, 's>(
 ) -> (Draft<'s>, bool) {
     let state = &world.hosts[&host.name];
     let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
-    let (mut draft, restarts) =
-        kubelet::draft(spec, host, state, programs, kubelet::is_unregistered(world, host) || rejoins);
+    let (mut draft, restarts) = kubelet::draft(
+        spec,
+        &shared_file(spec),
+        host,
+        state,
+        programs,
+        kubelet::is_unregistered(world, host) || rejoins,
+    );
     draft.actions.extend(rejoins.then(|| Action::ClearPending(restart_of(KUBELET_UNIT))));
     (draft, restarts)
 }

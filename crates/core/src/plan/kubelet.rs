@@ -45,9 +45,11 @@ fn cpu_policy(config: &str) -> &str {
     value.map_or("none", |value| value.trim_matches([' ', '"']))
 }
 
-/// The kubelet's files and its start. Returns whether a running kubelet is interrupted.
+/// The kubelet's files and its start, with `shared` from [`kubelet::shared_file`].
+/// Returns whether a running kubelet is interrupted.
 pub(super) fn draft<'a, 's>(
     spec: &Spec,
+    shared: &str,
     host: &'a Host,
     state: &'s HostState,
     programs: &Programs<'a>,
@@ -82,7 +84,8 @@ pub(super) fn draft<'a, 's>(
         balancer::files(spec, host, state)
     };
     first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
-    for (path, text) in kubelet::kubeadm_files(spec, host).into_iter().filter(|(path, _)| state.lacks(path)) {
+    for (path, text) in kubelet::kubeadm_files(host, shared).into_iter().filter(|(path, _)| state.lacks(path))
+    {
         first.file(path, text, 0o644);
     }
     draft.actions.splice(0..0, first.actions);
@@ -100,12 +103,12 @@ pub(super) fn workers<'a>(
 ) -> PerHost<'a> {
     let spec = planner.spec;
     let mut rollout = Rollout::of(KUBELET_UNIT);
-    let mut done = control_planes.clone();
+    let (mut done, shared) = (control_planes.clone(), kubelet::shared_file(spec));
     let all_control_planes = After::all(control_planes.values());
     for (host, state) in rollout.order(planner.selected(spec.nodes().filter(|host| !host.control_plane))) {
         let joins = has_to_join(planner.world, state);
         let (mut draft, interrupts) =
-            draft(spec, host, state, programs, joins || is_unregistered(planner.world, host));
+            draft(spec, &shared, host, state, programs, joins || is_unregistered(planner.world, host));
         let needs = After::all([&needs(host, programs, images), &at(keys, host), joinable]);
         let running = if joins {
             let mut first = Draft::new(state);

@@ -97,6 +97,10 @@ pub fn shared_config(spec: &Spec) -> Value {
     spec.control_planes().min_by_key(|host| &host.name).map_or(Value::Null, |host| common_config(spec, host))
 }
 
+pub fn shared_file(spec: &Spec) -> String {
+    yaml::document(shared_config(spec))
+}
+
 pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
     let mut config = common_config(spec, host);
     config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip));
@@ -196,11 +200,11 @@ WantedBy=multi-user.target
 }
 
 /// The files that kubeadm expects on a node that it upgrades.
-pub fn kubeadm_files(spec: &Spec, host: &Host) -> [(&'static str, String); 3] {
+pub fn kubeadm_files(host: &Host, shared: &str) -> [(&'static str, String); 3] {
     let endpoint = host.runtime().endpoint;
     let instance = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "containerRuntimeEndpoint": endpoint});
     [
-        (KUBEADM_KUBELET_CONFIG, yaml::document(shared_config(spec))),
+        (KUBEADM_KUBELET_CONFIG, shared.to_owned()),
         (KUBEADM_INSTANCE_CONFIG, yaml::document(instance)),
         (KUBEADM_FLAGS, format!("KUBELET_KUBEADM_ARGS=\"--container-runtime-endpoint={endpoint}\"\n")),
     ]

@@ -51,13 +51,16 @@ fn text(text: &str) -> String {
         return text.to_owned();
     }
     // JSON's strings are YAML's, but YAML has more line breaks and forbids more characters.
-    let escape = |c: char| match c {
-        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-            format!("\\u{:04x}", c as u32)
+    let mut quoted = String::with_capacity(text.len() + 2);
+    for c in Value::from(text).to_string().chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                quoted += &format!("\\u{:04x}", c as u32);
+            }
+            _ => quoted.push(c),
         }
-        _ => c.to_string(),
-    };
-    Value::from(text).to_string().chars().map(escape).collect()
+    }
+    quoted
 }
 
 #[cfg(test)]

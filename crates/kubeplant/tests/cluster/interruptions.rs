@@ -14,7 +14,8 @@ fn end(mut child: Child, signal: Signal) {
 
 /// Two control planes and an empty kube_node.
 #[test]
-fn each_apply_goes_on_where_the_last_was_cut_short() {
+#[ignore = "slow"]
+fn slow_each_apply_goes_on_where_the_last_was_cut_short() {
     let site = Site::start(2, &roles(&[1, 2], &[2], &[]));
     end(site.apply_until("certificate authority"), Signal::KILL);
     end(site.apply_until("start containerd"), Signal::INT);

@@ -81,6 +81,6 @@ hostname "$name"
 init=(/lib/systemd/systemd "${options[@]}")
 if [ -e /etc/light ]; then
   mkdir -p /run/sshd /run/systemd/system
-  init=(/usr/sbin/sshd -D -e)
+  init=(/usr/sbin/sshd -D -e -o UsePAM=no)
 fi
 exec env -i container=lab setpriv --bounding-set -sys_time,-sys_module,-sys_rawio,-sys_boot "${init[@]}"

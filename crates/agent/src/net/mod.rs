@@ -62,6 +62,8 @@ pub fn listen(
     serve: impl Fn(&TcpStream, SocketAddr) -> io::Result<()> + Clone + Send + 'static,
 ) -> io::Result<()> {
     let listener = TcpListener::bind(at)?;
+    // Every host of a large cluster may connect at once.
+    rustix::net::listen(&listener, 4096)?;
     let handle = listener.try_clone()?;
     stream.on_cancel(move || {
         let _ = shutdown(handle, Shutdown::Both);

@@ -75,7 +75,7 @@ pub fn watch(ports: &[u16], ipv4: bool, mut stream: &Stream) -> io::Result<()> {
     let socket =
         Socket::new(Domain::PACKET, Type::DGRAM, Some(Protocol::from(i32::from(ethertype.to_be()))))?;
     socket.attach_filter(&filter(ports, ipv4))?;
-    socket.set_read_timeout(Some(Duration::from_millis(20)))?;
+    socket.set_read_timeout(Some(Duration::from_millis(250)))?;
     stream.answer(Ok(Response::Done));
     let (mut packet, mut seen) = ([0; SNAP], HashSet::new());
     while !stream.is_cancelled() && seen.len() < MOST_ARRIVALS {

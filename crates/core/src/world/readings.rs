@@ -44,9 +44,10 @@ const KERNEL_SCRIPT: &str = r#"loads() {
 grep -qw overlay /proc/filesystems || loads overlay || echo module overlay
 [ -d /proc/sys/net/bridge ] || loads br_netfilter || echo module br_netfilter
 for name; do [ -d "/sys/module/$name" ] || loads "$name" || echo module "$name"; done
+if [ -f /sys/fs/cgroup/cgroup.controllers ]; then read -r have </sys/fs/cgroup/cgroup.controllers
+else while IFS=: read -r _ names _; do have="${have:-} $names"; done </proc/1/cgroup; fi
 for name in cpu cpuset memory pids; do
-  if [ -f /sys/fs/cgroup/cgroup.controllers ]; then grep -qw $name /sys/fs/cgroup/cgroup.controllers
-  else grep -Eq "[:,]$name[:,]" /proc/1/cgroup; fi || echo controller $name
+  case " $have " in *[\ ,]$name[\ ,]*) ;; *) echo controller $name ;; esac
 done"#;
 
 const LOCK_SCRIPT: &str = r#"for file in /var/lib/dpkg/lock-frontend /var/lib/dpkg/lock /var/lib/apt/lists/lock /var/lib/rpm/.rpm.lock; do

@@ -13,7 +13,7 @@ use kubeplant_core::world::World;
 use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach};
 use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Query, Request, Response};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::Fleet;
 use crate::remote::Remote;
@@ -21,6 +21,8 @@ use crate::ssh::Stream;
 
 /// TCP tries a second time after one second, so one lost packet is no fault.
 const TIMEOUT_MS: u32 = 1600;
+/// How many paths are tried at a time.
+const AT_ONCE: usize = 128;
 /// Several packets even on a link with jumbo frames.
 const FULL_BYTES: u32 = 32 << 10;
 /// The MTUs that networks commonly have.
@@ -48,6 +50,16 @@ struct Station<'a> {
 
 pub(crate) fn on_host(probe: Probe) -> Request {
     Request::Probe { place: Place::Host, probe }
+}
+
+/// A control plane that all hosts tried at once would be too busy to answer in time.
+async fn in_batches<T>(attempts: impl Iterator<Item: Future<Output = Option<T>>>) -> Vec<T> {
+    let turns = &Semaphore::new(AT_ONCE);
+    let in_turn = attempts.map(|attempt| async move {
+        let _turn = turns.acquire().await;
+        attempt.await
+    });
+    join_all(in_turn).await.into_iter().flatten().collect()
 }
 
 pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
@@ -78,7 +90,7 @@ pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network 
             Some(Probed { path: path.clone(), reach, arrived: None })
         })
     });
-    let mut probed: Vec<Probed> = join_all(attempts).await.into_iter().flatten().collect();
+    let mut probed: Vec<Probed> = in_batches(attempts).await;
 
     // A refusal can be quicker than the news that its packet arrived.
     if probed.iter().any(Probed::is_stopped) {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::future::join_all;
 use kubeplant_core::Finding;
 use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::world::paths::{Path, Purpose};
 use kubeplant_protocol::{ErrorKind, Probe};
 
-use super::{TIMEOUT_MS, on_host};
+use super::{TIMEOUT_MS, in_batches, on_host};
 use crate::Fleet;
 
 /// Tries the paths of the hosts that are `waiting`, but none to or from a host that `is_lost`.
@@ -56,5 +55,5 @@ pub(crate) async fn newly_closed(
         attempt(path).await?;
         attempt(path).await
     };
-    join_all(open.filter(matters).map(twice)).await.into_iter().flatten().next()
+    in_batches(open.filter(matters).map(twice)).await.into_iter().next()
 }

@@ -40,7 +40,7 @@ fn requests_in_order_end_at_the_first_that_fails_and_with_their_stream() {
     let request = in_order(&agent, &["echo a >log", "echo b >>log; exit 3", "echo c >>log"]);
     let Ok(Response::Each(answers)) = agent.call(request) else { panic!("no answers") };
     assert!(matches!(&answers[..], [Ok(_), Ok(Response::Output(output))] if output.code == Some(3)));
-    assert_eq!(agent.sh("cat log"), "a\nb");
+    assert_eq!(agent.sh("cat log"), "a b");
 
     let first = "echo $$ >pid; until [ -e go ]; do sleep 0.05; done; touch whole";
     let id = agent.open(in_order(&agent, &[first, "touch second"]));

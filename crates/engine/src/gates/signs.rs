@@ -154,7 +154,7 @@ impl Job<'_> {
         let Ok(status) = cri.container_status(&container.id).await else { return Ok(()) };
 
         let (is_first, is_old) = (container.attempt == 0, container.created_ns < self.began_ns());
-        if status.exit_code == 0 || (is_first && is_old) {
+        if status.exit_code == 0 || (is_first && is_old) || was_called_off(&status.message) {
             return Ok(());
         }
         if is_old {
@@ -187,6 +187,12 @@ impl Job<'_> {
             false => Err(finding.into()),
         }
     }
+}
+
+/// Whether the runtime says that a container never ran, because the kubelet restarted or tired of waiting while it
+/// was being started. The kubelet starts it again.
+fn was_called_off(message: &str) -> bool {
+    ["context canceled", "context deadline exceeded"].iter().any(|cause| message.contains(cause))
 }
 
 /// The kubelet's second complaint that the runtime refused that static pod. A runtime that is only slow refuses too.
@@ -234,7 +240,16 @@ pub fn excerpt(log: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::{excerpt, repeated_refusal};
+    use super::{excerpt, repeated_refusal, was_called_off};
+
+    #[test]
+    fn a_start_that_the_kubelet_called_off_is_no_exit() {
+        let message =
+            |why: &str| format!("failed to create containerd task: failed to create shim task: {why}");
+        assert!(was_called_off(&message("context canceled")));
+        assert!(!was_called_off(&message("OCI runtime create failed: no such file or directory")));
+        assert!(!was_called_off(""));
+    }
 
     #[test]
     fn only_a_second_lasting_refusal_ends_a_wait() {

@@ -3,8 +3,15 @@
 use serde_json::Value;
 
 pub fn documents(documents: &[Value]) -> String {
-    let texts: Vec<String> = documents.iter().map(|document| lines(document).join("\n") + "\n").collect();
-    format!("{}{}", super::HEADER, texts.join("---\n"))
+    let mut out = super::HEADER.to_owned();
+    for (index, document) in documents.iter().enumerate() {
+        if index > 0 {
+            out.push_str("---\n");
+        }
+        write(&mut out, document, 0);
+        out.push('\n');
+    }
+    out
 }
 
 pub fn document(document: Value) -> String {
@@ -12,55 +19,67 @@ pub fn document(document: Value) -> String {
 }
 
 pub fn lines(value: &Value) -> Vec<String> {
-    let mut out = Vec::new();
+    let mut out = String::new();
+    write(&mut out, value, 0);
+    out.split('\n').map(str::to_owned).collect()
+}
+
+/// Goes on in the line that `out` ends with, and indents further lines by `depth` levels.
+fn write(out: &mut String, value: &Value, depth: usize) {
     match value {
         Value::Object(entries) if !entries.is_empty() => {
-            for (key, value) in entries {
-                let nested = lines(value);
-                match value {
-                    Value::Object(inner) if !inner.is_empty() => {
-                        out.push(format!("{}:", text(key)));
-                        out.extend(nested.iter().map(|line| format!("  {line}")));
-                    }
-                    Value::Array(inner) if !inner.is_empty() => {
-                        out.push(format!("{}:", text(key)));
-                        out.extend(nested);
-                    }
-                    _ => out.push(format!("{}: {}", text(key), nested.concat())),
+            for (index, (key, value)) in entries.iter().enumerate() {
+                if index > 0 {
+                    new_line(out, depth);
                 }
+                write_text(out, key);
+                out.push(':');
+                let depth = depth + usize::from(value.is_object());
+                match value {
+                    Value::Object(inner) if !inner.is_empty() => new_line(out, depth),
+                    Value::Array(inner) if !inner.is_empty() => new_line(out, depth),
+                    _ => out.push(' '),
+                }
+                write(out, value, depth);
             }
         }
         Value::Array(items) if !items.is_empty() => {
-            let indent =
-                |(index, line): (usize, String)| format!("{} {line}", if index == 0 { '-' } else { ' ' });
-            out.extend(items.iter().flat_map(|item| lines(item).into_iter().enumerate().map(indent)));
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    new_line(out, depth);
+                }
+                out.push_str("- ");
+                write(out, item, depth + 1);
+            }
         }
-        Value::String(string) => out.push(text(string)),
-        other => out.push(other.to_string()),
+        Value::String(text) => write_text(out, text),
+        other => out.push_str(&other.to_string()),
     }
-    out
 }
 
-fn text(text: &str) -> String {
+fn new_line(out: &mut String, depth: usize) {
+    out.push('\n');
+    out.extend(std::iter::repeat_n("  ", depth));
+}
+
+fn write_text(out: &mut String, text: &str) {
     const WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=+,".contains(c))
         && !text.ends_with(':')
         && !WORDS.iter().any(|word| text.eq_ignore_ascii_case(word));
     if plain {
-        return text.to_owned();
+        return out.push_str(text);
     }
     // JSON's strings are YAML's, but YAML has more line breaks and forbids more characters.
-    let mut quoted = String::with_capacity(text.len() + 2);
     for c in Value::from(text).to_string().chars() {
         match c {
             '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                quoted += &format!("\\u{:04x}", c as u32);
+                out.push_str(&format!("\\u{:04x}", c as u32));
             }
-            _ => quoted.push(c),
+            _ => out.push(c),
         }
     }
-    quoted
 }
 
 #[cfg(test)]

@@ -2,20 +2,16 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeplant_inventory::read_yaml;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::yaml;
 use crate::settings::{Cipher, Resources};
 use crate::spec::Spec;
 
-fn text(config: &Value) -> String {
-    yaml::lines(config).join("\n") + "\n"
-}
-
 /// Each stored value names its key. Kubespray rewrites the file with the name `key`, so that is ours too.
 pub fn config(cipher: Cipher, resources: &Resources, key: &str) -> String {
     let keys = json!({"keys": [{"name": "key", "secret": BASE64_STANDARD.encode(key)}]});
-    text(&json!({
+    yaml::bare(&json!({
         "apiVersion": "apiserver.config.k8s.io/v1",
         "kind": "EncryptionConfiguration",
         "resources": [{"resources": resources.0, "providers": [{cipher.word(): keys}, {"identity": {}}]}],
@@ -30,7 +26,7 @@ pub fn for_reading(config: &str) -> Option<String> {
         providers.retain(|provider| provider.get("identity").is_none());
         providers.insert(0, json!({"identity": {}}));
     }
-    Some(text(&config))
+    Some(yaml::bare(&config))
 }
 
 /// The settings that say something else than the live `config` does.

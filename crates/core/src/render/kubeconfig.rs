@@ -57,8 +57,7 @@ pub fn admin(admin: &Admin) -> String {
     }
     let user =
         json!({"client-certificate-data": data(admin.certificate), "client-key-data": data(admin.key)});
-    yaml::lines(&kubeconfig(admin.cluster_name, cluster, &admin_user(admin.cluster_name), user)).join("\n")
-        + "\n"
+    yaml::bare(&kubeconfig(admin.cluster_name, cluster, &admin_user(admin.cluster_name), user))
 }
 
 /// The first value of a key in a kubeconfig that kubeplant or kubectl wrote.

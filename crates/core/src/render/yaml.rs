@@ -18,10 +18,11 @@ pub fn document(document: Value) -> String {
     documents(&[document])
 }
 
-pub fn lines(value: &Value) -> Vec<String> {
+/// A document without the header.
+pub fn bare(document: &Value) -> String {
     let mut out = String::new();
-    write(&mut out, value, 0);
-    out.split('\n').map(str::to_owned).collect()
+    write(&mut out, document, 0);
+    out + "\n"
 }
 
 /// Goes on in the line that `out` ends with, and indents further lines by `depth` levels.
@@ -99,6 +100,6 @@ mod tests {
             "e: true",
             "f: https://h:1",
         ];
-        assert_eq!(super::lines(&value), wanted);
+        assert_eq!(super::bare(&value), wanted.join("\n") + "\n");
     }
 }

@@ -5,10 +5,10 @@ use kubeplant_core::plan::{self, Limit};
 use kubeplant_core::rules;
 use kubeplant_core::spec::Spec;
 
-use crate::backups::{LIVE, backup_of, blank, is_safe, recover, restore, served, stop_member};
 use crate::certificates::{all_can_talk, rotation};
 use crate::cluster::{Cluster, DAMAGED, DATA};
 use crate::deaths::{applying, with_a_death_at_every_step};
+use crate::disasters::{LIVE, backup_of, blank, is_safe, recover, restore, served, stop_member};
 use crate::host::Life;
 use crate::removal::remove;
 use crate::support::Roles;

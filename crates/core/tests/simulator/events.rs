@@ -3,8 +3,8 @@
 use kubeplant_core::layout::*;
 use kubeplant_core::spec::Spec;
 
-use crate::backups::{backup_of, recover, restore};
 use crate::cluster::Cluster;
+use crate::disasters::{backup_of, recover, restore};
 use crate::events_model::LOG;
 use crate::host::Life;
 use crate::removal::remove;

@@ -3,13 +3,14 @@
 //! Those whose names start with `slow_` run only with `scripts/test --all`.
 
 mod addons;
-mod backups;
+mod backup_timer;
 mod certificates;
 mod cloud;
 mod cluster;
 mod crio;
 mod data;
 mod deaths;
+mod disasters;
 mod encryption;
 mod etcd_pods;
 mod events;
@@ -18,8 +19,10 @@ mod faults;
 mod health;
 mod host;
 mod kubespray;
+mod recoveries;
 mod refusals;
 mod removal;
+mod restores;
 mod run;
 #[path = "../support/mod.rs"]
 mod support;

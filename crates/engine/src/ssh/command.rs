@@ -1,6 +1,7 @@
 //! Builds the command line of ssh for a host and each bastion before it.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -22,9 +23,25 @@ pub(super) struct Login {
     passwords: JoinSet<()>,
 }
 
+/// ssh's settings for a host, by their lower-case names.
+type Settings = HashMap<String, String>;
+
+/// Those of each bastion, by its command line, so that ssh is not asked again for every host behind it.
+#[derive(Default)]
+pub(super) struct Bastions(tokio::sync::Mutex<HashMap<Vec<String>, Settings>>);
+
+impl Bastions {
+    async fn settings(&self, hop: &Target, argv: &[String]) -> Result<Settings, AccessError> {
+        let mut known = self.0.lock().await;
+        Ok(match known.entry([argv, std::slice::from_ref(&hop.address)].concat()) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(settings(hop, argv).await?).clone(),
+        })
+    }
+}
+
 pub(super) struct Hop {
-    /// ssh's settings for it, by their lower-case names.
-    pub settings: HashMap<String, String>,
+    pub settings: Settings,
     /// Where a bastion's ssh writes its errors.
     pub log: Option<PathBuf>,
 }
@@ -45,14 +62,22 @@ impl Login {
     ///
     /// Each hop is a line of `sh` in an environment variable. So nothing of the user's passes through
     /// ssh's `%` expansion or their login shell, and the hop knows its process id before ssh starts.
-    pub async fn prepare(target: &Target, remote: &str) -> Result<(Login, Command), AccessError> {
+    pub async fn prepare(
+        target: &Target,
+        remote: &str,
+        bastions: &Bastions,
+    ) -> Result<(Login, Command), AccessError> {
         let (mut login, mut command) = (Login::default(), Command::new("sh"));
         for (index, hop) in target.hops().enumerate() {
             check_names(hop)?;
             let mut argv = users_arguments(hop);
-            let settings = settings(hop, &argv).await?;
-            let log = if index == 0 { None } else { Some(login.file(&format!("log{index}"))?) };
-            let known = Hop { settings, log };
+            let known = match index {
+                0 => Hop { settings: settings(hop, &argv).await?, log: None },
+                _ => Hop {
+                    settings: bastions.settings(hop, &argv).await?,
+                    log: Some(login.file(&format!("log{index}"))?),
+                },
+            };
             check_destination(hop, &known)?;
             if hop.password.is_some() {
                 check_askpass(&argv[0]).await?;
@@ -191,7 +216,7 @@ fn our_options(hop: &Target, known: &Hop, index: usize) -> Vec<String> {
 }
 
 /// Asks ssh what its configuration files say, which touches no network. Our options would outrank them.
-async fn settings(hop: &Target, argv: &[String]) -> Result<HashMap<String, String>, AccessError> {
+async fn settings(hop: &Target, argv: &[String]) -> Result<Settings, AccessError> {
     let mut ssh = Command::new(&argv[0]);
     ssh.args(&argv[1..])
         .args(["-G", "--", &hop.address])

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::bootstrap::{self, Failure, Progress};
-use super::command::Login;
+use super::command::{Bastions, Login};
 use super::connection::locked;
 use super::process::Process;
 use super::shared::Shared;
@@ -22,7 +22,8 @@ const PER_BASTION: usize = 8;
 pub struct Connector {
     agents: Agents,
     handshakes: Arc<Semaphore>,
-    bastions: Mutex<HashMap<String, Arc<Semaphore>>>,
+    queues: Mutex<HashMap<String, Arc<Semaphore>>>,
+    bastions: Bastions,
     /// For each of the inventory's bastions: how many logins it has been asked for, and the one that they share.
     shared: Mutex<HashMap<String, (usize, Sharing)>>,
 }
@@ -41,7 +42,8 @@ impl Connector {
                     || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
             });
         let handshakes = Arc::new(Semaphore::new(handshakes.clamp(1, Semaphore::MAX_PERMITS)));
-        Connector { agents, handshakes, bastions: Mutex::default(), shared: Mutex::default() }
+        let (queues, bastions, shared) = Default::default();
+        Connector { agents, handshakes, queues, bastions, shared }
     }
 
     /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
@@ -68,7 +70,7 @@ impl Connector {
             *logins += 1;
             (*logins > PER_BASTION).then(|| sharing.clone())?
         };
-        Some(sharing.get_or_init(|| Shared::open(bastion)).await.as_ref()?.way_to(target))
+        Some(sharing.get_or_init(|| Shared::open(bastion, &self.bastions)).await.as_ref()?.way_to(target))
     }
 
     async fn log_in(&self, target: &Target) -> Result<Connection, AccessError> {
@@ -81,12 +83,12 @@ impl Connector {
         } else {
             let remote = format!("sh '{}'", arguments.join("' '"));
             let _turn = self.handshakes.acquire().await;
-            tokio::time::timeout(Duration::from_secs(60), Login::prepare(target, &remote)).await.map_err(
-                |_| {
+            tokio::time::timeout(Duration::from_secs(60), Login::prepare(target, &remote, &self.bastions))
+                .await
+                .map_err(|_| {
                     let fix = "look for a `Match exec` in ~/.ssh/config that waits for something";
                     AccessError::new("access.failed", "ssh does not finish reading its configuration", fix)
-                },
-            )??
+                })??
         };
 
         let turn = self.turn(&login).await;
@@ -122,7 +124,7 @@ impl Connector {
         names.sort();
         names.dedup();
         let queue = |name| {
-            locked(&self.bastions).entry(name).or_insert_with(|| Semaphore::new(PER_BASTION).into()).clone()
+            locked(&self.queues).entry(name).or_insert_with(|| Semaphore::new(PER_BASTION).into()).clone()
         };
         let queues: Vec<_> = names.into_iter().map(queue).chain([self.handshakes.clone()]).collect();
         let mut permits = Vec::new();

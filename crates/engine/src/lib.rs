@@ -7,6 +7,7 @@
 //! 2. **Observe.** `observe` gathers the world, with `addons` and `external_etcd` for their parts of it.
 //! 3. **Look closer.** `examine` reads more of each host and has `probe` try the network. `pods` sees what
 //!    would block a drain, `sources` whether each download can be had, and `vitals` serves a diagnosis.
+//!    For a check of many workers, `visits` takes these three steps a wave at a time.
 //! 4. **Execute.** `execute` runs the plan that `kubeplant_core` has made, and `gates` are its waits. What a
 //!    host cannot fetch comes from the cache in `artifacts`, through `relay`.
 //! 5. **Take away.** `kubeconfig`, `kubectl` and `backup` make files for the operator's machine. `backup` also
@@ -40,15 +41,17 @@ mod relay;
 mod remote;
 pub mod sources;
 pub mod ssh;
+mod visits;
 mod vitals;
 
 pub use examine::examine;
 pub use execute::{Event, Losses, execute};
 pub use failure::Failure;
-pub use fleet::Fleet;
+pub use fleet::{Facts, Fleet};
 pub use local::directory_of;
 pub use observe::observe;
 pub use pods::disruption;
+pub use visits::{Tour, Visits};
 pub use vitals::vitals;
 
 /// The time, in seconds since 1970.

@@ -29,30 +29,23 @@ use crate::{Fleet, kubeconfig, now, pki};
 /// A component that listens and says nothing for this long counts as down.
 const PATIENCE: Duration = Duration::from_secs(4);
 
-/// There is one finding for each host that was lost on the way. A ready API server has `listing` for each answer.
+/// Adds the hosts with `systems` to what is `known` of those that are away. There is one finding for each host that
+/// was lost on the way. A ready API server has `listing` for each answer.
 pub async fn observe(
     fleet: &Fleet,
     spec: &Spec,
     systems: &BTreeMap<String, System>,
     listing: Duration,
+    known: World,
 ) -> (World, Vec<Finding>) {
     let mut world = World {
         now: now(),
         local_kubeconfig: kubeconfig::observe_local(spec),
         has_local_kubectl: crate::kubectl::is_current(spec),
-        ..World::default()
+        ..known
     };
-    let mut findings = Vec::new();
-    let reached = spec.hosts.iter().filter_map(|host| Some((host, systems.get(&host.name)?)));
-    let surveys = reached.map(async |(host, system)| {
-        (host, async { survey(fleet.remote(&host.name)?, spec, host, system).await }.await)
-    });
-    for (host, result) in join_all(surveys).await {
-        match result {
-            Ok(state) => drop(world.hosts.insert(host.name.clone(), state)),
-            Err(failure) => findings.push(failure.0.on(&host.name)),
-        }
-    }
+    let (states, findings) = survey_all(fleet, spec, systems).await;
+    world.hosts.extend(states);
 
     let control = Control::looking(fleet, spec, &world);
     let ((healthy, members), (serving, of_events), (ready, api)) = tokio::join!(
@@ -75,6 +68,27 @@ pub async fn observe(
     crate::external_etcd::observe(fleet, spec, &mut world).await;
     kubespray::recognise(spec, &mut world);
     (world, findings)
+}
+
+pub(crate) async fn survey_all(
+    fleet: &Fleet,
+    spec: &Spec,
+    systems: &BTreeMap<String, System>,
+) -> (Vec<(String, HostState)>, Vec<Finding>) {
+    let reached = spec
+        .hosts
+        .iter()
+        .filter_map(|host| Some((host, fleet.remote(&host.name).ok()?, systems.get(&host.name)?)));
+    let surveys =
+        reached.map(async |(host, remote, system)| (host, survey(remote, spec, host, system).await));
+    let (mut states, mut findings) = (Vec::new(), Vec::new());
+    for (host, result) in join_all(surveys).await {
+        match result {
+            Ok(state) => states.push((host.name.clone(), state)),
+            Err(failure) => findings.push(failure.0.on(&host.name)),
+        }
+    }
+    (states, findings)
 }
 
 async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> Result<HostState> {

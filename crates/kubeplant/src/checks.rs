@@ -55,8 +55,12 @@ impl Checked {
 
 impl Session<'_> {
     pub async fn check(&self, depth: Depth) -> Outcome<Checked> {
+        self.check_view(self.look().await?, depth).await
+    }
+
+    pub async fn check_view(&self, view: View, depth: Depth) -> Outcome<Checked> {
         let (project, fleet) = (self.project, &self.fleet);
-        let View { spec, mut world, findings } = self.look().await?;
+        let View { spec, mut world, findings } = view;
         let mut outside: Vec<Finding> = findings.into_iter().collect();
         if let Err(exit) = project.judge(rules::unless_running(&spec, &world), Exit::Usage) {
             outside.into_iter().for_each(|finding| project.output.finding(finding));

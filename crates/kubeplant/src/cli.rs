@@ -231,7 +231,7 @@ pub struct Connection {
     /// More options for ssh, after those
     #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]
     pub ssh_extra_args: Option<String>,
-    /// How many logins may be under way at once [default: 64]
+    /// How many logins may be under way at once [default: 64]. Above 48, also how many workers `check` holds
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
     /// How many seconds a host has to answer [default: 10]

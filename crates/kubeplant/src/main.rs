@@ -2,7 +2,8 @@
 //!
 //! `cli` parses the arguments, and `commands` has what each does. A command loads a `project`, the inventory
 //! with the `course` that the flags set, and opens a `session` with the hosts. There `checks` lead to a plan,
-//! which the session confirms and runs. All that is printed goes through `output`.
+//! which the session confirms and runs. `check` takes many workers in `waves`. All that is printed goes through
+//! `output`.
 
 mod checks;
 mod cli;
@@ -11,6 +12,7 @@ mod course;
 mod output;
 mod project;
 mod session;
+mod waves;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -10,7 +10,7 @@ use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::{Finding, Findings, Severity, rules};
 use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
-use kubeplant_engine::{Fleet, examine, execute, now, observe, timestamp};
+use kubeplant_engine::{Facts, Fleet, examine, execute, now, observe, timestamp};
 
 use crate::output::count;
 use crate::project::{Needs, Project, Seen};
@@ -20,7 +20,7 @@ pub struct Session<'a> {
     pub project: &'a Project<'a>,
     pub fleet: Fleet,
     /// The spec without the hosts' facts.
-    outline: Spec,
+    pub outline: Spec,
     needs: Needs,
     changes: bool,
     /// Why each host that is missing from the fleet is.
@@ -47,23 +47,8 @@ pub async fn with_hosts(
     lock: Option<&str>,
     work: impl AsyncFnOnce(&Session) -> Outcome,
 ) -> Outcome {
-    let spec = project.spec(Seen::NothingYet, needs)?;
-    let (hosts, bastion) = project.access()?;
-    let flags = &project.args.connection;
-    let forks = flags.forks.or(project.config.forks).unwrap_or(64);
-    let connector = Connector::new(Agents::new(flags.agent_dir.clone(), EMBEDDED), forks as usize);
-    project.output.busy(&format!("connecting to {} hosts", hosts.len()));
-    let (fleet, unreached) = Fleet::connect(connector, &hosts, bastion.as_ref()).await;
-    let session = Session {
-        project,
-        fleet,
-        outline: spec,
-        needs,
-        changes: lock.is_some(),
-        unreached,
-        left_out: RefCell::default(),
-        lost: RefCell::default(),
-    };
+    let mut session = Session::open(project, needs, |_| true).await?;
+    session.changes = lock.is_some();
     let outcome = async {
         if let Some(command) = lock {
             let first: Vec<&str> = session
@@ -97,27 +82,59 @@ impl View {
     }
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    /// Connects to the core, and to the workers too if `holds_all` says so of their number. The fleet is to be closed.
+    pub async fn open(
+        project: &'a Project<'a>,
+        needs: Needs,
+        holds_all: impl FnOnce(usize) -> bool,
+    ) -> Outcome<Session<'a>> {
+        let outline = project.spec(Seen::NothingYet, needs)?;
+        let (hosts, bastion) = project.access()?;
+        let agents = Agents::new(project.args.connection.agent_dir.clone(), EMBEDDED);
+        let mut fleet = Fleet::new(Connector::new(agents, project.forks().unwrap_or(64)));
+        let core: Vec<&String> =
+            outline.hosts.iter().filter(|host| host.is_core()).map(|host| &host.name).collect();
+        let holds_all = holds_all(hosts.len() - core.len());
+        let (held, away): (Vec<_>, Vec<_>) =
+            hosts.into_iter().partition(|host| holds_all || core.contains(&&host.name));
+        project.output.busy(&format!("connecting to {} hosts", held.len()));
+        let unreached = fleet.connect(&held, bastion.as_ref()).await;
+        fleet.expect(&away, bastion.as_ref());
+        let (left_out, lost) = Default::default();
+        Ok(Session { project, fleet, outline, needs, changes: false, unreached, left_out, lost })
+    }
+
+    /// Connects to the workers that `open` left out.
+    pub async fn connect_rest(&mut self) {
+        self.project.output.busy("connecting to the workers");
+        self.unreached.extend(self.fleet.connect_rest().await);
+    }
+
+    /// How long the API server has for an answer. A run that only looks would rather say that it is silent.
+    pub fn listing(&self) -> Duration {
+        Duration::from_secs(if self.changes || self.needs == Needs::Everything {
+            30
+        } else {
+            4 + self.outline.hosts.len() as u64 / 100
+        })
+    }
+
     pub async fn look(&self) -> Outcome<View> {
+        self.look_beside(Facts::default(), World::default()).await
+    }
+
+    /// Adds the hosts that are connected to what is known of the others.
+    pub async fn look_beside(&self, others: Facts, known: World) -> Outcome<View> {
         let project = self.project;
         project.output.busy("looking at the hosts");
-        let ((mut systems, mut lost), (pasts, unread)) =
-            tokio::join!(self.fleet.systems(), self.fleet.pasts(&self.outline));
-        lost.extend(
-            unread
-                .into_iter()
-                .filter(|finding| finding.hosts.iter().any(|name| systems.remove(name).is_some())),
-        );
+        let mut facts = self.fleet.facts(&self.outline).await;
+        facts.extend(others);
+        let Facts { systems, pasts, lost } = facts;
         let mut spec = project.spec(Seen::Hosts(&systems, &pasts), self.needs)?;
         let counts = |name: &String| !self.left_out.borrow().contains(name);
         spec.hosts.retain(|host| counts(&host.name));
-        // A run that only looks would rather say that the API is silent than wait for it.
-        let listing = Duration::from_secs(if self.changes || self.needs == Needs::Everything {
-            30
-        } else {
-            4 + spec.hosts.len() as u64 / 100
-        });
-        let (world, lost_later) = observe(&self.fleet, &spec, &systems, listing).await;
+        let (world, lost_later) = observe(&self.fleet, &spec, &systems, self.listing(), known).await;
         project.output.idle();
         spec.recall_addresses(&world);
         let weigh = |finding: Finding| {

@@ -105,7 +105,7 @@ pub struct Mount {
 }
 
 /// What to look at. The answer, a [`Survey`], has an entry for everything asked.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Query {
     pub paths: BTreeMap<String, Depth>,
     /// Full unit names, such as `etcd.service`.
@@ -121,7 +121,7 @@ pub struct Query {
 }
 
 /// How much of a path to report. Each depth includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Depth {
     /// Metadata, and a directory's entries.
     Stat,

@@ -103,7 +103,7 @@ pub struct Command {
     pub interruptible: bool,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Download {
     /// May hold credentials: it reaches no command line and no error.
     pub url: String,

@@ -1,6 +1,6 @@
 //! What was observed: the hosts, etcd and the API. It is gathered on every run, and stored only in a report.
 //!
-//! - What to look at: [`query`] for files and objects, [`readings`] for scripts, [`paths`] for probes.
+//! - What to look at: [`query`] for files and objects, [`readings`] for scripts, [`paths`] and [`ring`] for probes.
 //! - What a host shows: `host`, `links`, `settings_files`, [`firewall`], [`proxy`], [`runtime`], `member`, and the
 //!   [`records`] that kubeplant left there or that [`kubespray`] infers.
 //! - What the cluster shows: [`credentials`], [`encryption`], [`events`], `versions`, and in the API `objects`,
@@ -27,6 +27,7 @@ pub mod readings;
 pub mod records;
 mod redact;
 pub mod removed;
+pub mod ring;
 pub mod runtime;
 mod settings_files;
 pub mod survivors;

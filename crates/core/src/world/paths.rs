@@ -29,7 +29,7 @@ const TYPHA_PORT: u16 = 5473;
 const WIREGUARD_PORT: u16 = 51820;
 const WIREGUARD_IPV6_PORT: u16 = 51821;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Purpose {
     EtcdClient,
     EtcdPeer,
@@ -45,7 +45,7 @@ pub enum Purpose {
     Loopback,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Path {
     pub from: String,
     pub to: String,
@@ -114,11 +114,15 @@ impl Purpose {
     }
 }
 
+/// Whether the host has its `ip`, without which no path leads to it.
+pub fn is_usable(host: &Host, state: &HostState) -> bool {
+    state.link_of(host.ip).is_some()
+}
+
 /// Control planes and etcd get every path. Workers get every path to those, and a ring among themselves,
 /// so the number grows linearly with them.
 pub fn needed(spec: &Spec, world: &World) -> Vec<Path> {
-    let usable = |(host, state): &(&Host, &HostState)| state.link_of(host.ip).is_some();
-    let hosts: Vec<_> = world.reached(&spec.hosts).filter(usable).collect();
+    let hosts: Vec<_> = world.reached(&spec.hosts).filter(|(host, state)| is_usable(host, state)).collect();
     let (core, workers) = hosts.split_at(hosts.iter().take_while(|(host, _)| host.is_core()).count());
     let with_core = core
         .iter()

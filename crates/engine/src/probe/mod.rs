@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::World;
-use kubeplant_core::world::paths::{self, DISCARD_PORT, Network, Path, Probed, Purpose, Reach};
+use kubeplant_core::world::paths::{DISCARD_PORT, Network, Path, Probed, Purpose, Reach};
 use kubeplant_protocol::{Error, ErrorKind, Place, Probe, Query, Request, Response};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::{Semaphore, watch};
@@ -62,8 +62,7 @@ async fn in_batches<T>(attempts: impl Iterator<Item: Future<Output = Option<T>>>
     join_all(in_turn).await.into_iter().flatten().collect()
 }
 
-pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World) -> Network {
-    let paths = paths::needed(spec, world);
+pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World, paths: Vec<Path>) -> Network {
     let mut inbound: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
     for path in &paths {
         inbound.entry(&path.to).or_default().push(path);

@@ -45,7 +45,7 @@ pub async fn verify(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit, ke
             };
             let request = if keep { Request::Download(download) } else { Request::Verify(download) };
             let ErrorKind::DigestMismatch { found } =
-                fleet.remote(&host.name).ok()?.connection.call(request).await.err()?.kind
+                fleet.connection(&host.name).await.ok()?.call(request).await.err()?.kind
             else {
                 return None;
             };

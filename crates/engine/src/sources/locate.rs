@@ -9,12 +9,11 @@ use kubeplant_core::spec::{Artifact, Host, Spec};
 use kubeplant_core::world::proxy::{Proxy, Route, server_of};
 use kubeplant_core::world::{HostState, World};
 use kubeplant_core::{Finding, Findings};
-use kubeplant_protocol::{Download, ErrorKind, Request};
+use kubeplant_protocol::{Download, ErrorKind};
 
 use super::{bundled, cache, manifests, registries};
 use crate::Fleet;
 use crate::artifacts::Cache;
-use crate::remote::Remote;
 
 pub struct Located {
     /// By host and server.
@@ -38,7 +37,7 @@ enum Answer {
 /// One host's way to one server.
 struct Way<'a> {
     host: &'a Host,
-    remote: &'a Remote,
+    fleet: &'a Fleet,
     sources: Vec<Source>,
     fetch: Fetch,
     /// The proxy variables.
@@ -68,17 +67,25 @@ pub async fn locate(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit) ->
     located
 }
 
-async fn ask_servers(fleet: &Fleet, cache: &Cache, spec: &Spec, world: &World, limit: &Limit) -> Located {
-    let hosts = world.reached(&spec.hosts).filter(|(host, _)| limit.has(host));
-    let wanted = hosts
-        .filter_map(|(host, state)| Some((host, state, fleet.remote(&host.name).ok()?)))
-        .flat_map(|(host, state, remote)| {
-            by_server(spec, host, state)
-                .into_values()
-                .map(move |sources| Way::find(spec, host, state, remote, sources))
-        });
-    let ways = join_all(wanted).await;
+/// Has hosts that will be away ask their servers now, so that [`locate`] finds the answers with the fleet.
+pub(crate) async fn try_ways(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit) {
+    if spec.bundle.is_none() {
+        ways(fleet, spec, world, limit).await;
+    }
+}
 
+async fn ways<'a>(fleet: &'a Fleet, spec: &'a Spec, world: &'a World, limit: &Limit) -> Vec<Way<'a>> {
+    let hosts = world.reached(&spec.hosts).filter(|(host, _)| limit.has(host));
+    let wanted = hosts.flat_map(|(host, state)| {
+        by_server(spec, host, state)
+            .into_values()
+            .map(move |sources| Way::find(spec, host, state, fleet, sources))
+    });
+    join_all(wanted).await
+}
+
+async fn ask_servers(fleet: &Fleet, cache: &Cache, spec: &Spec, world: &World, limit: &Limit) -> Located {
+    let ways = ways(fleet, spec, world, limit).await;
     let mut routes: BTreeMap<String, BTreeMap<String, Route>> = BTreeMap::new();
     let mut askers: BTreeMap<(&str, bool), (&Source, Vec<&Way>)> = BTreeMap::new();
     for way in &ways {
@@ -177,7 +184,7 @@ impl<'a> Way<'a> {
         spec: &Spec,
         host: &'a Host,
         state: &HostState,
-        remote: &'a Remote,
+        fleet: &'a Fleet,
         sources: Vec<Source>,
     ) -> Way<'a> {
         let fetch = fetch(spec, host, state, sources[0].address());
@@ -188,7 +195,7 @@ impl<'a> Way<'a> {
             env = proxy.variables();
         }
         let mut way =
-            Way { host, remote, sources, route: Route::Operator, failed: None, fetch, env: Vec::new() };
+            Way { host, fleet, sources, route: Route::Operator, failed: None, fetch, env: Vec::new() };
         let lent = state.borrowed_proxy(spec).filter(|_| Proxy::of(spec, host).is_none());
         let tries = [(Route::Direct, Some(env)), (Route::Proxy, lent.map(|proxy| proxy.variables()))];
         for (route, env) in tries {
@@ -219,7 +226,7 @@ impl<'a> Way<'a> {
                 verify_tls,
                 ..Download::default()
             };
-            let Err(error) = self.remote.connection.call(Request::Reach(download)).await else {
+            let Err(error) = self.fleet.reach(&self.host.name, download).await else {
                 return Answer::Served;
             };
             match (error.kind, source) {

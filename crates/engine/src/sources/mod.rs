@@ -12,6 +12,7 @@ use kubeplant_core::layout::DOWNLOAD_DIR;
 use kubeplant_core::plan::public_url;
 use kubeplant_core::spec::{Artifact, Host, Spec};
 use kubeplant_core::world::World;
+pub(crate) use locate::try_ways;
 pub use locate::{Located, locate};
 
 use crate::artifacts::{Cache, Login, Mirror, Registries};

@@ -7,7 +7,7 @@ use crate::checks::{Checked, Depth};
 use crate::output::count;
 use crate::project::{Needs, Project, Seen};
 use crate::session::{Session, with_hosts};
-use crate::{Exit, Outcome};
+use crate::{Exit, Outcome, waves};
 
 /// A round brings back what the next one needs to see: first etcd, then the API.
 const ROUNDS: usize = 3;
@@ -20,16 +20,13 @@ pub async fn check(project: &Project<'_>, offline: bool) -> Outcome {
             .conclude(format!("The inventory is fit to apply: {}.", count(spec.hosts.len(), "host")));
         return Ok(());
     }
-    with_hosts(project, Needs::Everything, None, async |session| {
-        let checked = session.check(Depth::Thorough).await?;
-        checked.is_whole(project.output)?;
-        project.output.conclude(format!(
-            "Nothing stands in the way of apply on {}.",
-            count(checked.view.world.hosts.len(), "host")
-        ));
-        Ok(())
-    })
-    .await
+    let checked = waves::check(project).await?;
+    checked.is_whole(project.output)?;
+    project.output.conclude(format!(
+        "Nothing stands in the way of apply on {}.",
+        count(checked.view.world.hosts.len(), "host")
+    ));
+    Ok(())
 }
 
 pub async fn plan(project: &Project<'_>, exit_code: bool) -> Outcome {

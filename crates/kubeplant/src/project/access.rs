@@ -46,6 +46,10 @@ impl Project<'_> {
         Ok((hosts, bastion))
     }
 
+    pub fn forks(&self) -> Option<usize> {
+        self.args.connection.forks.or(self.config.forks).map(|forks| forks as usize)
+    }
+
     fn defaults(&self, flags: &Connection) -> Outcome<AccessDefaults> {
         let config = &self.config;
         let secret = |wanted: bool, prompt: &str| -> Outcome<Option<String>> {

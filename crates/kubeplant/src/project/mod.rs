@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{self, AccessDefaults, Bundle, Pasts, Spec, Variables};
 use kubeplant_core::{Finding, Findings, Severity, rules, settings};
+use kubeplant_engine::Facts;
 use kubeplant_inventory::{Config, Inventory, Options};
 use kubeplant_protocol::System;
 
@@ -206,13 +207,24 @@ impl<'a> Project<'a> {
         };
         let findings = findings.into_iter().map(explain).collect();
         self.judge(findings, Exit::Usage)?;
-        let mut spec = Spec { bundle: self.bundle.clone(), ..spec.ok_or(Exit::Usage)? };
+        let spec = self.for_this_run(spec.ok_or(Exit::Usage)?);
         if spec.bundle.is_some() && needs != Needs::Layout {
             self.judge(spec.unfit_for_bundle().into_iter().collect(), Exit::Usage)?;
         }
+        Ok(spec)
+    }
+
+    /// The spec that the facts of some hosts give, unless it needs those of others. Its faults are left to `spec`.
+    pub fn foresee(&self, facts: &Facts) -> Option<Spec> {
+        let (spec, findings) = Variables::live(&self.inventory, &facts.systems, &facts.pasts).spec();
+        let is_whole = findings.into_iter().all(|finding| finding.id != "inventory.fact-missing");
+        spec.filter(|_| is_whole).map(|spec| self.for_this_run(spec))
+    }
+
+    fn for_this_run(&self, mut spec: Spec) -> Spec {
         if let Some(overrule) = self.course.overrule {
             spec.hosts.iter_mut().for_each(|host| overrule(Arc::make_mut(&mut host.settings)));
         }
-        Ok(spec)
+        Spec { bundle: self.bundle.clone(), ..spec }
     }
 }

@@ -37,3 +37,4 @@ mod takeover;
 mod time;
 mod topologies;
 mod vip;
+mod waves;

@@ -23,6 +23,8 @@ pub struct Reader<'a> {
     explained: bool,
     failed: BTreeSet<String>,
     per_host: bool,
+    /// Whether something was read that is one host's own, or that has a fault to report on each host.
+    beyond_platform: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -41,15 +43,19 @@ impl<'a> Reader<'a> {
             failed,
             explained: false,
             per_host: false,
+            beyond_platform: false,
         }
     }
 
     /// The rendered value; `None` when it is unset or has a fault.
     pub fn resolve(&mut self, host: &str, name: &str) -> Option<Arc<Resolved>> {
         match self.resolver.get(host, name) {
-            Ok(resolved) => resolved.inspect(|resolved| self.per_host |= resolved.per_host),
+            Ok(resolved) => resolved.inspect(|resolved| {
+                self.per_host |= resolved.per_host;
+                self.beyond_platform |= resolved.beyond_platform;
+            }),
             Err(diagnostic) => {
-                self.per_host = true;
+                (self.per_host, self.beyond_platform) = (true, true);
                 self.failed.insert(name.to_owned());
                 if diagnostic.id != "inventory.fact-missing" || self.observed.contains(host) {
                     let by_user = diagnostic.origin.is_some();
@@ -76,6 +82,7 @@ impl<'a> Reader<'a> {
                 Finding::error("setting.invalid", format!("{subject} must be {}{reason}", T::SHAPE))
                     .fix(fix)
                     .at(resolved.origin.clone().map(|origin| self.source(origin)));
+            self.beyond_platform = true;
             self.failed.insert(name.to_owned());
             self.report_if(resolved.origin.is_some(), finding.on(host));
             T::unset()
@@ -87,6 +94,13 @@ impl<'a> Reader<'a> {
         self.per_host = false;
         let value = read(self);
         (value, !self.per_host)
+    }
+
+    /// Like [`Reader::shared`], for those of the class that have the host's platform.
+    pub fn shared_on_platform<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        self.beyond_platform = false;
+        let (value, shared) = self.shared(read);
+        (value, shared || !self.beyond_platform)
     }
 
     /// Tells `shared` if the variable is the host's own. A fault in its template is not reported.

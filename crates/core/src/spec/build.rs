@@ -210,14 +210,15 @@ impl<'a> Variables<'a> {
             group(CALICO_RR),
             spec.features.calico.as_ref().is_some_and(|calico| calico.peer_with_calico_rr),
         );
-        let mut by_class: HashMap<usize, (Arc<NodeSettings>, Runtimes)> = HashMap::new();
+        let mut by_kind: HashMap<(usize, Vec<String>), (Arc<NodeSettings>, Runtimes)> = HashMap::new();
         let mut records: HashMap<usize, Arc<str>> = HashMap::new();
         let host = |name: &str| {
             let class = self.resolver.class(name);
             let is_node =
                 control_planes.contains(name) || workers.contains(name) || reflectors.contains(name);
-            let (settings, (crio, docker)) = by_class.get(&class).cloned().unwrap_or_else(|| {
-                let (settings, shared) = reader.shared(|reader| {
+            let kind = (class, self.resolver.platform(name));
+            let (settings, (crio, docker)) = by_kind.get(&kind).cloned().unwrap_or_else(|| {
+                let (settings, shared) = reader.shared_on_platform(|reader| {
                     let settings = Arc::new(NodeSettings::read(reader, |_| name));
                     let runs = |manager: ContainerManager| is_node && settings.container_manager == manager;
                     let crio =
@@ -226,7 +227,7 @@ impl<'a> Variables<'a> {
                         .then(|| Arc::new(DockerSettings::read(reader, |_| name)));
                     (settings, (crio, docker))
                 });
-                by_class.extend(shared.then(|| (class, settings.clone())));
+                by_kind.extend(shared.then(|| (kind, settings.clone())));
                 settings
             });
             let record = records.get(&class).cloned().unwrap_or_else(|| {

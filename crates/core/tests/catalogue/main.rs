@@ -14,6 +14,7 @@ mod honoured;
 #[path = "../simulator/host.rs"]
 mod host;
 mod networks;
+mod platforms;
 #[path = "../simulator/run/mod.rs"]
 mod run;
 #[path = "../support/mod.rs"]

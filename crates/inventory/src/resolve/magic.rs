@@ -53,6 +53,10 @@ const SETTINGS: [&str; 19] = [
     "pipelining",
 ];
 
+/// The facts that many hosts have in common, and that defaults follow.
+pub const PLATFORM: [&str; 5] =
+    ["architecture", "os_family", "distribution", "distribution_major_version", "distribution_version"];
+
 pub fn is_fact(name: &str) -> bool {
     let Some(rest) = name.strip_prefix("ansible_") else { return false };
     let setting = SETTINGS.contains(&rest.split('_').next().unwrap_or(rest)) || rest == "python_interpreter";
@@ -114,8 +118,12 @@ pub fn own(resolver: &Resolver, view: View, name: &str, taint: &mut Taint) -> Op
         }
         "ansible_check_mode" | "ansible_diff_mode" => false.into(),
         "ansible_facts" => {
-            *taint =
-                Taint { per_host: !resolver.facts.is_empty(), facts: true, untrusted: true, secret: false };
+            *taint = Taint {
+                per_host: !resolver.facts.is_empty(),
+                facts: true,
+                untrusted: true,
+                ..Taint::default()
+            };
             Val::Dict(facts(resolver, view).clone())
         }
         _ if !view.in_task => return None,
@@ -132,13 +140,14 @@ pub fn own(resolver: &Resolver, view: View, name: &str, taint: &mut Taint) -> Op
 }
 
 fn facts<'r>(resolver: &'r Resolver, view: View) -> &'r Dict {
-    resolver.facts.get(&view.host).unwrap_or(&resolver.fallback_facts)
+    resolver.facts_of(view.host).dict()
 }
 
 /// Marks the taint even when this host lacks the fact, as another of its class may have it.
 pub fn fact(resolver: &Resolver, view: View, name: &str, taint: &mut Taint) -> Option<Val> {
     let name = name.strip_prefix("ansible_").filter(|name| resolver.fact_names.contains(*name))?;
-    taint.per_host = !resolver.facts.is_empty();
+    let varies = if PLATFORM.contains(&name) { &mut taint.platform } else { &mut taint.per_host };
+    *varies = !resolver.facts.is_empty();
     let fact = facts(resolver, view).get(name)?;
     (taint.facts, taint.untrusted) = (true, true);
     Some(fact)

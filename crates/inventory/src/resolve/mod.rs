@@ -37,6 +37,8 @@ pub struct Resolved {
     pub secret: bool,
     /// When false, every host of the same class has this result.
     pub per_host: bool,
+    /// When false, every host of the same class and [platform](Resolver::platform) has this result.
+    pub beyond_platform: bool,
     /// A fact went into the value, or the lack of one did.
     pub uses_facts: bool,
 }
@@ -64,6 +66,29 @@ struct Class<'a> {
     memo: Memo,
 }
 
+/// A host's facts. Most hosts' are never asked for, so they become a template's values only then.
+#[derive(Default)]
+struct Facts {
+    given: IndexMap<String, Value>,
+    dict: OnceLock<Dict>,
+}
+
+impl Facts {
+    fn new(given: IndexMap<String, Value>) -> Facts {
+        Facts { given, dict: OnceLock::new() }
+    }
+
+    /// As `ansible_facts` has them, without the prefix.
+    fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.given.iter().map(|(name, value)| (name.strip_prefix("ansible_").unwrap_or(name), value))
+    }
+
+    fn dict(&self) -> &Dict {
+        let entries = self.entries().map(|(name, value)| (name.into(), Val::import(value, true)));
+        self.dict.get_or_init(|| Dict::tagged(entries.collect(), true))
+    }
+}
+
 /// Evaluates variables when they are asked for, once for each class of hosts where that is enough.
 pub struct Resolver<'a> {
     inventory: &'a Inventory,
@@ -72,9 +97,8 @@ pub struct Resolver<'a> {
     classes: Vec<Class<'a>>,
     /// Each host's class and own memo. The last entry is the implicit localhost.
     hosts: Vec<(usize, Memo)>,
-    /// As `ansible_facts` has them, without the prefix.
-    facts: HashMap<usize, Dict>,
-    fallback_facts: Dict,
+    facts: HashMap<usize, Facts>,
+    fallback_facts: Facts,
     /// Every fact that some host has.
     fact_names: HashSet<String>,
     writes: bool,
@@ -121,7 +145,7 @@ impl<'a> Resolver<'a> {
             classes,
             hosts,
             facts: HashMap::new(),
-            fallback_facts: facts(&IndexMap::new()),
+            fallback_facts: Facts::default(),
             fact_names: HashSet::new(),
             writes: true,
             groups: OnceLock::new(),
@@ -142,14 +166,14 @@ impl<'a> Resolver<'a> {
 
     /// Facts by host, named as variables: `ansible_hostname`, `ansible_default_ipv4` and so on.
     pub fn with_facts(mut self, facts: HashMap<String, IndexMap<String, Value>>) -> Self {
-        let by_index = |(host, given): (&String, _)| Some((self.index(host)?, self::facts(given)));
-        self.facts = facts.iter().filter_map(by_index).collect();
+        let by_index = |(host, given): (String, _)| Some((self.index(&host)?, Facts::new(given)));
+        self.facts = facts.into_iter().filter_map(by_index).collect();
         self.forget()
     }
 
     /// The facts of every host that has none of its own.
     pub fn with_fallback_facts(mut self, facts: IndexMap<String, Value>) -> Self {
-        self.fallback_facts = self::facts(&facts);
+        self.fallback_facts = Facts::new(facts);
         self.forget()
     }
 
@@ -161,10 +185,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn forget(mut self) -> Self {
-        self.fact_names.clear();
-        for facts in self.facts.values().chain([&self.fallback_facts]) {
-            self.fact_names.extend(facts.read().keys().map(|name| name.text().into_owned()));
-        }
+        let facts = self.facts.values().chain([&self.fallback_facts]).flat_map(Facts::entries);
+        let names: HashSet<&str> = facts.map(|(name, _)| name).collect();
+        self.fact_names = names.into_iter().map(String::from).collect();
         let classes = self.classes.iter_mut().map(|class| &mut class.memo);
         classes.chain(self.hosts.iter_mut().map(|(_, memo)| memo)).for_each(|memo| *memo = Memo::default());
         self
@@ -181,7 +204,8 @@ impl<'a> Resolver<'a> {
             written: outcome.written.clone(),
             origin: outcome.origin.clone(),
             secret: outcome.taint.secret || outcome.holds_secret,
-            per_host: outcome.taint.per_host,
+            per_host: outcome.taint.varies(),
+            beyond_platform: outcome.taint.per_host,
             uses_facts: outcome.taint.facts,
         };
         Ok(Some(outcome.resolved.get_or_init(|| Arc::new(resolved())).clone()))
@@ -217,6 +241,13 @@ impl<'a> Resolver<'a> {
         self.hosts[self.index(host).unwrap_or(self.localhost())].0
     }
 
+    /// Equal for hosts with the same architecture, distribution and release.
+    pub fn platform(&self, host: &str) -> Vec<String> {
+        let facts = self.facts_of(self.index(host).unwrap_or(self.localhost())).entries();
+        let platform = facts.filter(|(name, _)| magic::PLATFORM.contains(name));
+        platform.map(|(name, value)| format!("{name}={value:?}")).collect()
+    }
+
     /// Every secret text met so far that has at least four bytes, longest first.
     pub fn secrets(&self) -> Vec<String> {
         lock(&self.secrets).texts()
@@ -233,6 +264,10 @@ impl<'a> Resolver<'a> {
 
     fn class_of(&self, host: usize) -> &Class<'a> {
         &self.classes[self.hosts[host].0]
+    }
+
+    fn facts_of(&self, host: usize) -> &Facts {
+        self.facts.get(&host).unwrap_or(&self.fallback_facts)
     }
 
     fn host_vars(&self, host: usize) -> Option<&'a Vars> {
@@ -260,11 +295,4 @@ fn default(name: &str, text: &str) -> Var {
     let parsed = (!literal).then(|| yaml::parse(text, &"a default".into(), &mut Vec::new()).ok()).flatten();
     let Node { value, written, .. } = parsed.unwrap_or_else(|| Val::source(text, None).into());
     Var { value, written, origin: None, vaulted: false, named_secret: is_secret_name(name) }
-}
-
-fn facts(given: &IndexMap<String, Value>) -> Dict {
-    let fact = |(name, value): (&String, &Value)| {
-        (name.strip_prefix("ansible_").unwrap_or(name).into(), Val::import(value, true))
-    };
-    Dict::tagged(given.iter().map(fact).collect(), true)
 }

@@ -14,11 +14,20 @@ use crate::written::Written;
 /// What went into a value.
 #[derive(Clone, Copy, Default)]
 pub struct Taint {
+    /// Anything of the host's own but its platform.
     pub per_host: bool,
+    pub platform: bool,
     pub facts: bool,
     pub secret: bool,
     /// Text from a host, a lookup or `!unsafe`, which must never run as a template.
     pub untrusted: bool,
+}
+
+impl Taint {
+    /// Whether the value may differ within a class.
+    pub fn varies(self) -> bool {
+        self.per_host || self.platform
+    }
 }
 
 pub struct Outcome {
@@ -133,7 +142,7 @@ impl<'r, 'a> Session<'r, 'a> {
         if !self.stack.is_empty() && outcome.result.as_ref().is_err_and(|fault| fault.kind() == Kind::Limit) {
             return outcome;
         }
-        lock(memos[usize::from(outcome.taint.per_host)])[side].entry(name).or_insert(outcome).clone()
+        lock(memos[usize::from(outcome.taint.varies())])[side].entry(name).or_insert(outcome).clone()
     }
 
     fn compute(&mut self, view: View, name: &Arc<str>) -> Outcome {
@@ -266,6 +275,7 @@ impl<'r, 'a> Session<'r, 'a> {
     /// Another host's variable is the same whichever host asks for it.
     fn absorb(&mut self, outcome: &Outcome, own_host: bool) {
         self.taint.per_host |= own_host && outcome.taint.per_host;
+        self.taint.platform |= own_host && outcome.taint.platform;
         self.taint.facts |= outcome.taint.facts;
         self.taint.secret |= outcome.taint.secret || outcome.holds_secret;
         self.taint.untrusted |= outcome.taint.untrusted;
@@ -362,7 +372,7 @@ impl Context for Session<'_, '_> {
 impl Session<'_, '_> {
     /// Renders what can be rendered, and leaves the other templates as text.
     fn partly(&mut self, view: View, raw: &Val) -> Res<Val> {
-        let per_host = self.taint.per_host;
+        let Taint { per_host, platform, .. } = self.taint;
         let value = match raw {
             Val::List(list) | Val::Tuple(list) => {
                 Val::list(list.read().iter().map(|item| self.partly(view, item)).collect::<Res<Vec<_>>>()?)
@@ -376,7 +386,7 @@ impl Session<'_, '_> {
                 result => result?,
             },
         };
-        self.taint.per_host = per_host;
+        self.taint = Taint { per_host, platform, ..self.taint };
         Ok(value)
     }
 }

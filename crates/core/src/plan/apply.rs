@@ -139,7 +139,7 @@ fn converge<'a>(spec: &'a Spec, world: &'a World, limit: &'a Limit) -> Plan {
 fn remember(planner: &mut Planner) {
     let done = planner.everything();
     for (host, state) in planner.selected(&planner.spec.hosts) {
-        if state.digest(SETTINGS_RECORD) != Some(&crate::sha256(&*host.record)) {
+        if state.digest(SETTINGS_RECORD).is_none_or(|digest| digest != crate::sha256(&*host.record)) {
             planner.add(host, "note the settings", &[&done], [Action::Remember(host.record.clone())]);
         }
     }

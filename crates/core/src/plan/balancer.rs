@@ -1,5 +1,6 @@
 //! The local balancers. One that runs takes new servers by a reload, so that its node never loses the API.
 
+use super::alike::BySettings;
 use super::apply::{PerHost, at};
 use super::draft::Draft;
 use super::graph::{After, Planner};
@@ -11,11 +12,16 @@ use crate::world::HostState;
 
 const PENDING: &str = "balancer";
 
-pub(super) fn files<'s>(spec: &Spec, host: &Host, state: &'s HostState) -> Draft<'s> {
+/// The configurations and manifests that have been rendered.
+pub(super) type Texts = BySettings<(String, String)>;
+
+pub(super) fn files<'s>(spec: &Spec, texts: &mut Texts, host: &Host, state: &'s HostState) -> Draft<'s> {
     let mut draft = Draft::new(state);
     if spec.has_balancer(host) {
-        draft.file(spec.balancer().config, balancer::config(spec, host), 0o644);
-        draft.file(spec.balancer().manifest, balancer::manifest(spec, host), 0o600);
+        let (config, manifest) =
+            texts.get(host, || (balancer::config(spec, host), balancer::manifest(spec, host)));
+        draft.file(spec.balancer().config, config.clone(), 0o644);
+        draft.file(spec.balancer().manifest, manifest.clone(), 0o600);
     }
     draft
 }
@@ -27,9 +33,9 @@ pub(super) fn update<'a>(planner: &mut Planner<'a>, images: &PerHost, after: &Af
     let is_due = |host: &&Host| spec.has_balancer(host) && limit.has(host) && !planner.in_turn;
     let mut hosts: Vec<_> = planner.world.reached(spec.nodes().filter(is_due)).collect();
     hosts.sort_by_key(|(_, state)| !state.is_pending(PENDING));
-    let (mut done, mut first) = (PerHost::new(), None);
+    let (mut done, mut first, mut texts) = (PerHost::new(), None, Texts::new());
     for (host, state) in hosts.into_iter().filter(|(_, state)| state.has(spec.balancer().manifest)) {
-        let mut draft = files(spec, host, state);
+        let mut draft = files(spec, &mut texts, host, state);
         if draft.is_empty() && !state.is_pending(PENDING) {
             continue;
         }

@@ -6,7 +6,6 @@ use super::draft::{Draft, restart_of};
 use super::graph::{After, Planner, Rollout};
 use super::{Action, Gate, Part, Phase, Undo, balancer, certificates, kubelet, vip};
 use crate::layout::*;
-use crate::render::kubelet::shared_file;
 use crate::render::{HEADER, control, kubeadm};
 use crate::spec::{Host, Spec};
 use crate::world::credentials::{Credential, KUBEADM_LEAVES, kubeadm_leaf_paths};
@@ -152,7 +151,7 @@ fn start_kubelet<'a, 's>(
     let rejoins = state.is_expired(KUBELET_CLIENT_CERT, world.now);
     let (mut draft, restarts) = kubelet::draft(
         spec,
-        &shared_file(spec),
+        &mut kubelet::Texts::new(spec),
         host,
         state,
         programs,

@@ -1,6 +1,6 @@
 //! Programs and images. Each is a step of its own, so that all run side by side.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::apply::{PerHost, at};
 use super::draft::restart_of;
@@ -13,7 +13,7 @@ use crate::world::proxy::{Proxy, Route, server_of};
 use crate::world::records::Stamp;
 use crate::world::{HostState, canonical_image};
 
-pub(super) struct Programs<'a>(BTreeMap<(&'a str, &'static str), After>);
+pub(super) struct Programs<'a>(HashMap<(&'a str, &'static str), After>);
 
 impl<'a> Programs<'a> {
     /// The point at which the host has the artifact `name`.
@@ -132,10 +132,10 @@ pub(super) fn programs<'a>(
     due: impl Fn(&Host, &Artifact) -> bool,
 ) -> Programs<'a> {
     let spec = planner.spec;
-    let mut programs = BTreeMap::new();
+    let mut programs = HashMap::new();
     for (host, state) in planner.selected(&spec.hosts) {
         for artifact in host.artifacts(spec).into_iter().filter(|artifact| due(host, artifact)) {
-            let (name, mut actions) = (artifact.name, Vec::new());
+            let (name, mut actions) = (artifact.name, Vec::with_capacity(1));
             let step = format!("install {name} {}", artifact.version);
             if artifact.digest.is_some() && !is_installed(spec, state, &artifact) {
                 let unit = [ETCD_UNIT, CONTAINERD_UNIT, CRIO_UNIT, CRI_DOCKERD_UNIT, KUBELET_UNIT]

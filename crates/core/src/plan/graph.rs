@@ -12,7 +12,8 @@ const FEW_NEEDS: usize = 64;
 /// A point in the plan: the steps that are done by then.
 #[derive(Clone, Debug, Default)]
 pub(super) struct After {
-    steps: BTreeSet<usize>,
+    /// In order, and each once.
+    steps: Vec<usize>,
     /// Whether the step that this came from had anything to do.
     pub acted: bool,
 }
@@ -24,6 +25,8 @@ impl After {
             all.steps.extend(&point.steps);
             all.acted |= point.acted;
         }
+        all.steps.sort();
+        all.steps.dedup();
         all
     }
 }
@@ -96,18 +99,20 @@ impl<'a> Planner<'a> {
         needs: &[&After],
         actions: impl Into<Vec<Action>>,
     ) -> After {
-        let (needs, actions) = (After::all(needs.iter().copied()).steps, actions.into());
+        let (needs, mut actions) = (After::all(needs.iter().copied()).steps, actions.into());
         if actions.is_empty() {
             return After { steps: needs, acted: false };
         }
+        // An action is large, and a plan may have a hundred thousand steps.
+        actions.shrink_to_fit();
         self.plan.steps.push(Step {
             host: host.name.clone(),
             name: name.into(),
             part: self.part,
-            needs: needs.into_iter().collect(),
+            needs,
             actions,
         });
-        After { steps: BTreeSet::from([self.plan.steps.len() - 1]), acted: true }
+        After { steps: vec![self.plan.steps.len() - 1], acted: true }
     }
 
     /// The point at which every step so far is done.
@@ -122,14 +127,8 @@ impl<'a> Planner<'a> {
             return all;
         }
         let (host, name) = (self.plan.steps[0].host.clone(), "wait for all hosts".into());
-        self.plan.steps.push(Step {
-            host,
-            name,
-            part: self.part,
-            needs: all.steps.into_iter().collect(),
-            actions: Vec::new(),
-        });
-        After { steps: BTreeSet::from([self.plan.steps.len() - 1]), acted: true }
+        self.plan.steps.push(Step { host, name, part: self.part, needs: all.steps, actions: Vec::new() });
+        After { steps: vec![self.plan.steps.len() - 1], acted: true }
     }
 
     /// Like [`Planner::everything`], without the steps that `is_spared` picks, unless another needs them.

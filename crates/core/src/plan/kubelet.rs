@@ -1,5 +1,8 @@
 //! Starts kubelets, joins workers, and brings each Node to readiness.
 
+use std::collections::HashMap;
+
+use super::alike::BySettings;
 use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::Draft;
@@ -33,11 +36,32 @@ fn has_to_join(world: &World, state: &HostState) -> bool {
     !state.has_joined() || state.is_expired(KUBELET_CLIENT_CERT, world.now)
 }
 
+/// The files that many nodes have in common, as far as they have been rendered.
+pub(super) struct Texts {
+    for_kubeadm: String,
+    configs: BySettings<kubelet::Common>,
+    balancers: balancer::Texts,
+    /// kubelet.conf, by its server.
+    confs: HashMap<String, String>,
+}
+
+impl Texts {
+    pub fn new(spec: &Spec) -> Texts {
+        Texts {
+            for_kubeadm: kubelet::shared_file(spec),
+            configs: BySettings::new(),
+            balancers: BySettings::new(),
+            confs: HashMap::new(),
+        }
+    }
+}
+
 /// Writes the kubelet.conf that leads to the right server with the certificate that the kubelet renews.
-fn own_conf(spec: &Spec, host: &Host, state: &HostState, joins: bool) -> Option<Action> {
-    let conf = kubeconfig::kubelet(&spec.kubelet_server(host));
+fn own_conf(spec: &Spec, texts: &mut Texts, host: &Host, state: &HostState, joins: bool) -> Option<Action> {
+    let conf =
+        texts.confs.entry(spec.kubelet_server(host)).or_insert_with_key(|server| kubeconfig::kubelet(server));
     let current = !joins && state.digest(KUBELET_CONF) == Some(&crate::sha256(&conf));
-    (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf, 0o600)))
+    (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf.clone(), 0o600)))
 }
 
 fn cpu_policy(config: &str) -> &str {
@@ -45,18 +69,17 @@ fn cpu_policy(config: &str) -> &str {
     value.map_or("none", |value| value.trim_matches([' ', '"']))
 }
 
-/// The kubelet's files and its start, with `shared` from [`kubelet::shared_file`].
-/// Returns whether a running kubelet is interrupted.
+/// The kubelet's files and its start. Returns whether a running kubelet is interrupted.
 pub(super) fn draft<'a, 's>(
     spec: &Spec,
-    shared: &str,
+    texts: &mut Texts,
     host: &'a Host,
     state: &'s HostState,
     programs: &Programs<'a>,
     stale: bool,
 ) -> (Draft<'s>, bool) {
     let mut draft = Draft::new(state);
-    let config = kubelet::config(spec, host, state);
+    let config = texts.configs.get(host, || kubelet::Common::new(spec, host)).config(host, state);
     if state.text(KUBELET_CONFIG).is_some_and(|live| cpu_policy(live) != cpu_policy(&config)) {
         // The kubelet does not start on the assignments of another policy.
         draft.push(Action::Remove(format!("{KUBELET_DIR}/cpu_manager_state")));
@@ -64,7 +87,7 @@ pub(super) fn draft<'a, 's>(
     draft.file(KUBELET_CONFIG, config, 0o600);
     draft.file(KUBELET_ENV, kubelet::environment(spec, host), 0o600);
     if !host.control_plane && state.has_joined() {
-        draft.actions.extend(own_conf(spec, host, state, false));
+        draft.actions.extend(own_conf(spec, texts, host, state, false));
     }
     let restarts = draft.service(
         KUBELET_UNIT,
@@ -81,11 +104,11 @@ pub(super) fn draft<'a, 's>(
     let mut first = if state.has(spec.balancer().manifest) {
         Draft::new(state)
     } else {
-        balancer::files(spec, host, state)
+        balancer::files(spec, &mut texts.balancers, host, state)
     };
     first.file(NODE_RECORD, encode(Fixed::node(spec, host)), 0o600);
-    for (path, text) in kubelet::kubeadm_files(host, shared).into_iter().filter(|(path, _)| state.lacks(path))
-    {
+    let for_kubeadm = kubelet::kubeadm_files(host, &texts.for_kubeadm);
+    for (path, text) in for_kubeadm.into_iter().filter(|(path, _)| state.lacks(path)) {
         first.file(path, text, 0o644);
     }
     draft.actions.splice(0..0, first.actions);
@@ -103,12 +126,12 @@ pub(super) fn workers<'a>(
 ) -> PerHost<'a> {
     let spec = planner.spec;
     let mut rollout = Rollout::of(KUBELET_UNIT);
-    let (mut done, shared) = (control_planes.clone(), kubelet::shared_file(spec));
+    let (mut done, texts) = (control_planes.clone(), &mut Texts::new(spec));
     let all_control_planes = After::all(control_planes.values());
     for (host, state) in rollout.order(planner.selected(spec.nodes().filter(|host| !host.control_plane))) {
         let joins = has_to_join(planner.world, state);
         let (mut draft, interrupts) =
-            draft(spec, &shared, host, state, programs, joins || is_unregistered(planner.world, host));
+            draft(spec, texts, host, state, programs, joins || is_unregistered(planner.world, host));
         let needs = After::all([&needs(host, programs, images), &at(keys, host), joinable]);
         let running = if joins {
             let mut first = Draft::new(state);
@@ -126,7 +149,7 @@ pub(super) fn workers<'a>(
                 Action::RevokeToken,
                 Action::Remove(BOOTSTRAP_CONF.into()),
             ]);
-            draft.actions.extend(own_conf(spec, host, state, true));
+            draft.actions.extend(own_conf(spec, texts, host, state, true));
             planner.add(host, "join the cluster", &[&needs], draft)
         } else {
             draft.remove(BOOTSTRAP_CONF);
@@ -148,7 +171,7 @@ pub(super) fn settle<'a>(
     api_up: &After,
 ) -> PerHost<'a> {
     let spec = planner.spec;
-    let mut done = PerHost::new();
+    let (mut done, texts) = (PerHost::new(), &mut Texts::new(spec));
     for (host, state) in planner.selected(spec.nodes()) {
         let node = api.nodes.get(&host.node_name);
         let mut actions = Vec::new();
@@ -166,8 +189,8 @@ pub(super) fn settle<'a>(
 
         // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
         // and by then has taken up the one that it renews, so no restart is needed.
-        if let Some(write) =
-            own_conf(spec, host, state, has_to_join(planner.world, state)).filter(|_| host.control_plane)
+        if host.control_plane
+            && let Some(write) = own_conf(spec, texts, host, state, has_to_join(planner.world, state))
         {
             let actions = [Action::Wait(Gate::KubeletCertificate), write];
             planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);

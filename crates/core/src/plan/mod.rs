@@ -2,7 +2,8 @@
 //!
 //! A plan is made of these, all plain data: an `action`, among which are a `gate` to wait at and a `drain`.
 //! `describe` puts them into words, and `parts` narrows a plan by tags. To build one, a `draft` collects what a
-//! host lacks for one step, and the planner in `graph` ties the steps together.
+//! host lacks for one step, and the planner in `graph` ties the steps together. With `alike`, a file that
+//! many hosts have in common is rendered once.
 //!
 //! `apply` has the order in which a cluster is brought to match its inventory. Its steps come from:
 //!
@@ -23,6 +24,7 @@
 
 mod action;
 mod addons;
+mod alike;
 mod apply;
 mod backup_timer;
 mod balancer;

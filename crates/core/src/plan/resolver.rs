@@ -30,9 +30,9 @@ pub(super) fn run(planner: &mut Planner) {
                 take_up(&mut draft, state);
             }
             Some(wanted) if state.owns_resolv_conf() => {
-                let edit = |text: &str| resolver::resolv_conf(spec, wanted, text);
-                takes_away(RESOLV_CONF, &edit(state.text(RESOLV_CONF).unwrap_or_default()));
-                draft.edit(RESOLV_CONF, edit)
+                let new = resolver::resolv_conf(spec, wanted, state.text(RESOLV_CONF).unwrap_or_default());
+                takes_away(RESOLV_CONF, &new);
+                draft.edit(RESOLV_CONF, |_| new.clone())
             }
             _ => {
                 draft = restore(state);

@@ -1,5 +1,6 @@
 //! Configures and starts each node's runtime. Containers outlive its restart.
 
+use super::alike::BySettings;
 use super::apply::{PerHost, at};
 use super::downloads::Programs;
 use super::draft::{Draft, restart_of};
@@ -15,6 +16,7 @@ use crate::world::{HostState, canonical_image};
 pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, network: &PerHost) -> PerHost<'a> {
     let mut done = PerHost::new();
     let mut rollout = Rollout::of(CONTAINERD_UNIT);
+    let mut configs = BySettings::new();
     for runtime in MANAGERS {
         rollout = rollout.then(runtime.unit);
         let nodes = planner.selected(planner.spec.nodes().filter(|host| host.runtime().name == runtime.name));
@@ -31,7 +33,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
                     render::crio::unit(host, own)
                 }
                 _ => {
-                    configure(&mut draft, host, state);
+                    configure(&mut draft, host, state, configs.get(host, || containerd::config(host)));
                     containerd::unit(host)
                 }
             };
@@ -57,9 +59,9 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
 }
 
 /// The files that containerd reads only when it starts.
-fn configure(draft: &mut Draft, host: &Host, state: &HostState) {
+fn configure(draft: &mut Draft, host: &Host, state: &HostState, config: &str) {
     let open_files = host.settings.containerd_base_runtime_spec_rlimit_nofile;
-    draft.file(CONTAINERD_CONFIG, containerd::config(host), 0o640);
+    draft.file(CONTAINERD_CONFIG, config.to_owned(), 0o640);
     if !state
         .text(CONTAINERD_BASE_SPEC)
         .is_some_and(|text| containerd::base_spec_is_current(text, open_files))
@@ -94,11 +96,13 @@ fn docker(draft: &mut Draft, host: &Host, own: &DockerSettings, state: &HostStat
 /// The host's own proxy is lent to the runtime once a registry was reached only through it.
 fn proxy(draft: &mut Draft, spec: &Spec, host: &Host, state: &HostState) {
     let runtime = host.runtime();
-    let images = spec.static_images(host).into_iter().chain([spec.coredns_image()]);
-    let mut routes = images.filter_map(|image| state.routes.get(server_of(&canonical_image(&image))));
-    let needed = routes.any(|route| *route == Route::Proxy) || draft.is_ours(runtime.proxy);
+    let needed = || {
+        let images = spec.static_images(host).into_iter().chain([spec.coredns_image()]);
+        let mut routes = images.filter_map(|image| state.routes.get(server_of(&canonical_image(&image))));
+        routes.any(|route| *route == Route::Proxy) || draft.is_ours(runtime.proxy)
+    };
     let drafted = draft.actions.len();
-    match Proxy::of(spec, host).or_else(|| state.borrowed_proxy(spec).filter(|_| needed)) {
+    match Proxy::of(spec, host).or_else(|| state.borrowed_proxy(spec).filter(|_| needed())) {
         Some(proxy) => draft.file(runtime.proxy, containerd::proxy_drop_in(&proxy), 0o600),
         None => draft.give_back(runtime.proxy),
     }

@@ -62,8 +62,8 @@ pub(super) fn run(planner: &mut Planner, running: &PerHost, images: &PerHost, jo
 pub(super) fn remove(planner: &mut Planner) {
     let spec = planner.spec;
     let is_left_behind = |(host, state): (&Host, &HostState)| {
-        let wanted = crate::sha256(kubeconfig::kubelet(&spec.kubelet_server(host)));
-        !planner.limit.has(host) && state.digest(KUBELET_CONF).is_some_and(|digest| *digest != wanted)
+        let wanted = || crate::sha256(kubeconfig::kubelet(&spec.kubelet_server(host)));
+        !planner.limit.has(host) && state.digest(KUBELET_CONF).is_some_and(|digest| *digest != wanted())
     };
     let mut workers = planner.world.reached(spec.nodes().filter(|host| !host.control_plane));
     if spec.features.kube_vip.is_some() || workers.any(is_left_behind) {

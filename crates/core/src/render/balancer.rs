@@ -1,4 +1,5 @@
-//! The static pod that leads from a node's loopback address to every API server.
+//! The static pod that leads from a node's loopback address to every API server. Hosts that share their `settings`
+//! have the same files.
 //!
 //! The servers take new connections in turn. One that restarts has the fewest, and listens for seconds before it
 //! answers, so going by the number of connections would send it every retry. nginx's workers share the turn in a zone.

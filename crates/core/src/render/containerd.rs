@@ -35,6 +35,7 @@ pub(super) fn toml_file(value: Value) -> String {
     format!("{HEADER}{}", table.unwrap_or_default())
 }
 
+/// The same for all hosts with containerd that share their `settings`.
 pub fn config(host: &Host) -> String {
     let s = &host.settings;
     let mut runtime = json!({

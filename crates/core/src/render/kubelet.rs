@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::corefile::is_cluster_dns;
 use super::{HEADER, kubeadm, quote, yaml};
@@ -101,18 +101,41 @@ pub fn shared_file(spec: &Spec) -> String {
     yaml::document(shared_config(spec))
 }
 
+/// The part of the configuration that is the same for all hosts that share their `settings`.
+pub struct Common {
+    text: String,
+    /// Those of the user's keys that replace none in `text`.
+    extra: Map<String, Value>,
+}
+
+impl Common {
+    pub fn new(spec: &Spec, host: &Host) -> Common {
+        let (mut config, mut extra) = (common_config(spec, host), Map::new());
+        for (key, value) in &host.settings.kubelet_config_extra_args {
+            *config.get_mut(key).unwrap_or_else(|| extra.entry(key).or_insert(Value::Null)) = value.clone();
+        }
+        Common { text: yaml::document(config), extra }
+    }
+
+    /// The whole configuration of one of those hosts.
+    pub fn config(&self, host: &Host, state: &HostState) -> String {
+        let mut own = json!({
+            "address": host.settings.kubelet_bind_address.unwrap_or(host.ip),
+            "containerRuntimeEndpoint": host.runtime().endpoint,
+        });
+        if host.sealed {
+            own["volumePluginDir"] = VOLUME_PLUGIN_DIR.into();
+        }
+        own["resolvConf"] = state.pod_resolv_conf(host).into();
+        for (key, value) in &self.extra {
+            own[key] = value.clone();
+        }
+        [self.text.as_str(), &yaml::bare(&own)].concat()
+    }
+}
+
 pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
-    let mut config = common_config(spec, host);
-    config["address"] = json!(host.settings.kubelet_bind_address.unwrap_or(host.ip));
-    config["containerRuntimeEndpoint"] = host.runtime().endpoint.into();
-    if host.sealed {
-        config["volumePluginDir"] = VOLUME_PLUGIN_DIR.into();
-    }
-    config["resolvConf"] = state.pod_resolv_conf(host).into();
-    for (key, value) in &host.settings.kubelet_config_extra_args {
-        config[key] = value.clone();
-    }
-    yaml::document(config)
+    Common::new(spec, host).config(host, state)
 }
 
 pub fn search_path(host: &Host) -> String {

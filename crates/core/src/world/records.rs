@@ -225,7 +225,7 @@ impl Fixed {
 }
 
 pub fn encode(record: impl Serialize) -> String {
-    format!("{:#}\n", serde_json::json!(Versioned { version: FORMAT, record }))
+    serde_json::to_string_pretty(&Versioned { version: FORMAT, record }).expect("a record is JSON") + "\n"
 }
 
 /// `None` for a record that is damaged or of another format.

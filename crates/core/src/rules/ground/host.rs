@@ -23,8 +23,8 @@ pub fn readable(host: &Host, state: &HostState, findings: &mut Findings) {
                     .fix("repair the file or its file system"),
             );
         }
-        if let Some(format) =
-            state.record_format(path).filter(|format| path.starts_with(STATE_DIR) && *format > FORMAT)
+        if path.starts_with(STATE_DIR)
+            && let Some(format) = state.record_format(path).filter(|format| *format > FORMAT)
         {
             let finding = Finding::error("host.newer-record", "a newer kubeplant has managed this host");
             refuse(

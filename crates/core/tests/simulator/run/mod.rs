@@ -93,6 +93,8 @@ fn manifests(config: &str) -> [String; 3] {
     ["apiServer:", "controllerManager:", "scheduler:"].map(|section| {
         let lines = config.lines().skip_while(|line| *line != section).skip(1);
         let lines: Vec<&str> = lines.take_while(|line| line.starts_with(' ')).map(str::trim).collect();
+        // Variables are written like flags, and come last.
+        let lines = lines.split(|line| *line == "extraEnvs:").next().unwrap();
         let flag = |pair: &[&str]| {
             let (name, value) = (pair[0].strip_prefix("- name: ")?, pair[1].strip_prefix("value: ")?);
             Some(format!("- --{name}={}\n", value.trim_matches('"')))

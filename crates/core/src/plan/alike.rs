@@ -14,7 +14,7 @@ impl<T> BySettings<T> {
         BySettings(HashMap::new())
     }
 
-    pub fn get(&mut self, host: &Host, make: impl FnOnce() -> T) -> &T {
-        self.0.entry(Arc::as_ptr(&host.settings)).or_insert_with(make)
+    pub fn get(&mut self, host: &Host, make: impl FnOnce(&NodeSettings) -> T) -> &T {
+        self.0.entry(Arc::as_ptr(&host.settings)).or_insert_with(|| make(&host.settings))
     }
 }

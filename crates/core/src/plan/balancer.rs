@@ -19,7 +19,7 @@ pub(super) fn files<'s>(spec: &Spec, texts: &mut Texts, host: &Host, state: &'s 
     let mut draft = Draft::new(state);
     if spec.has_balancer(host) {
         let (config, manifest) =
-            texts.get(host, || (balancer::config(spec, host), balancer::manifest(spec, host)));
+            texts.get(host, |own| (balancer::config(spec, own), balancer::manifest(spec, own)));
         draft.file(spec.balancer().config, config.clone(), 0o644);
         draft.file(spec.balancer().manifest, manifest.clone(), 0o600);
     }

@@ -79,7 +79,7 @@ pub(super) fn draft<'a, 's>(
     stale: bool,
 ) -> (Draft<'s>, bool) {
     let mut draft = Draft::new(state);
-    let config = texts.configs.get(host, || kubelet::Common::new(spec, host)).config(host, state);
+    let config = texts.configs.get(host, |own| kubelet::Common::new(spec, own)).config(host, state);
     if state.text(KUBELET_CONFIG).is_some_and(|live| cpu_policy(live) != cpu_policy(&config)) {
         // The kubelet does not start on the assignments of another policy.
         draft.push(Action::Remove(format!("{KUBELET_DIR}/cpu_manager_state")));

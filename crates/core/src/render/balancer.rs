@@ -1,5 +1,4 @@
-//! The static pod that leads from a node's loopback address to every API server. Hosts that share their `settings`
-//! have the same files.
+//! The static pod that leads from a node's loopback address to every API server.
 //!
 //! The servers take new connections in turn. One that restarts has the fewest, and listens for seconds before it
 //! answers, so going by the number of connections would send it every retry. nginx's workers share the turn in a zone.
@@ -7,24 +6,24 @@
 use serde_json::json;
 
 use super::{HEADER, yaml};
-use crate::settings::BalancerKind;
+use crate::settings::{BalancerKind, NodeSettings};
 use crate::spec::{Host, Spec};
 
-pub fn config(spec: &Spec, host: &Host) -> String {
+pub fn config(spec: &Spec, settings: &NodeSettings) -> String {
     match spec.cluster.loadbalancer_apiserver_type {
-        BalancerKind::Nginx => nginx(spec, host),
-        BalancerKind::Haproxy => haproxy(spec, host),
+        BalancerKind::Nginx => nginx(spec, settings),
+        BalancerKind::Haproxy => haproxy(spec, settings),
     }
 }
 
-fn haproxy(spec: &Spec, host: &Host) -> String {
+fn haproxy(spec: &Spec, settings: &NodeSettings) -> String {
     let port = spec.cluster.kube_apiserver_port;
     let server = |server: &Host| {
         format!("  server {} {} check inter 1s fall 2 rise 1\n", server.access_ip, server.reached_at(port))
     };
     let mut servers: Vec<String> = spec.control_planes().map(server).collect();
     servers.sort();
-    let health = host.settings.loadbalancer_apiserver_healthcheck_port;
+    let health = settings.loadbalancer_apiserver_healthcheck_port;
     let any = if spec.has_ipv4() { "" } else { "[::]" };
     let health = health.map(|port| {
         format!("\nfrontend healthz\n  bind {any}:{port}\n  mode http\n  monitor-uri /healthz\n")
@@ -52,7 +51,7 @@ listen kube_apiserver
     )
 }
 
-fn nginx(spec: &Spec, host: &Host) -> String {
+fn nginx(spec: &Spec, settings: &NodeSettings) -> String {
     let port = spec.cluster.kube_apiserver_port;
     let mut servers: Vec<String> = spec
         .control_planes()
@@ -60,7 +59,7 @@ fn nginx(spec: &Spec, host: &Host) -> String {
         .collect();
     servers.sort();
     let any = if spec.has_ipv4() { "" } else { "[::]:" };
-    let health = host.settings.loadbalancer_apiserver_healthcheck_port.map(|port| {
+    let health = settings.loadbalancer_apiserver_healthcheck_port.map(|port| {
         format!(
             "
 http {{
@@ -104,12 +103,12 @@ stream {{
     )
 }
 
-pub fn manifest(spec: &Spec, host: &Host) -> String {
-    let (s, balancer) = (&host.settings, spec.balancer());
+pub fn manifest(spec: &Spec, settings: &NodeSettings) -> String {
+    let (s, balancer) = (settings, spec.balancer());
     let (volume, directory) = (format!("etc-{}", balancer.program), format!("/etc/{}", balancer.program));
     let mut container = json!({
         "name": balancer.container,
-        "image": spec.balancer_image(host),
+        "image": spec.balancer_image(settings),
         "imagePullPolicy": spec.cluster.k8s_image_pull_policy.word(),
         "resources": {"requests": {"cpu": &*s.loadbalancer_apiserver_cpu_requests, "memory": &*s.loadbalancer_apiserver_memory_requests}},
         "volumeMounts": [{"name": volume, "mountPath": directory, "readOnly": true}],

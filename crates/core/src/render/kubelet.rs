@@ -8,15 +8,15 @@ use serde_json::{Map, Value, json};
 use super::corefile::is_cluster_dns;
 use super::{HEADER, kubeadm, quote, yaml};
 use crate::layout::*;
-use crate::settings::Version;
+use crate::settings::{NodeSettings, Version};
 use crate::spec::{Host, Spec};
 use crate::world::HostState;
 use crate::world::credentials::Credential;
 
 pub(super) const KUBE_SLICE: &str = "kube.slice";
 
-fn common_config(spec: &Spec, host: &Host) -> Value {
-    let (c, s) = (&spec.cluster, &host.settings);
+fn common_config(spec: &Spec, s: &NodeSettings) -> Value {
+    let c = &spec.cluster;
     let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -94,7 +94,9 @@ fn common_config(spec: &Spec, host: &Host) -> Value {
 
 /// What kubeadm hands to a node that joins without kubeplant. Host order must not change it.
 pub fn shared_config(spec: &Spec) -> Value {
-    spec.control_planes().min_by_key(|host| &host.name).map_or(Value::Null, |host| common_config(spec, host))
+    spec.control_planes()
+        .min_by_key(|host| &host.name)
+        .map_or(Value::Null, |host| common_config(spec, &host.settings))
 }
 
 pub fn shared_file(spec: &Spec) -> String {
@@ -109,9 +111,9 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn new(spec: &Spec, host: &Host) -> Common {
-        let (mut config, mut extra) = (common_config(spec, host), Map::new());
-        for (key, value) in &host.settings.kubelet_config_extra_args {
+    pub fn new(spec: &Spec, settings: &NodeSettings) -> Common {
+        let (mut config, mut extra) = (common_config(spec, settings), Map::new());
+        for (key, value) in &settings.kubelet_config_extra_args {
             *config.get_mut(key).unwrap_or_else(|| extra.entry(key).or_insert(Value::Null)) = value.clone();
         }
         Common { text: yaml::document(config), extra }
@@ -135,7 +137,7 @@ impl Common {
 }
 
 pub fn config(spec: &Spec, host: &Host, state: &HostState) -> String {
-    Common::new(spec, host).config(host, state)
+    Common::new(spec, &host.settings).config(host, state)
 }
 
 pub fn search_path(host: &Host) -> String {

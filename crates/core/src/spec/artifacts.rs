@@ -2,7 +2,7 @@
 
 use super::{Host, Spec};
 use crate::layout::{CNI_BIN_DIR, CONTROL_PLANE};
-use crate::settings::{BalancerKind, Digest, Url, Version};
+use crate::settings::{BalancerKind, Digest, NodeSettings, Url, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Artifact {
@@ -142,8 +142,7 @@ impl Spec {
         format!("{}:{}", self.dns.coredns_image_repo, self.dns.coredns_image_tag)
     }
 
-    pub fn balancer_image(&self, host: &Host) -> String {
-        let s = &host.settings;
+    pub fn balancer_image(&self, s: &NodeSettings) -> String {
         match self.cluster.loadbalancer_apiserver_type {
             BalancerKind::Nginx => format!("{}:{}", s.nginx_image_repo, s.nginx_image_tag),
             BalancerKind::Haproxy => format!("{}:{}", s.haproxy_image_repo, s.haproxy_image_tag),
@@ -159,7 +158,7 @@ impl Spec {
     pub fn static_images(&self, host: &Host) -> Vec<String> {
         let control_plane =
             CONTROL_PLANE.iter().filter(|_| host.control_plane).map(|name| self.kube_image(name));
-        let balancer = self.has_balancer(host).then(|| self.balancer_image(host));
+        let balancer = self.has_balancer(host).then(|| self.balancer_image(&host.settings));
         [host.pause_image()]
             .into_iter()
             .chain(self.etcd_image().filter(|_| host.control_plane))

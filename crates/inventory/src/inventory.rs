@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Origin};
@@ -26,6 +26,8 @@ pub struct Inventory {
     pub(crate) files: HashMap<Arc<str>, Source>,
     pub(crate) keyring: Keyring,
     pub(crate) secrets: Secrets,
+    /// What the commands of lookups have printed.
+    pub(crate) commands: Mutex<HashMap<String, String>>,
 }
 
 impl std::fmt::Debug for Inventory {

@@ -226,3 +226,12 @@ fn a_limit_must_match_something() {
         assert_eq!(inventory.select(pattern).unwrap_err().id, "inventory.pattern", "{pattern}");
     }
 }
+
+#[test]
+fn a_lookups_command_runs_once_for_all_resolvers() {
+    let directory = tempfile::tempdir().unwrap();
+    let count = format!("echo >>{0}; wc -l <{0}", directory.path().join("runs").display());
+    let inventory = inventory(&format!("x: \"{{{{ lookup('pipe', '{count}') }}}}\""));
+    let runs = ["n1", "n4"].map(|host| get(&Resolver::new(&inventory, &[]), host, "x"));
+    assert_eq!(runs, ["1", "1"]);
+}

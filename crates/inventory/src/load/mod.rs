@@ -78,6 +78,7 @@ pub fn load(options: &Options) -> (Inventory, Vec<Diagnostic>) {
         extra: Vars::new(),
         vars_directories: Vec::new(),
         definitions: Vec::new(),
+        commands: Default::default(),
         files: HashMap::new(),
         keyring,
         secrets,

@@ -156,9 +156,9 @@ impl Session<'_, '_> {
         Ok(text)
     }
 
-    /// Each command runs once, however many hosts ask.
+    /// Each command runs once, however many hosts and resolvers ask.
     fn command(&mut self, command: &str) -> Res<String> {
-        let mut outputs = lock(&self.resolver.commands);
+        let mut outputs = lock(&self.resolver.inventory.commands);
         if let Some(output) = outputs.get(command) {
             return Ok(output.clone());
         }

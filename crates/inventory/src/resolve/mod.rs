@@ -109,8 +109,6 @@ pub struct Resolver<'a> {
     secrets: Mutex<Secrets>,
     /// The passwords that were made up, by their file.
     passwords: Mutex<HashMap<PathBuf, String>>,
-    /// The output of each command that a lookup has run.
-    commands: Mutex<HashMap<String, String>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -153,7 +151,6 @@ impl<'a> Resolver<'a> {
             regexes: Regexes::default(),
             secrets: Mutex::new(inventory.secrets.clone()),
             passwords: Mutex::default(),
-            commands: Mutex::default(),
         }
     }
 

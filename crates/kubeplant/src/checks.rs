@@ -86,12 +86,14 @@ impl Session<'_> {
             for (name, routes) in located.routes {
                 world.hosts.entry(name).and_modify(|state| state.routes = routes);
             }
-            outside.extend(located.findings);
+            let lost_again = || fleet.lost_again(|name| world.hosts.contains_key(name));
+            outside.extend(lost_again().into_iter().chain(located.findings));
             verdict = judge(&world, &outside);
             if depth != Depth::Planning && !verdict.refused {
                 project.output.busy("fetching each file once, for its digest");
-                let wrong =
+                let mut wrong =
                     self.digests(&verdict.spec, &world, &verdict.limit, depth == Depth::Fetching).await;
+                wrong.extend(lost_again());
                 verdict = if wrong.is_empty() { verdict } else { judge(&world, &[outside, wrong].concat()) };
             }
             project.output.idle();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use kubeplant_core::Finding;
 use kubeplant_core::spec::Access;
 use kubeplant_protocol::wire::error;
@@ -83,6 +83,12 @@ impl Fleet {
         found.map_err(|finding| error(ErrorKind::Disconnected, finding.message))
     }
 
+    /// Why the logins to those hosts have failed that are away, and that `was_seen` before.
+    pub fn lost_again(&self, was_seen: impl Fn(&str) -> bool) -> Vec<Finding> {
+        let seen = self.away.iter().filter(|(name, _)| was_seen(name));
+        seen.filter_map(|(_, host)| host.login.get()?.as_ref().err().cloned()).collect()
+    }
+
     /// Whether a server answers the host. One that is away is not asked what it has said before.
     pub(crate) async fn reach(&self, name: &str, download: Download) -> Result<(), Error> {
         let ask =
@@ -120,7 +126,6 @@ impl Fleet {
             };
             seated.for_each_concurrent(None, arrive).await;
             drop(sender);
-            std::future::pending().await
         };
         let visits = async {
             let mut held: Vec<(Arc<Member>, OwnedSemaphorePermit)> = Vec::new();
@@ -144,10 +149,9 @@ impl Fleet {
             }
             Some(())
         };
-        tokio::select! {
-            never = logins => never,
-            outcome = visits => outcome,
-        }
+        // A login that is under way is left to end, so that its refusal is known.
+        let visits = visits.inspect(|_| places.close());
+        tokio::join!(logins, visits).1
     }
 
     fn of<'a>(&self, members: impl Iterator<Item = &'a Arc<Member>>) -> Fleet {

@@ -26,7 +26,9 @@ pub async fn verify(fleet: &Fleet, spec: &Spec, world: &World, limit: &Limit, ke
     }
     let cache = cache(spec);
     let check = async |(index, (artifact, hosts)): (usize, &Wanted)| {
-        let (host, state) = hosts[index % hosts.len()];
+        // The core comes first, and is never away.
+        let held = hosts.iter().take_while(|(host, _)| fleet.remote(&host.name).is_ok()).count();
+        let (host, state) = hosts[index % held.max(1)];
         let (how, digest) = (fetch(spec, host, state, &artifact.url), artifact.digest.clone()?);
         let found = if how.by_operator {
             let Err(artifacts::Error::DigestMismatch { found }) =

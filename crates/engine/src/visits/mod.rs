@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 use kubeplant_core::Finding;
-use kubeplant_core::plan::Limit;
+use kubeplant_core::plan::{Limit, fetch};
 use kubeplant_core::spec::{Host, Inherited, Spec};
-use kubeplant_core::world::World;
 use kubeplant_core::world::paths::{self, Path};
 use kubeplant_core::world::proxy::Proxy;
 use kubeplant_core::world::ring::Ring;
+use kubeplant_core::world::{HostState, World};
 
 use self::asked::Asked;
 use crate::examine::Closer;
@@ -61,8 +61,14 @@ struct UnderWay<'a> {
 
 /// A proxy's exceptions name every host's address, and facts may have to supply it.
 fn downloads_need_all_facts(outline: &Spec) -> bool {
-    let has_exceptions = |host: &Host| host.settings.no_proxy.is_none() && Proxy::of(outline, host).is_some();
-    !outline.hosts.iter().all(Host::has_address) && outline.hosts.iter().any(has_exceptions)
+    let names_workers = |host: &Host| {
+        let s = &host.settings;
+        s.no_proxy.is_none()
+            && !s.no_proxy_exclude_workers
+            && !fetch(outline, host, &HostState::default(), "").by_operator
+            && Proxy::of(outline, host).is_some()
+    };
+    !outline.hosts.iter().all(Host::has_address) && outline.hosts.iter().any(names_workers)
 }
 
 impl Tour<'_> {

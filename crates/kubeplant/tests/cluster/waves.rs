@@ -7,9 +7,10 @@ use crate::site::{Site, roles};
 
 const HOSTS: u32 = 64;
 
-/// Each login writes a line when it begins and one when it ends.
+/// Each login writes a line when it begins and one when it ends. With the file `.once`, none follows the 64th.
 const COUNTING_SSH: &str = r#"#!/bin/sh
 case " $* " in *" -G "*) exec ssh "$@" ;; esac
+[ -e "$0.once" ] && [ "$(grep -c + "$0.log")" -ge 64 ] && echo 'Permission denied (publickey).' >&2 && exit 255
 echo + >>"$0.log"
 trap 'echo - >>"$0.log"' EXIT
 trap exit TERM
@@ -47,8 +48,16 @@ fn slow_a_check_in_waves_finds_what_one_of_all_hosts_at_once_does() {
     site.assign(&roles(&[1], &[1], &Vec::from_iter(1..=HOSTS)));
     let sound = check(&site, "", 0);
     assert_eq!(sound.findings, Vec::<Value>::new());
-    // A few log in again, to fetch a file for its digest.
-    assert!(sound.peak <= 1 + 48 && (HOSTS..HOSTS + 12).contains(&sound.logins), "{}", sound.logins);
+    // The first worker logs in again, to ask for the balancer's image. Should that fail, the check does.
+    assert!(sound.peak <= 1 + 48 && sound.logins == HOSTS + 1, "{} and {}", sound.peak, sound.logins);
+    let once = site.lab.dir().join("counting-ssh.once");
+    std::fs::write(&once, "").unwrap();
+    let refused = check(&site, "", 3).findings;
+    assert!(
+        refused.iter().any(|own| own["id"] == "access.denied" && own["hosts"][0] == "node2"),
+        "{refused:?}"
+    );
+    std::fs::remove_file(once).unwrap();
 
     // The ring closes over a silent worker, and from the last worker to the first.
     site.set("routed_always_vxlan: true");
@@ -84,4 +93,34 @@ fn slow_a_check_in_waves_finds_what_one_of_all_hosts_at_once_does() {
     site.set("kube_apiserver_port: \"{{ 7437 + hostvars.node64.ansible_hostname | length }}\"");
     let at_once = check(&site, "", 3);
     assert_eq!((at_once.findings, at_once.logins), (again.findings, HOSTS));
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_running_cluster_and_its_new_workers_are_checked_in_waves() {
+    let site = Site::start(3, &roles(&[1], &[1], &[1, 2, 3]));
+    site.set("kubelet_max_pods: 90");
+    site.apply();
+    for _ in 3..HOSTS {
+        site.lab.add_light_host().unwrap();
+    }
+    site.assign(&roles(&[1], &[1], &Vec::from_iter(1..=HOSTS)));
+    // The value is kept from now on, and the facts give the addresses.
+    site.set("");
+    let text = std::fs::read_to_string(&site.inventory).unwrap();
+    let lines = text.lines().map(|line| line.split(" ip=").next().unwrap().to_owned() + "\n");
+    std::fs::write(&site.inventory, String::from_iter(lines)).unwrap();
+    let same = |flags: &str, code| {
+        let (waves, whole) = (check(&site, flags, code), check(&site, &format!("{flags} --forks 100"), code));
+        assert_eq!(waves.findings, whole.findings);
+        assert!(waves.peak <= 1 + 48 && waves.logins <= HOSTS + 2, "{} and {}", waves.peak, waves.logins);
+        Vec::from_iter(waves.findings.iter().map(|finding| finding["id"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(same("", 0), ["setting.kept"]);
+
+    site.lab.inject(&Fault::Isolate(40)).unwrap();
+    assert_eq!(same("--limit node2,node60", 0).len(), 2);
+    let (action, protocol, ports) = (Action::Reject, Protocol::Tcp, vec![10250]);
+    site.lab.inject(&Fault::Ports { action, protocol, ports, from: vec![1], to: vec![3, 60] }).unwrap();
+    assert!(same("", 3).contains(&"net.port-rejected".to_owned()));
 }

@@ -41,9 +41,11 @@ pub(super) struct Texts {
     for_kubeadm: String,
     configs: BySettings<kubelet::Common>,
     balancers: balancer::Texts,
-    /// kubelet.conf, by its server.
-    confs: HashMap<String, String>,
+    confs: Confs,
 }
+
+/// kubelet.conf, by its server.
+type Confs = HashMap<String, String>;
 
 impl Texts {
     pub fn new(spec: &Spec) -> Texts {
@@ -51,15 +53,15 @@ impl Texts {
             for_kubeadm: kubelet::shared_file(spec),
             configs: BySettings::new(),
             balancers: BySettings::new(),
-            confs: HashMap::new(),
+            confs: Confs::new(),
         }
     }
 }
 
 /// Writes the kubelet.conf that leads to the right server with the certificate that the kubelet renews.
-fn own_conf(spec: &Spec, texts: &mut Texts, host: &Host, state: &HostState, joins: bool) -> Option<Action> {
+fn own_conf(spec: &Spec, confs: &mut Confs, host: &Host, state: &HostState, joins: bool) -> Option<Action> {
     let conf =
-        texts.confs.entry(spec.kubelet_server(host)).or_insert_with_key(|server| kubeconfig::kubelet(server));
+        confs.entry(spec.kubelet_server(host)).or_insert_with_key(|server| kubeconfig::kubelet(server));
     let current = !joins && state.digest(KUBELET_CONF) == Some(&crate::sha256(&conf));
     (!current).then(|| Action::Write(File::text(KUBELET_CONF, conf.clone(), 0o600)))
 }
@@ -87,7 +89,7 @@ pub(super) fn draft<'a, 's>(
     draft.file(KUBELET_CONFIG, config, 0o600);
     draft.file(KUBELET_ENV, kubelet::environment(spec, host), 0o600);
     if !host.control_plane && state.has_joined() {
-        draft.actions.extend(own_conf(spec, texts, host, state, false));
+        draft.actions.extend(own_conf(spec, &mut texts.confs, host, state, false));
     }
     let restarts = draft.service(
         KUBELET_UNIT,
@@ -149,7 +151,7 @@ pub(super) fn workers<'a>(
                 Action::RevokeToken,
                 Action::Remove(BOOTSTRAP_CONF.into()),
             ]);
-            draft.actions.extend(own_conf(spec, texts, host, state, true));
+            draft.actions.extend(own_conf(spec, &mut texts.confs, host, state, true));
             planner.add(host, "join the cluster", &[&needs], draft)
         } else {
             draft.remove(BOOTSTRAP_CONF);
@@ -171,7 +173,7 @@ pub(super) fn settle<'a>(
     api_up: &After,
 ) -> PerHost<'a> {
     let spec = planner.spec;
-    let (mut done, texts) = (PerHost::new(), &mut Texts::new(spec));
+    let (mut done, confs) = (PerHost::new(), &mut Confs::new());
     for (host, state) in planner.selected(spec.nodes()) {
         let node = api.nodes.get(&host.node_name);
         let mut actions = Vec::new();
@@ -190,7 +192,7 @@ pub(super) fn settle<'a>(
         // kubeadm's kubelet.conf holds a certificate that runs out. The kubelet reads the file only as it starts,
         // and by then has taken up the one that it renews, so no restart is needed.
         if host.control_plane
-            && let Some(write) = own_conf(spec, texts, host, state, has_to_join(planner.world, state))
+            && let Some(write) = own_conf(spec, confs, host, state, has_to_join(planner.world, state))
         {
             let actions = [Action::Wait(Gate::KubeletCertificate), write];
             planner.add(host, "let the kubelet renew its certificate", &[&ready], actions);

@@ -33,7 +33,7 @@ pub(super) fn run<'a>(planner: &mut Planner<'a>, programs: &Programs<'a>, networ
                     render::crio::unit(host, own)
                 }
                 _ => {
-                    configure(&mut draft, host, state, configs.get(host, |_| containerd::config(host)));
+                    configure(&mut draft, host, state, configs.get(host, containerd::config));
                     containerd::unit(host)
                 }
             };

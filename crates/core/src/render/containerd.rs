@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{HEADER, quote, yaml};
 use crate::layout::{CONTAINERD_BASE_SPEC, CONTAINERD_HOSTS_DIR};
-use crate::settings::Registry;
+use crate::settings::{NodeSettings, Registry};
 use crate::spec::Host;
 use crate::world::proxy::Proxy;
 
@@ -35,9 +35,7 @@ pub(super) fn toml_file(value: Value) -> String {
     format!("{HEADER}{}", table.unwrap_or_default())
 }
 
-/// The same for all hosts with containerd that share their `settings`.
-pub fn config(host: &Host) -> String {
-    let s = &host.settings;
+pub fn config(s: &NodeSettings) -> String {
     let mut runtime = json!({
         "max_container_log_line_size": s.containerd_max_container_log_line_size,
         "enable_unprivileged_ports": s.containerd_enable_unprivileged_ports,
@@ -49,7 +47,7 @@ pub fn config(host: &Host) -> String {
             "runtimes": {"runc": {
                 "runtime_type": "io.containerd.runc.v2",
                 "base_runtime_spec": CONTAINERD_BASE_SPEC,
-                "options": {"SystemdCgroup": true, "BinaryName": host.program("runc")},
+                "options": {"SystemdCgroup": true, "BinaryName": s.program("runc")},
             }},
         },
     });
@@ -81,7 +79,7 @@ pub fn config(host: &Host) -> String {
             "io.containerd.cri.v1.images": {
                 "snapshotter": &*s.containerd_snapshotter,
                 "image_pull_progress_timeout": &*s.containerd_image_pull_progress_timeout,
-                "pinned_images": {"sandbox": host.pause_image()},
+                "pinned_images": {"sandbox": s.pause_image()},
                 "registry": registry,
             },
             "io.containerd.nri.v1.nri": {"disable": !s.nri_enabled},

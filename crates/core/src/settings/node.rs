@@ -352,3 +352,14 @@ settings! {
         allow_ungraceful_removal: bool = "false";
     }
 }
+
+impl NodeSettings {
+    pub(crate) fn program(&self, name: &str) -> String {
+        format!("{}/{name}", self.bin_dir)
+    }
+
+    /// CRI-O has a setting of its own.
+    pub(crate) fn pause_image(&self) -> String {
+        format!("{}:{}", self.pod_infra_image_repo, self.pod_infra_image_tag)
+    }
+}

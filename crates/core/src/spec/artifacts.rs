@@ -123,7 +123,7 @@ impl Host {
     pub fn pause_image(&self) -> String {
         match &self.crio {
             Some(crio) => crio.crio_pause_image.to_string(),
-            None => format!("{}:{}", self.settings.pod_infra_image_repo, self.settings.pod_infra_image_tag),
+            None => self.settings.pause_image(),
         }
     }
 }

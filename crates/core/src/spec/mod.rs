@@ -225,7 +225,7 @@ impl Host {
     }
 
     pub fn program(&self, name: &str) -> String {
-        format!("{}/{name}", self.settings.bin_dir)
+        self.settings.program(name)
     }
 
     /// Who owns a new `etcd_data_dir`, if not root.

@@ -72,7 +72,7 @@ pub(super) fn check(spec: &Spec, host: &Host, state: &HostState) -> Option<Findi
     if state.kubespray.node {
         files.push((KUBELET_CONFIG, kubelet::config(spec, host, state), keys, KUBELET));
         files.push((KUBELET_ENV, kubelet::environment(spec, host), flags, KUBELET_FLAGS));
-        files.push((CONTAINERD_CONFIG, containerd::config(host), runtimes, ""));
+        files.push((CONTAINERD_CONFIG, containerd::config(&host.settings), runtimes, ""));
     }
     if state.kubespray.node && host.control_plane {
         let own = control::scheduler(spec).files.into_iter();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use futures_util::future::join_all;
 use kubeplant_core::spec::{Host, Spec};
-use kubeplant_core::world::paths::{self, Path, Probed};
+use kubeplant_core::world::paths::{self, Network, Path, Probed};
 use kubeplant_core::world::{HostState, World, readings};
 use kubeplant_protocol::{Request, Response};
 
@@ -15,21 +15,21 @@ use crate::remote::Remote;
 /// Returns `world` with what was learnt. It changes no host. What `world` holds of hosts that are away stays.
 pub async fn examine(fleet: &Fleet, spec: &Spec, world: &World) -> World {
     let needed = paths::needed(spec, world);
-    let is_held = |path: &&Path| [&path.from, &path.to].iter().all(|end| fleet.remote(end).is_ok());
-    let held = needed.iter().filter(is_held).cloned().collect();
-    let (network, closer) = tokio::join!(probe(fleet, spec, world, held), Closer::look(fleet, spec, world));
+    let closer = Closer::look(fleet, fleet, spec, world, needed.clone()).await;
     let mut world = world.clone();
     closer.add_to(&mut world);
-    let known = std::mem::take(&mut world.network.probed).into_iter().chain(network.probed);
-    let mut known: HashMap<Path, Probed> = known.map(|probed| (probed.path.clone(), probed)).collect();
-    world.network.probed = needed.iter().filter_map(|path| known.remove(path)).collect();
-    world.network.detours.extend(network.detours);
+    let mut latest: HashMap<Path, Probed> =
+        world.network.probed.drain(..).map(|probed| (probed.path.clone(), probed)).collect();
+    world.network.probed = needed.iter().filter_map(|path| latest.remove(path)).collect();
     world
 }
 
-/// What each host says of itself.
-pub(crate) struct Closer(Vec<Look>);
+pub(crate) struct Closer {
+    looks: Vec<Look>,
+    network: Network,
+}
 
+/// What a host says of itself.
 struct Look {
     host: String,
     readings: Vec<(String, String)>,
@@ -37,18 +37,23 @@ struct Look {
 }
 
 impl Closer {
-    pub async fn look(fleet: &Fleet, spec: &Spec, world: &World) -> Closer {
+    /// Reads the hosts of `fleet`, and meanwhile tries the `paths` between those of `among`.
+    pub async fn look(fleet: &Fleet, among: &Fleet, spec: &Spec, world: &World, paths: Vec<Path>) -> Closer {
         let look = async |(host, state): (&Host, &HostState)| {
             let remote = fleet.remote(&host.name).ok()?;
             let (readings, sync_us) =
                 tokio::join!(remote.readings(readings::closer(spec, host, state)), sync_time(remote, host));
             Some(Look { host: host.name.clone(), readings, sync_us })
         };
-        Closer(join_all(world.reached(&spec.hosts).map(look)).await.into_iter().flatten().collect())
+        let (network, looks) =
+            tokio::join!(probe(among, spec, world, paths), join_all(world.reached(&spec.hosts).map(look)));
+        Closer { looks: looks.into_iter().flatten().collect(), network }
     }
 
     pub fn add_to(self, world: &mut World) {
-        for Look { host, readings, sync_us } in self.0 {
+        world.network.probed.extend(self.network.probed);
+        world.network.detours.extend(self.network.detours);
+        for Look { host, readings, sync_us } in self.looks {
             if let Some(state) = world.hosts.get_mut(&host) {
                 state.readings.extend(readings);
                 state.sync_us = sync_us;

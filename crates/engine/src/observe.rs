@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use crate::clients::kube::path_of;
 use crate::control::Control;
 use crate::failure::Result;
+use crate::local::locked;
 use crate::remote::Remote;
 use crate::{Fleet, kubeconfig, now, pki};
 
@@ -120,7 +121,7 @@ async fn survey(remote: &Remote, spec: &Spec, host: &Host, system: &System) -> R
     {
         state.readings.insert(encryption::OVERRULED.into(), overruled(spec, &config).join(" "));
     }
-    state.clock = remote.clock.lock().map(|clock| *clock).unwrap_or_default();
+    state.clock = *locked(&remote.clock);
 
     let clients = state.readings.remove(readings::CLIENT_CERTIFICATES).unwrap_or_default();
     let clients: BTreeMap<&str, &str> =

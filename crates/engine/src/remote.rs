@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use kubeplant_core::Finding;
@@ -17,6 +17,7 @@ use kubeplant_protocol::{
 use crate::clients::cri::ContainerStatus;
 use crate::clients::{Cri, Dial, Io};
 use crate::failure::{Failure, Result, STEP_FAILED};
+use crate::local::locked;
 use crate::ssh::Connection;
 
 /// How many lines of a log go into a finding.
@@ -45,8 +46,7 @@ pub(crate) fn loopback(port: u16) -> Endpoint {
 fn dial(latest: &Arc<Mutex<Connection>>, endpoint: Endpoint) -> Dial {
     let latest = latest.clone();
     Arc::new(move || {
-        let (connection, endpoint) =
-            (latest.lock().unwrap_or_else(PoisonError::into_inner).clone(), endpoint.clone());
+        let (connection, endpoint) = (locked(&latest).clone(), endpoint.clone());
         Box::pin(async move {
             let stream = connection.open(Request::Tunnel(endpoint)).await.map_err(std::io::Error::other)?;
             Ok(Box::new(stream) as Box<dyn Io>)
@@ -123,7 +123,7 @@ impl Remote {
     }
 
     pub fn succeed_with(&self, connection: Connection) {
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = connection.clone();
+        *locked(&self.latest) = connection.clone();
         self.current().successor.get_or_init(|| Box::new(Remote::sharing(self.latest.clone(), connection)));
     }
 

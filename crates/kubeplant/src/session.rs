@@ -47,8 +47,7 @@ pub async fn with_hosts(
     lock: Option<&str>,
     work: impl AsyncFnOnce(&Session) -> Outcome,
 ) -> Outcome {
-    let mut session = Session::open(project, needs, |_| true).await?;
-    session.changes = lock.is_some();
+    let session = Session::open(project, needs, lock.is_some(), usize::MAX).await?;
     let outcome = async {
         if let Some(command) = lock {
             let first: Vec<&str> = session
@@ -83,11 +82,13 @@ impl View {
 }
 
 impl<'a> Session<'a> {
-    /// Connects to the core, and to the workers too if `holds_all` says so of their number. The fleet is to be closed.
+    /// Connects to the core, and to the workers too unless there are more than `most_workers`.
+    /// The fleet is to be closed.
     pub async fn open(
         project: &'a Project<'a>,
         needs: Needs,
-        holds_all: impl FnOnce(usize) -> bool,
+        changes: bool,
+        most_workers: usize,
     ) -> Outcome<Session<'a>> {
         let outline = project.spec(Seen::NothingYet, needs)?;
         let (hosts, bastion) = project.access()?;
@@ -95,20 +96,21 @@ impl<'a> Session<'a> {
         let mut fleet = Fleet::new(Connector::new(agents, project.forks().unwrap_or(64)));
         let core: Vec<&String> =
             outline.hosts.iter().filter(|host| host.is_core()).map(|host| &host.name).collect();
-        let holds_all = holds_all(hosts.len() - core.len());
+        let holds_all = hosts.len() - core.len() <= most_workers;
         let (held, away): (Vec<_>, Vec<_>) =
             hosts.into_iter().partition(|host| holds_all || core.contains(&&host.name));
         project.output.busy(&format!("connecting to {} hosts", held.len()));
-        let unreached = fleet.connect(&held, bastion.as_ref()).await;
+        fleet.expect(&held, bastion.as_ref());
+        let unreached = fleet.connect().await;
         fleet.expect(&away, bastion.as_ref());
         let (left_out, lost) = Default::default();
-        Ok(Session { project, fleet, outline, needs, changes: false, unreached, left_out, lost })
+        Ok(Session { project, fleet, outline, needs, changes, unreached, left_out, lost })
     }
 
     /// Connects to the workers that `open` left out.
     pub async fn connect_rest(&mut self) {
         self.project.output.busy("connecting to the workers");
-        self.unreached.extend(self.fleet.connect_rest().await);
+        self.unreached.extend(self.fleet.connect().await);
     }
 
     /// How long the API server has for an answer. A run that only looks would rather say that it is silent.

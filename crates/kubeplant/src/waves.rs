@@ -12,7 +12,7 @@ const WORKERS_AT_ONCE: usize = 48;
 
 pub async fn check(project: &Project<'_>) -> Outcome<Checked> {
     let at_once = project.forks().unwrap_or(0).max(WORKERS_AT_ONCE);
-    let mut session = Session::open(project, Needs::Everything, |workers| workers <= at_once).await?;
+    let mut session = Session::open(project, Needs::Everything, false, at_once).await?;
     let checked = match look(&mut session, at_once).await {
         Ok(view) => session.check_view(view, Depth::Thorough).await,
         Err(exit) => Err(exit),

@@ -14,6 +14,7 @@ use super::Job;
 use crate::clients::{self, Kube};
 use crate::failure::Result;
 use crate::gates::{Seen, Watch};
+use crate::local::locked;
 use crate::{now, pki, timestamp};
 
 const PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
@@ -120,16 +121,12 @@ impl Job<'_> {
         self.apply(&kubeconfig::token_secret(&id, secret.expose_secret(), &self.host.node_name, &expiry))
             .await?;
         let token = format!("{id}.{}", secret.expose_secret());
-        self.tokens().insert(self.host.name.clone(), id);
+        locked(&self.run.tokens).insert(self.host.name.clone(), id);
         Ok(token.into())
     }
 
     pub(super) async fn revoke_token(&self) -> Result {
-        let Some(id) = self.tokens().remove(&self.host.name) else { return Ok(()) };
+        let Some(id) = locked(&self.run.tokens).remove(&self.host.name) else { return Ok(()) };
         self.delete(&format!("/api/v1/namespaces/kube-system/secrets/bootstrap-token-{id}")).await
-    }
-
-    fn tokens(&self) -> std::sync::MutexGuard<'_, std::collections::HashMap<String, String>> {
-        self.run.tokens.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }

@@ -38,6 +38,7 @@ use crate::clients::Kube;
 use crate::control::Control;
 use crate::failure::{CONNECTION_LOST, Failure, Result, STEP_FAILED};
 use crate::keyring::Keyring;
+use crate::local::locked;
 use crate::probe::stall::newly_closed;
 use crate::relay::Relay;
 use crate::remote::Remote;
@@ -169,7 +170,7 @@ impl<'a> Run<'a> {
     async fn watch_network(&self) -> Failure {
         loop {
             tokio::time::sleep(STALL).await;
-            let waits = self.waits.lock().map(|waits| waits.clone()).unwrap_or_default();
+            let waits = locked(&self.waits).clone();
             let stalled = waits.iter().filter(|(_, since)| since.elapsed() > STALL);
             let hosts = stalled.map(|(step, _)| &*self.plan.steps[*step].host).collect();
             let is_lost = |host: &str| self.budget.is_lost(host);
@@ -202,7 +203,7 @@ impl<'a> Run<'a> {
                     }
                 } => Some(performed),
             };
-            self.waits.lock().map(|mut waits| waits.remove(&index)).ok();
+            locked(&self.waits).remove(&index);
             let Some(performed) = performed else { return Ok(self.abandon(index)) };
             match (performed, action) {
                 (Ok(_), Action::Guard(undo)) => {
@@ -287,8 +288,8 @@ impl Job<'_> {
     }
 
     pub fn report(&self, event: Event) {
-        if let (Event::Waiting { step, .. }, Ok(mut waits)) = (&event, self.run.waits.lock()) {
-            waits.entry(*step).or_insert_with(Instant::now);
+        if let Event::Waiting { step, .. } = &event {
+            locked(&self.run.waits).entry(*step).or_insert_with(Instant::now);
         }
         (self.run.report)(event);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,6 +15,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Fleet, Member, target};
+use crate::local::locked;
 use crate::remote::Remote;
 use crate::ssh::{Connection, Target};
 
@@ -46,6 +47,10 @@ impl Away {
     pub(super) fn lasting(&self) -> Option<&Connection> {
         self.login.get()?.as_ref().ok()
     }
+
+    fn member(&self, login: Connection) -> Arc<Member> {
+        Arc::new((self.target.clone(), Remote::new(login)))
+    }
 }
 
 impl Fleet {
@@ -62,11 +67,18 @@ impl Fleet {
         self.away.len()
     }
 
-    /// Connects to the expected hosts for good. There is one finding for each that was not reached.
-    pub async fn connect_rest(&mut self) -> Vec<Finding> {
+    /// Connects to the expected hosts for good, all at once. There is one finding for each that was not reached.
+    pub async fn connect(&mut self) -> Vec<Finding> {
         let away = std::mem::take(&mut self.away);
-        let results = join_all(away.values().map(|host| self.lasting_login(host))).await;
-        self.admit(away.values().map(|host| host.target.clone()).zip(results))
+        let logins = join_all(away.values().map(|host| self.lasting_login(host))).await;
+        let mut findings = Vec::new();
+        for ((name, host), login) in away.iter().zip(logins) {
+            match login {
+                Ok(login) => drop(self.hosts.insert(name.clone(), host.member(login))),
+                Err(finding) => findings.push(finding),
+            }
+        }
+        findings
     }
 
     async fn lasting_login(&self, host: &Away) -> Result<Connection, Finding> {
@@ -94,13 +106,12 @@ impl Fleet {
         let ask =
             async |download| self.connection(name).await?.call(Request::Reach(download)).await.map(drop);
         let Some(host) = self.away.get(name) else { return ask(download).await };
-        let answers = || host.answers.lock().unwrap_or_else(PoisonError::into_inner);
         let key = host.hasher.hash_one(&download);
-        if let Some(answer) = answers().get(&key) {
+        if let Some(answer) = locked(&host.answers).get(&key) {
             return answer.clone();
         }
         let answer = ask(download).await;
-        answers().insert(key, answer.clone());
+        locked(&host.answers).insert(key, answer.clone());
         answer
     }
 
@@ -133,7 +144,7 @@ impl Fleet {
                 let (stayed, mut unreached) = (held.len(), Vec::new());
                 for (host, login, place) in arrived {
                     match login {
-                        Ok(login) => held.push((Arc::new((host.target.clone(), Remote::new(login))), place)),
+                        Ok(login) => held.push((host.member(login), place)),
                         Err(finding) => unreached.push((host.target.name.clone(), finding)),
                     }
                 }

@@ -10,6 +10,7 @@ use kubeplant_protocol::{Command, Request, Response, System};
 
 use super::Fleet;
 use crate::failure::Result;
+use crate::local::locked;
 use crate::now_ms;
 use crate::remote::{Remote, command, unexpected};
 
@@ -81,9 +82,8 @@ impl Fleet {
                 return Err(unexpected());
             };
             let error_ms = (now_ms() - asked) / 2;
-            if let Ok(mut clock) = remote.clock.lock() {
-                *clock = Clock { ahead_ms: system.clock_ms.saturating_sub(asked + error_ms), error_ms };
-            }
+            *locked(&remote.clock) =
+                Clock { ahead_ms: system.clock_ms.saturating_sub(asked + error_ms), error_ms };
             Ok(*system)
         };
         let results: Vec<Result<System>> = join_all(self.remotes().map(|(_, remote)| gather(remote))).await;

@@ -74,28 +74,8 @@ impl Fleet {
         Fleet { connector: connector.into(), hosts, away, owner }
     }
 
-    /// Connects to these hosts, all at once. There is one finding for each that was not reached.
-    pub async fn connect(&mut self, hosts: &[Access], bastion: Option<&Access>) -> Vec<Finding> {
-        let targets: Vec<Target> = hosts.iter().map(|host| target(host, bastion)).collect();
-        let results = join_all(targets.iter().map(|target| self.log_in(target))).await;
-        self.admit(targets.into_iter().zip(results))
-    }
-
     async fn log_in(&self, target: &Target) -> Result<Connection, Finding> {
         self.connector.connect(target).await.map_err(|error| unreached(error, &target.name))
-    }
-
-    fn admit(&mut self, logins: impl Iterator<Item = (Target, Result<Connection, Finding>)>) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for (target, login) in logins {
-            match login {
-                Ok(login) => {
-                    drop(self.hosts.insert(target.name.clone(), Arc::new((target, Remote::new(login)))))
-                }
-                Err(finding) => findings.push(finding),
-            }
-        }
-        findings
     }
 
     /// Connects to a host again after its reboot, and takes its lock again.

@@ -62,7 +62,9 @@ async fn in_batches<T>(attempts: impl Iterator<Item: Future<Output = Option<T>>>
     join_all(in_turn).await.into_iter().flatten().collect()
 }
 
-pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World, paths: Vec<Path>) -> Network {
+/// Tries those of the `paths` of which the fleet holds both ends.
+pub(crate) async fn probe(fleet: &Fleet, spec: &Spec, world: &World, mut paths: Vec<Path>) -> Network {
+    paths.retain(|path| [&path.from, &path.to].iter().all(|end| fleet.remote(end).is_ok()));
     let mut inbound: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
     for path in &paths {
         inbound.entry(&path.to).or_default().push(path);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kubeplant_protocol::wire::{CHUNK, Frame, HEARTBEAT, SILENCE, StreamId, error};
@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::diagnose::last_lines;
 use super::process::Process;
 use super::stream::{Slot, Stream};
+use crate::local::locked;
 
 /// How long the agent gets to exit once it has been told to.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -36,10 +37,6 @@ pub(super) struct Streams {
     last_id: StreamId,
     /// Why the connection ended.
     pub ended: Option<Error>,
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 type Answer = oneshot::Receiver<Result<Response, Error>>;

@@ -11,10 +11,10 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::bootstrap::{self, Failure, Progress};
 use super::command::{Bastions, Login};
-use super::connection::locked;
 use super::process::Process;
 use super::shared::Shared;
 use super::{AccessError, Agents, Connection, Target, diagnose};
+use crate::local::locked;
 
 /// sshd starts to drop connections when ten are waiting to log in.
 const PER_BASTION: usize = 8;

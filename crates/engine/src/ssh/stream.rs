@@ -9,7 +9,8 @@ use kubeplant_protocol::{Error, Response};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 
-use super::connection::{Connection, Streams, locked};
+use super::connection::{Connection, Streams};
+use crate::local::locked;
 
 /// Bytes to and from the other end of a tunnel. Dropping it ends its request.
 pub struct Stream {

@@ -21,7 +21,6 @@ use self::asked::Asked;
 use crate::examine::Closer;
 use crate::fleet::{Facts, Fleet, Wave};
 use crate::observe::{observe, survey_all};
-use crate::probe::probe;
 use crate::sources;
 
 pub struct Tour<'a> {
@@ -153,13 +152,10 @@ impl UnderWay<'_> {
             spec.hosts.iter().filter(|host| names.contains(&host.name) && self.tour.limit.has(host));
         let fetching = Limit::to(fetching.map(|host| &host.name));
         asked.note(spec, world, names, &paths);
-        let (network, closer, ()) = tokio::join!(
-            probe(all, spec, world, paths),
-            Closer::look(new, spec, world),
+        let (closer, ()) = tokio::join!(
+            Closer::look(new, all, spec, world, paths),
             sources::try_ways(new, spec, world, &fetching)
         );
         closer.add_to(world);
-        world.network.probed.extend(network.probed);
-        world.network.detours.extend(network.detours);
     }
 }

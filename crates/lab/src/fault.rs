@@ -46,11 +46,6 @@ impl Fault {
         Self::everywhere(Action::Drop, Protocol::Tcp, ports.into())
     }
 
-    /// Rejects these TCP ports between all hosts.
-    pub fn reject_tcp(ports: impl Into<Vec<u16>>) -> Self {
-        Self::everywhere(Action::Reject, Protocol::Tcp, ports.into())
-    }
-
     /// Drops these UDP ports between all hosts.
     pub fn drop_udp(ports: impl Into<Vec<u16>>) -> Self {
         Self::everywhere(Action::Drop, Protocol::Udp, ports.into())

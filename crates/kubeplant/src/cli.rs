@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 const EXIT_STATUS: &str = "Exit status: 0 done or healthy; 1 failed after changes began; 2 bad usage or inventory; \
-3 refused, no host changed; 4 status or doctor found a fault, or plan --exit-code found changes.";
+3 refused, no host changed; 4 status or doctor found a fault, certs list did not reach a host, or plan --exit-code \
+found changes or could not read etcd or the API.";
 
 /// Builds and runs Kubernetes clusters over SSH, from a Kubespray inventory.
 #[derive(Parser)]

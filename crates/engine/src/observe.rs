@@ -15,7 +15,7 @@ use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
 use kubeplant_core::world::events::Events;
 use kubeplant_core::world::{
-    Api, Certificate, HostState, Member, World, encryption, features, kubespray, query, readings,
+    Api, Certificate, HostState, Member, World, encryption, features, kubespray, query, readings, removed,
 };
 use kubeplant_protocol::System;
 use serde_json::{Value, json};
@@ -232,7 +232,7 @@ async fn objects(
             false => Ok(Vec::new()),
         }
     };
-    let (nodes, objects, features, (addons, foreign), balanced) = tokio::try_join!(
+    let (nodes, objects, features, addons, balanced) = tokio::try_join!(
         kube.list("/api/v1/nodes"),
         objects,
         features,
@@ -240,12 +240,14 @@ async fn objects(
         balanced
     )?;
     let named = |node: Value| Some((node["metadata"]["name"].as_str()?.to_owned(), node));
-    Ok(Api {
+    let mut api = Api {
         nodes: nodes.into_iter().filter_map(named).collect(),
         objects: objects.into_iter().flatten().collect(),
         features: features.into_iter().flatten().collect(),
-        addons,
-        foreign,
         balanced: balanced.iter().flat_map(vip::addresses_of).collect(),
-    })
+        ..addons
+    };
+    let newer = api.object("ConfigMap", removed::CONFIG_MAP).and_then(removed::newer_format);
+    api.newer_records.extend(newer.map(|format| (removed::CONFIG_MAP.to_owned(), format)));
+    Ok(api)
 }

@@ -9,6 +9,7 @@ mod dns;
 mod edit;
 mod flannel;
 mod kube_router;
+pub mod live;
 mod metallb;
 pub mod openstack;
 mod projects;
@@ -259,7 +260,7 @@ impl Addon {
         objects.sort_by_key(|object| match object["kind"].as_str().unwrap_or_default() {
             "Namespace" => 0,
             "CustomResourceDefinition" => 1,
-            _ if record::is_workload(object) => 3,
+            _ if live::is_workload(object) => 3,
             // A webhook would turn away what is applied before its server runs.
             "APIService" | "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => 4,
             _ => 2,

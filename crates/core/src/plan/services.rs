@@ -215,7 +215,7 @@ fn proxy(planner: &mut Planner, api: &Api, anchor: &Host, after: &After) -> Afte
 
 /// The action that puts an object back as it is now.
 fn as_it_is(live: &Value) -> Action {
-    Action::Apply(crate::addons::record::as_applied(live))
+    Action::Apply(crate::addons::live::as_applied(live))
 }
 
 fn guard(revive: Vec<Action>) -> Option<Action> {

@@ -8,7 +8,7 @@ use crate::settings::Version;
 use crate::spec::Spec;
 use crate::world::backup::{About, Backup};
 use crate::world::credentials::Credential;
-use crate::world::records::Fixed;
+use crate::world::records::{Fixed, newer_record};
 use crate::world::{World, encryption};
 use crate::{Finding, Findings, Severity, sha256};
 
@@ -49,7 +49,8 @@ pub fn before_backup(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 }
 
 pub(super) fn fits(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Findings {
-    let mut findings = Findings::default();
+    let newer = backup.newer_record.map(|format| newer_record("the backup's node.json", format));
+    let mut findings: Findings = newer.into_iter().collect();
     let lacking: Vec<Credential> = spec
         .roots()
         .into_iter()

@@ -3,7 +3,7 @@
 //! In the order in which a run meets them:
 //!
 //! 1. `offline` judges the inventory alone. `features` lifts its refusals of what the cluster runs already.
-//! 2. `ground` judges the hosts and the network between them, whatever the operation.
+//! 2. `ground` judges the hosts and the network between them, and `records` what is written there, whatever the operation.
 //! 3. [`before_apply`] adds a host's past (`history`, `runtime`), the cluster's keys (`keys`, `encryption`), who
 //!    comes and goes (`scale`, `reflectors`), `cloud`, `upgrade`, etcd (`quorum`, `external_etcd`, `events`) and
 //!    `takeover`.
@@ -25,6 +25,7 @@ mod history;
 mod keys;
 mod offline;
 mod quorum;
+mod records;
 mod reflectors;
 mod restarts;
 mod restore;
@@ -78,7 +79,7 @@ pub fn before_apply(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 }
 
 pub fn before_reset(spec: &Spec, world: &World, limit: &Limit) -> Findings {
-    let mut findings = Findings::default();
+    let mut findings = records::check(spec, world);
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         ground::readable(host, state, &mut findings);
         history::same_directories(spec, host, state, &mut findings);

@@ -1,6 +1,6 @@
 //! What stands in the way of new certificates and new authorities.
 
-use super::keys;
+use super::{keys, records};
 use crate::layout::{CONTROL_PLANE, ETCD_CERT_DIR, ROTATION_RECORD};
 use crate::plan::{self, Limit};
 use crate::spec::{Host, Spec};
@@ -14,7 +14,7 @@ pub(super) fn unfinished() -> Finding {
 
 /// The authorities must be there to sign, and etcd must keep its certificates where they are looked for.
 fn can_sign(spec: &Spec, world: &World) -> Findings {
-    let mut findings = Findings::default();
+    let mut findings = records::check(spec, world);
     for authority in spec.authorities().iter().filter(|authority| authority.holder(spec, world).is_none()) {
         let message = format!("no host that was reached holds {} with its key", authority.title());
         let fix = format!("make such a host reachable, or restore {} from a backup", authority.key_path());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ground, history};
+use super::{ground, history, records};
 use crate::layout::CONTROL_PLANE;
 use crate::plan::{Leaver, Limit};
 use crate::spec::{Host, Spec};
@@ -41,7 +41,7 @@ pub(super) fn comings_and_goings(spec: &Spec, world: &World, limit: &Limit) -> V
 }
 
 pub fn before_removal(spec: &Spec, world: &World, leavers: &[Leaver]) -> Findings {
-    let mut findings = Findings::default();
+    let mut findings = records::check(spec, world);
     for leaver in leavers {
         if let Some((host, state)) = world.reached(leaver.host).next() {
             ground::readable(host, state, &mut findings);

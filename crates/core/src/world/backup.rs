@@ -48,6 +48,8 @@ pub struct Backup {
     pub encryption: Option<Secret>,
     /// From a control plane's record of what cannot change. Empty when the file has none.
     pub settings: BTreeMap<String, String>,
+    /// The format of that record, if a newer kubeplant has written it.
+    pub newer_record: Option<u32>,
 }
 
 /// How to read the snapshot again, which is too large to keep.

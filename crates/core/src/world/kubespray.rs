@@ -9,7 +9,7 @@ use kubeplant_protocol::{Entry, Fact, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::credentials::Credential;
-use super::records::{Fixed, encode};
+use super::records::{Fixed, encode, format_of};
 use super::{HostState, World};
 use crate::layout::*;
 use crate::render::HEADER;
@@ -206,7 +206,7 @@ fn of_cluster(world: &World, state: &HostState) -> Settings {
 
 /// Lays `found` over the record at `path`. What neither tells is taken from the inventory.
 fn infer(state: &mut HostState, path: &str, wanted: Fixed, found: Settings) {
-    if state.record_format(path).is_some() && state.record::<Fixed>(path).is_none() {
+    if state.text(path).and_then(format_of).is_some() && state.record::<Fixed>(path).is_none() {
         return;
     }
     let mut settings: BTreeMap<String, String> = state.record(path).unwrap_or(wanted).settings;

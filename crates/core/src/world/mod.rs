@@ -2,7 +2,7 @@
 //!
 //! - What to look at: [`query`] for files and objects, [`readings`] for scripts, [`paths`] and [`ring`] for probes.
 //! - What a host shows: `host`, `links`, `settings_files`, [`firewall`], [`proxy`], [`runtime`], `member`, and the
-//!   [`records`] that kubeplant left there or that [`kubespray`] infers.
+//!   [`records`] that kubeplant left there, with the `fixed` settings, or that [`kubespray`] infers.
 //! - What the cluster shows: [`credentials`], [`encryption`], [`events`], `versions`, and in the API `objects`,
 //!   [`features`] and [`removed`].
 //! - What only some commands gather: [`disruption`] for drains, [`backup`] for a restore, [`survivors`] for a
@@ -15,6 +15,7 @@ pub mod encryption;
 pub mod events;
 pub mod features;
 pub mod firewall;
+mod fixed;
 mod host;
 pub mod kubespray;
 mod links;
@@ -134,6 +135,8 @@ pub struct Api {
     /// The add-ons that kubeplant has put there, each with its digest. That is empty for one that was edited since, or
     /// that was left in mid-change.
     pub addons: BTreeMap<String, String>,
+    /// The ConfigMaps in which a newer kubeplant keeps its records, each with its format.
+    pub newer_records: BTreeMap<String, u32>,
     /// The names of the wanted add-ons that another installer has put there.
     pub foreign: BTreeSet<String>,
     /// The addresses of the Services of the type LoadBalancer. Only where a host has kube-vip.

@@ -169,8 +169,7 @@ pub fn first(spec: &Spec, host: &Host) -> Query {
         .for_each(|path| ask(Depth::Digest, path));
     CONTROL_PLANE.iter().for_each(|name| ask(Depth::Content, &manifest(name)));
     [manifest(ETCD_POD), parked(ETCD_POD)].iter().for_each(|path| ask(Depth::Content, path));
-    ask(Depth::Digest, SETTINGS_RECORD);
-    [ROTATION_RECORD, CROSS_CERTIFICATE].iter().for_each(|path| ask(Depth::Content, path));
+    [SETTINGS_RECORD, ROTATION_RECORD, CROSS_CERTIFICATE].iter().for_each(|path| ask(Depth::Content, path));
     ask(Depth::Stat, ROTATION_DIR);
     settings
         .containerd_registries_mirrors

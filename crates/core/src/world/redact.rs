@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::proxy::Proxy;
+use super::records::format_of;
 use super::settings_files::assignments;
 use crate::layout::*;
 
@@ -39,6 +40,10 @@ fn proxy_outline(text: &str) -> String {
 }
 
 fn kept(path: &str, text: &str) -> String {
+    if path == SETTINGS_RECORD {
+        let emptied = |version: u32| json!({"version": version, "settings": {}}).to_string();
+        return format_of(text).map(emptied).unwrap_or_default();
+    }
     if path.starts_with(STATE_DIR) || path == CNI_CONFIG || path == ROUTED_SCRIPT {
         return text.to_owned();
     }

@@ -17,6 +17,11 @@ impl Api {
     }
 }
 
+/// The format of the ConfigMap, if a newer kubeplant has written it.
+pub fn newer_format(object: &Value) -> Option<u32> {
+    object["data"]["version"].as_str()?.parse().ok().filter(|format| *format > FORMAT)
+}
+
 pub fn record<'a>(hosts: impl IntoIterator<Item = &'a str>) -> Value {
     let hosts: String = hosts.into_iter().map(|name| format!("{name}\n")).collect();
     json!({

@@ -19,6 +19,7 @@ mod faults;
 mod health;
 mod host;
 mod kubespray;
+mod records;
 mod recoveries;
 mod refusals;
 mod removal;

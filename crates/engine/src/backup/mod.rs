@@ -12,7 +12,7 @@ use std::io::{self, BufReader, Write};
 
 use kubeplant_core::world::backup::{Backup, Root, Secret, Snapshot};
 use kubeplant_core::world::credentials::{Credential, ROOTS};
-use kubeplant_core::world::records::{Fixed, decode};
+use kubeplant_core::world::records::{Fixed, decode, newer_format};
 use kubeplant_core::{Finding, layout, sha256};
 
 pub use self::seal::{Recipients, identities};
@@ -32,7 +32,7 @@ pub async fn open(file: &str, identities: &[Secret]) -> Result<Backup> {
 fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backup> {
     let unreadable = |error: io::Error| -> Failure {
         let finding = Finding::error("backup.unreadable", format!("{file} cannot be restored: {error}"));
-        finding.fix("use another copy of it, or another backup").into()
+        finding.fix("use another copy of it or another backup; for a later format, a newer kubeplant").into()
     };
     let input = BufReader::new(File::open(file).map_err(unreadable)?);
     let plain = seal::open(input, identities).map_err(|error| match error {
@@ -54,12 +54,13 @@ fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backu
         let key = files.get(&credential.key_path())?.clone();
         Some((credential, Root { identity, public, key }))
     };
-    let record = files.get(layout::NODE_RECORD).and_then(|text| decode::<Fixed>(text.expose()));
+    let record = files.get(layout::NODE_RECORD).map(|text| text.expose());
     Ok(Backup {
         snapshot: Snapshot { file: file.to_owned(), identities: identities.to_vec(), sha256: sum, size },
         about,
         roots: [Credential::KubeadmEtcdCa].into_iter().chain(ROOTS).filter_map(root).collect(),
         encryption: files.get(layout::ENCRYPTION_CONFIG).cloned(),
-        settings: record.map(|record| record.settings).unwrap_or_default(),
+        settings: record.and_then(decode::<Fixed>).map(|record| record.settings).unwrap_or_default(),
+        newer_record: record.and_then(newer_format),
     })
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use kubeplant_core::Finding;
 use kubeplant_core::addons::record::{self, Held, MARK, RECORDS, Record};
-use kubeplant_core::addons::{Addon, Source, Stage};
+use kubeplant_core::addons::{Addon, Source, Stage, live};
 use serde_json::Value;
 
 use super::Job;
@@ -86,11 +86,11 @@ impl Job<'_> {
         let mut kept = Vec::new();
         for Held { path, .. } in objects.into_iter().rev() {
             let live = self.request(async |kube| kube.get(path).await).await?;
-            match live.filter(|live| record::belongs_to(addon, live)) {
-                Some(live) if record::is_precious(addon, &live) => kept.push(title(&live)),
+            match live.filter(|live| live::belongs_to(addon, live)) {
+                Some(live) if live::is_precious(addon, &live) => kept.push(title(&live)),
                 Some(live) => {
                     self.delete(path).await?;
-                    gone.insert(0, (path.clone(), record::as_applied(&live)));
+                    gone.insert(0, (path.clone(), live::as_applied(&live)));
                 }
                 None => {}
             }
@@ -175,7 +175,7 @@ impl Work<'_> {
 
     async fn apply(&mut self, object: Value) -> Result {
         let (kube, name) = (self.job.kube().await?, self.addon.name.as_str());
-        let (title, manager) = (title(&object), record::manager(name));
+        let (title, manager) = (title(&object), live::manager(name));
         let rejected = |why: String| {
             Finding::error(
                 "addon.rejected",
@@ -200,20 +200,20 @@ impl Work<'_> {
         let condition = format!("the API server takes {title}");
         let (path, before, live) =
             self.job.until(&condition, Watch::nothing().for_seconds(SETTLING_SECONDS), attempt).await?;
-        let fingerprint = record::fingerprint(&live);
+        let fingerprint = live::fingerprint(&live);
         // A definition may have objects in its new version by now, and a claim cannot shrink.
         let can_go_back =
             !["CustomResourceDefinition", "PersistentVolumeClaim"].contains(&text(&live["kind"]));
-        let before = before.as_ref().map(record::as_applied);
-        if let Some(before) = before.filter(|before| can_go_back && *before != record::as_applied(&live)) {
+        let before = before.as_ref().map(live::as_applied);
+        if let Some(before) = before.filter(|before| can_go_back && *before != live::as_applied(&live)) {
             self.replaced.push((path.clone(), before));
         }
-        self.applied.push((Held { path, fingerprint }, Some(live).filter(record::is_workload)));
+        self.applied.push((Held { path, fingerprint }, Some(live).filter(live::is_workload)));
         Ok(())
     }
 
     async fn roll_back(&self, finding: Finding) -> Finding {
-        let manager = record::manager(&self.addon.name);
+        let manager = live::manager(&self.addon.name);
         for (path, object) in &self.replaced {
             if let Err(failure) =
                 self.job.request(async |kube| kube.apply_at(path, &manager, object).await).await

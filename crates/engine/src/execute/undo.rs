@@ -5,7 +5,7 @@
 use kubeplant_core::Finding;
 use kubeplant_core::layout::pending;
 use kubeplant_core::plan::{Action, Undo};
-use kubeplant_core::world::records::{Pending, decode, encode};
+use kubeplant_core::world::records::{Pending, decode, encode, newer_format, newer_record};
 use kubeplant_protocol::{Depth, FileOp};
 
 use super::Job;
@@ -19,7 +19,13 @@ impl Job<'_> {
     }
 
     async fn note(&self, subject: &str) -> Result<Option<Pending>> {
-        Ok(self.file_now(&pending(subject)).await?.map(|(text, _)| decode(&text).unwrap_or_default()))
+        let path = pending(subject);
+        let Some((text, _)) = self.file_now(&path).await? else { return Ok(None) };
+        // The rules never see a note's text, since the files in it may hold secrets.
+        match newer_format(&text) {
+            Some(format) => Err(newer_record(&path, format).into()),
+            None => Ok(Some(decode(&text).unwrap_or_default())),
+        }
     }
 
     pub(super) async fn mark_pending(&self, subject: &str) -> Result {

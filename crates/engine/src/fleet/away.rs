@@ -1,4 +1,5 @@
-//! The hosts that a fleet does not hold for the whole run. Each `ssh` takes memory on the operator's machine.
+//! The hosts that a fleet does not hold yet. They log in for good, or a wave at a time, since each `ssh` takes
+//! memory on the operator's machine.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};

@@ -108,7 +108,9 @@ impl<'a> Project<'a> {
             let bundle = kubeplant_engine::artifacts::bundle::open(file).map_err(|why| {
                 let finding = Finding::error("bundle.damaged", format!("{} cannot be used", file.display()));
                 output.reject(
-                    finding.with("saw", why).fix("copy it again, or make it again with `kubeplant bundle`"),
+                    finding
+                        .with("saw", why)
+                        .fix("copy it again, or make it again with `bundle` of this version of kubeplant"),
                 )
             })?;
             project.bundle = Some(bundle.into());

@@ -30,6 +30,7 @@ mod maintenance;
 mod networks;
 mod one_host;
 mod playbooks;
+mod records;
 mod sealed;
 mod servers;
 mod site;

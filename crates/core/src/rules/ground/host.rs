@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use kubeplant_protocol::{Fact, Kind};
 
-use crate::layout::{FSTAB, KUBELET_UNIT, STATE_DIR, SUBORDINATE_IDS};
+use crate::layout::{FSTAB, KUBELET_UNIT, SUBORDINATE_IDS};
 use crate::render::system;
 use crate::settings::Version;
 use crate::spec::{Host, Spec};
-use crate::world::records::FORMAT;
 use crate::world::{HostState, World, readings};
 use crate::{Finding, Findings};
 
@@ -21,16 +20,6 @@ pub fn readable(host: &Host, state: &HostState, findings: &mut Findings) {
                 Finding::error("host.unreadable", format!("{path} cannot be read"))
                     .with("saw", reason)
                     .fix("repair the file or its file system"),
-            );
-        }
-        if path.starts_with(STATE_DIR)
-            && let Some(format) = state.record_format(path).filter(|format| *format > FORMAT)
-        {
-            let finding = Finding::error("host.newer-record", "a newer kubeplant has managed this host");
-            refuse(
-                finding
-                    .with("saw", format!("{path} has format {format}"))
-                    .fix("use that version of kubeplant or a later one"),
             );
         }
     }

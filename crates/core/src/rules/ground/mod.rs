@@ -18,14 +18,14 @@ pub(super) use filter::forwarding;
 pub(super) use host::readable;
 pub(super) use surroundings::proxy;
 
-use super::external_etcd;
+use super::{external_etcd, records};
 use crate::plan::Limit;
 use crate::spec::Spec;
 use crate::world::World;
 use crate::{Finding, Findings};
 
 pub(super) fn check(spec: &Spec, world: &World, limit: &Limit) -> Findings {
-    let mut findings = Findings::default();
+    let mut findings = records::check(spec, world);
     for (host, state) in world.reached(&spec.hosts).filter(|(host, _)| limit.has(host)) {
         host::readable(host, state, &mut findings);
         let own: [Vec<Finding>; 6] = [

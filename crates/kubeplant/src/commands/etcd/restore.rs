@@ -40,7 +40,8 @@ async fn open(args: &RestoreArgs) -> Result<(Backup, Option<Secret>), Failure> {
         }
     }
     let settings = if backup.settings.is_empty() { other.settings } else { backup.settings };
-    Ok((Backup { settings, ..backup }, other.encryption))
+    let newer_record = backup.newer_record.or(other.newer_record);
+    Ok((Backup { settings, newer_record, ..backup }, other.encryption))
 }
 
 pub async fn restore(project: &Project<'_>, args: &RestoreArgs, yes: bool) -> Outcome {

@@ -219,6 +219,13 @@ fn a_sick_cluster_is_not_taken_over() {
 #[test]
 fn a_takeover_is_no_upgrade_and_an_old_cluster_is_shown_the_way() {
     let (mut cluster, spec) = (built(STACKED), inventory(STACKED, ""));
+    for program in ["etcd", "kubelet"] {
+        let mut silent = cluster.clone();
+        silent.host("node1").readings.remove(program);
+        assert!(
+            refusal(&silent, &spec, "takeover.version").contains(&format!("{program} could not be read"))
+        );
+    }
     cluster.host("node4").readings.insert("containerd".into(), "containerd containerd.io v2.0.5 0a1b".into());
     assert!(refusal(&cluster, &spec, "takeover.version").contains("containerd_version: 2.0.5"));
 

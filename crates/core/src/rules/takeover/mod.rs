@@ -4,7 +4,7 @@ mod differences;
 
 use crate::Finding;
 use crate::finding::list;
-use crate::layout::{CONTROL_PLANE, ETCD_RECORD, NODE_RECORD};
+use crate::layout::{CONTROL_PLANE, ETCD_RECORD, KUBELET_UNIT, NODE_RECORD};
 use crate::plan::Limit;
 use crate::render::kubeadm;
 use crate::render::node::CONTROL_PLANE_ROLE;
@@ -40,7 +40,7 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, gone: &[Gone]) ->
     }
     for (host, state) in hosts.into_iter().filter(|(host, _)| limit.has(host)) {
         let own = [
-            versions(spec, host, state, !is_first && !host.is_core()),
+            unknown_version(state).or_else(|| versions(spec, host, state, !is_first && !host.is_core())),
             differences::check(spec, host, state),
             differences::of_files(spec, host, state),
             names(spec, host, state),
@@ -73,6 +73,20 @@ fn too_old(hosts: &Hosts) -> Option<Finding> {
         format!("the cluster runs Kubernetes {oldest}, and kubeplant takes over from 1.{} on", OLDEST.1),
     );
     Some(finding.on_all(old().map(|(name, _)| name)).fix(way_forward(oldest)))
+}
+
+/// What runs could be replaced by an older version unseen. What does not run may be repaired.
+fn unknown_version(state: &HostState) -> Option<Finding> {
+    let running = [
+        ("etcd", state.kubespray.etcd && state.etcd_healthy),
+        ("kubelet", state.kubespray.node && state.is_running(KUBELET_UNIT)),
+    ];
+    let (program, _) =
+        running.into_iter().find(|(program, runs)| *runs && version(state, program).is_none())?;
+    let finding = Finding::error("takeover.version", format!("the version of {program} could not be read"));
+    Some(finding.fix(format!(
+        "see that `{program} --version` answers, or that its image's tag names the version, and try again"
+    )))
 }
 
 /// A takeover changes who writes the files. It is no upgrade, and above all no downgrade. A worker that

@@ -1,6 +1,6 @@
 //! What stands in the way of new certificates and new authorities.
 
-use super::{keys, records};
+use super::{ground, keys, records};
 use crate::layout::{CONTROL_PLANE, ETCD_CERT_DIR, ROTATION_RECORD};
 use crate::plan::{self, Limit};
 use crate::spec::{Host, Spec};
@@ -65,6 +65,9 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
             "make it reachable and put it in the inventory, or take it out with `kubeplant remove-node`";
         findings.push(finding.on(name).fix(fix));
     }
+    for (host, state) in world.reached(&spec.hosts) {
+        ground::readable(host, state, &mut findings);
+    }
     if world.hosts.values().any(|state| state.has(ROTATION_RECORD)) {
         return findings;
     }
@@ -96,6 +99,15 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
             );
             findings.push(finding.on(&host.name).fix("mend it first; `kubeplant doctor` finds the cause"));
         }
+    }
+    if !findings.has_errors()
+        && (world.api.is_none() || (world.members.is_none() && !spec.etcd_is_external()))
+    {
+        let message = "the nodes or etcd's members could not be listed, so a host that the inventory lacks could be cut off";
+        findings.push(
+            Finding::error("cert.rotation-incomplete", message)
+                .fix("try again; `kubeplant doctor` finds a lasting cause"),
+        );
     }
     findings
 }

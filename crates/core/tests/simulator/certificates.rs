@@ -6,10 +6,13 @@ use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Limit, Plan};
 use kubeplant_core::rules;
 use kubeplant_core::spec::Spec;
+use kubeplant_core::world::World;
 use kubeplant_core::world::credentials::{Credential, certificate_paths};
+use kubeplant_protocol::Fact;
 
 use crate::cluster::{Cluster, DATA, field};
 use crate::deaths::with_a_death_at_every_step;
+use crate::disasters::ids;
 use crate::{STACKED, Watch, assert_converged, errors, installed, interrupting_often, run, stays_available};
 
 /// Every certificate comes from an authority that every host trusts, in its files and in its running etcd.
@@ -90,6 +93,20 @@ fn slow_a_rotation_never_parts_two_hosts() {
     );
     let refusals = errors(rules::before_apply(&spec, &halfway.observe(&spec), &Limit::default()));
     assert_eq!(refusals[0].id, "cert.rotation-unfinished");
+}
+
+#[test]
+fn no_rotation_begins_on_what_could_not_be_read() {
+    let spec = STACKED.spec("");
+    let whole = installed(STACKED).observe(&spec);
+    let refusals = |world: &World| ids(rules::before_rotation(&spec, world));
+    assert_eq!(refusals(&whole), [""; 0]);
+    assert_eq!(refusals(&World { api: None, ..whole.clone() }), ["cert.rotation-incomplete"]);
+    assert_eq!(refusals(&World { members: None, ..whole.clone() }), ["cert.rotation-incomplete"]);
+    let mut world = whole;
+    let paths = &mut world.hosts.get_mut("node4").unwrap().survey.paths;
+    paths.insert(KUBELET_CLIENT_CERT.into(), Fact::Unknown("Input/output error".into()));
+    assert_eq!(refusals(&world), ["host.unreadable"]);
 }
 
 #[test]

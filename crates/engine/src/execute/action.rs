@@ -138,7 +138,18 @@ impl Job<'_> {
     }
 
     async fn reload_balancer(&self) -> Result {
-        let containers = self.remote.cri(self.host).containers().await.unwrap_or_default();
+        let containers = match self.remote.cri(self.host).containers().await {
+            Ok(containers) => containers,
+            Err(error) => {
+                let units = self.remote.units(&[self.host.runtime().unit]).await?;
+                // Only a runtime that is stopped says by its silence that there is nothing to signal.
+                return if units.iter().any(|(_, unit)| unit.active == "active") {
+                    Err(error.into())
+                } else {
+                    Ok(())
+                };
+            }
+        };
         let balancer = self.run.spec.balancer();
         let Some(running) = latest(&containers, balancer.container).filter(|own| own.running) else {
             return Ok(());

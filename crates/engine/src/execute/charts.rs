@@ -1,6 +1,6 @@
 //! Has a control plane's Helm make a chart's objects.
 
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use kubeplant_core::Finding;
 use kubeplant_core::addons::{Addon, Chart, read_objects};
 use kubeplant_core::layout::{ADMIN_CONF, STAGING_DIR};
@@ -11,29 +11,35 @@ use serde_json::{Value, json};
 
 use super::Job;
 use super::addons::title;
+use crate::clients::{Error, Kube};
 use crate::failure::{Failure, Result};
 use crate::remote::command;
 use crate::sources::manifests;
 
+const TOO_MANY_REQUESTS: u16 = 429;
+
 impl Job<'_> {
     /// Each `GROUP/VERSION` and `GROUP/VERSION/KIND`. Charts test for them, and `helm template` asks no server.
     async fn served_kinds(&self) -> Result<Vec<String>> {
-        let (kube, list) =
-            (self.kube().await?, |value: &Value| value.as_array().cloned().unwrap_or_default());
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let groups = self.request(async |kube| kube.get("/apis").await).await?.unwrap_or_default();
         let versions: Vec<Value> =
             list(&groups["groups"]).iter().flat_map(|group| list(&group["versions"])).collect();
         let kinds =
             versions.iter().filter_map(|version| version["groupVersion"].as_str()).map(async |version| {
-                // An aggregated server may be down.
-                let served = kube.get(&format!("/apis/{version}")).await.ok().flatten().unwrap_or_default();
+                let ask = async |kube: &Kube| match kube.get(&format!("/apis/{version}")).await {
+                    // An aggregated server may be down. A kind that is only missed would have its objects pruned.
+                    Err(Error::Status { code, .. }) if code != TOO_MANY_REQUESTS => Ok(None),
+                    answer => answer,
+                };
+                let served = self.request(ask).await?.unwrap_or_default();
                 let resources = list(&served["resources"]);
                 let kinds = resources
                     .iter()
                     .filter_map(|resource| Some(format!("{version}/{}", resource["kind"].as_str()?)));
-                kinds.chain([version.to_owned()]).collect::<Vec<_>>()
+                Ok::<_, Failure>(kinds.chain([version.to_owned()]).collect::<Vec<_>>())
             });
-        Ok(join_all(kinds).await.concat())
+        Ok(try_join_all(kinds).await?.concat())
     }
 
     /// The values may hold secrets, and so go through standard input.

@@ -41,7 +41,7 @@ const KERNEL_SCRIPT: &str = r#"loads() {
   [ "$(cat /proc/sys/kernel/modules_disabled)" != 1 ] && plan=$(modprobe -n -v "$1") &&
     ! echo "$plan" | grep -Eq '^install .*/(true|false)'
 }
-grep -qw overlay /proc/filesystems || loads overlay || echo module overlay
+[ -d /sys/module/overlay ] || grep -qw overlay /proc/filesystems || loads overlay || echo module overlay
 [ -d /proc/sys/net/bridge ] || loads br_netfilter || echo module br_netfilter
 for name; do [ -d "/sys/module/$name" ] || loads "$name" || echo module "$name"; done
 if [ -f /sys/fs/cgroup/cgroup.controllers ]; then read -r have </sys/fs/cgroup/cgroup.controllers
@@ -70,7 +70,7 @@ fn rulesets(spec: &Spec) -> impl Iterator<Item = (&'static str, String)> {
     let saved = format!(
         r#"{{
   {iptables}-save
-  if {iptables} --version | grep -q nf_tables && grep -q . /proc/net/{nft}_tables_names; then echo '{LEGACY}'; {iptables}-legacy-save; fi
+  if read -r _ </proc/net/{nft}_tables_names && {iptables} --version | grep -q nf_tables; then echo '{LEGACY}'; {iptables}-legacy-save; fi
 }} | grep -Ev '^(:|-A )(KUBE-(SVC-|SEP-|EXT-|SERVICES)|cali-)'"#
     );
     let listed = format!(

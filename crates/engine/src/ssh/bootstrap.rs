@@ -38,8 +38,8 @@ const AS_USER: &str = r#"
 
 const AS_ROOT: &str = r#"
     k=kubeplant; echo "$k-start: root";
-    PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH; umask 022; machine=$(uname -m);
-    case $(uname -s)-$machine in @CASES@ *) echo "$k-start: unsupported $(uname -sm)"; exit 1;; esac;
+    PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH; umask 022; system=$(uname -sm); machine=${system#* };
+    case ${system% *}-$machine in @CASES@ *) echo "$k-start: unsupported $system"; exit 1;; esac;
     whole() { [ "$(sha256sum <"$1")" = "$sum  -" ]; };
     for d in @DIRECTORIES@; do
         [ -O $d ] && [ -O $d/$sum ] && [ -x $d/$sum ] && whole $d/$sum && exec $d/$sum;

@@ -1,14 +1,14 @@
 //! Whether a backup would be whole, and whether one fits the cluster that it is restored to.
 
-use super::keys;
 use super::restore::split;
+use super::{keys, records};
 use crate::layout::{DECRYPTION_CONFIG, ENCRYPTION_CONFIG};
 use crate::plan::Limit;
 use crate::settings::Version;
 use crate::spec::Spec;
 use crate::world::backup::{About, Backup};
 use crate::world::credentials::Credential;
-use crate::world::records::{Fixed, newer_record};
+use crate::world::records::{Fixed, decode, newer_format, newer_record};
 use crate::world::{World, encryption};
 use crate::{Finding, Findings, Severity, sha256};
 
@@ -49,8 +49,7 @@ pub fn before_backup(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 }
 
 pub(super) fn fits(spec: &Spec, world: &World, limit: &Limit, backup: &Backup) -> Findings {
-    let newer = backup.newer_record.map(|format| newer_record("the backup's node.json", format));
-    let mut findings: Findings = newer.into_iter().collect();
+    let mut findings = Findings::default();
     let lacking: Vec<Credential> = spec
         .roots()
         .into_iter()
@@ -138,10 +137,22 @@ fn fixed_settings(spec: &Spec, backup: &Backup) -> Vec<Finding> {
         "kube_service_addresses",
         "skydns_server",
     ];
-    let Some(host) = spec.control_planes().next() else { return Vec::new() };
+    const PLACE: &str = "the backup's node.json";
+    let Some((host, text)) = spec.control_planes().next().zip(backup.node_record.as_deref()) else {
+        return Vec::new();
+    };
+    let Some(saved) = decode::<Fixed>(text) else {
+        let damaged = || {
+            records::damaged(
+                PLACE,
+                "the inventory has the ranges and the domain of the cluster that was backed up",
+            )
+        };
+        return vec![newer_format(text).map_or_else(damaged, |format| newer_record(PLACE, format))];
+    };
     let wanted = Fixed::node(spec, host).settings;
     let changed = |name: &str| {
-        let (was, wanted) = (backup.settings.get(name)?, wanted.get(name)?);
+        let (was, wanted) = (saved.settings.get(name)?, wanted.get(name)?);
         let finding = Finding::error(
             "setting.fixed",
             format!("{name} is {wanted}, but was {was} in the cluster that was backed up"),

@@ -26,21 +26,27 @@ fn fault(state: &HostState, path: &str) -> Option<Finding> {
         return Some(newer_record(path, format));
     }
     // The other records can be lost without harm, or are taken for the worst that they could have said.
-    let (is_whole, assumption) = match path {
-        ETCD_RECORD | NODE_RECORD => (
-            state.record::<Fixed>(path).is_some(),
-            "the inventory has the addresses, ranges and directories that the host began with",
-        ),
-        SETTINGS_RECORD => (
-            state.record::<Past>(path).is_some(),
-            "the inventory sets all that must not go back to its default",
-        ),
-        ROTATION_RECORD => {
-            (state.record::<Rotation>(path).is_some(), "the host may go through the rotation from its start")
+    match path {
+        _ if state.lacks(path) => None,
+        ETCD_RECORD | NODE_RECORD if state.record::<Fixed>(path).is_none() => Some(damaged(
+            path,
+            "the inventory has the versions, addresses, ranges and directories that the host runs with",
+        )),
+        SETTINGS_RECORD if state.record::<Past>(path).is_none() => {
+            Some(damaged(path, "the inventory sets all that must not go back to its default"))
         }
-        _ => return None,
-    };
-    let fix = format!("put a good copy back; or, if {assumption}, pass --ignore host.damaged-record");
-    (state.has(path) && !is_whole)
-        .then(|| Finding::error("host.damaged-record", format!("{path} is damaged")).fix(fix))
+        // The other hosts' stages do not tell this one's, and to repeat an earlier one would part a key from its certificate.
+        ROTATION_RECORD if state.record::<Rotation>(path).is_none() => {
+            let fix = "write in it, as the other hosts have it, the last stage that this host has finished; or run \
+                       `kubeplant etcd backup`, remove it, and run `reset` and `etcd restore`";
+            Some(Finding::error("host.unreadable", format!("{path} is damaged")).fix(fix))
+        }
+        _ => None,
+    }
+}
+
+/// The run can do without the record under the `assumption`.
+pub(super) fn damaged(place: &str, assumption: &str) -> Finding {
+    let fix = format!("use a good copy; or, if {assumption}, pass --ignore host.damaged-record");
+    Finding::error("host.damaged-record", format!("{place} is damaged")).fix(fix)
 }

@@ -82,7 +82,7 @@ impl Past {
             r#"[ -f {SETTINGS_RECORD} ] && for pair in kube:kubelet etcd:etcd containerd:containerd crio:crio runc:runc cni:cni-plugins; do
   echo "${{pair%:*}}_version $(grep -s '"release"' "{INSTALLED_DIR}/${{pair#*:}}.json")"
 done
-cat {SETTINGS_RECORD} && exit
+[ -f {SETTINGS_RECORD} ] && cat {SETTINGS_RECORD} && exit
 [ -f {KUBELET_CONF} ] || [ -f {ETCD_ENV} ] || exit
 bin={}; [ -e "$bin/kubelet" ] || [ -e "$bin/etcd" ] || bin={}
 for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
@@ -95,7 +95,7 @@ echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
         )
     }
 
-    /// Reads what [`Past::script`] printed.
+    /// Reads what [`Past::script`] printed. A record that it cannot read is for the rules to refuse.
     pub fn read(output: &str) -> Option<Past> {
         let version = |line: &str| {
             let (name, text) = line.split_once(' ')?;
@@ -103,7 +103,7 @@ echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
         };
         let (lines, record) = output.split_at(output.find('{').unwrap_or(output.len()));
         let installed: BTreeMap<String, Value> = lines.lines().filter_map(version).collect();
-        let mut past: Past = if record.is_empty() { Past::default() } else { decode(record)? };
+        let mut past: Past = decode(record).unwrap_or_default();
         // A run that did not get to its end has left the record behind what is installed.
         let kube = |settings: &BTreeMap<String, Value>| minor(settings.get("kube_version")?);
         if kube(&installed).is_some_and(|live| Some(live) != kube(&past.settings)) {

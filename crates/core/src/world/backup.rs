@@ -46,10 +46,8 @@ pub struct Backup {
     pub roots: BTreeMap<Credential, Root>,
     /// The API servers' encryption configuration.
     pub encryption: Option<Secret>,
-    /// From a control plane's record of what cannot change. Empty when the file has none.
-    pub settings: BTreeMap<String, String>,
-    /// The format of that record, if a newer kubeplant has written it.
-    pub newer_record: Option<u32>,
+    /// The text of a control plane's record of what cannot change.
+    pub node_record: Option<String>,
 }
 
 /// How to read the snapshot again, which is too large to keep.

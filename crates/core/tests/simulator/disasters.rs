@@ -40,14 +40,7 @@ pub fn backup_of(cluster: &Cluster, spec: &Spec) -> Backup {
         (root, held)
     });
     let snapshot = Snapshot { file: "backup".into(), identities: Vec::new(), sha256: SAVED.into(), size: 1 };
-    Backup {
-        snapshot,
-        about: None,
-        roots: roots.collect(),
-        encryption: None,
-        settings: Default::default(),
-        newer_record: None,
-    }
+    Backup { snapshot, about: None, roots: roots.collect(), encryption: None, node_record: None }
 }
 
 /// Every host is new. What the API held comes back with the data.

@@ -3,15 +3,16 @@
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Leaver, Limit};
 use kubeplant_core::rules;
-use kubeplant_core::spec::Spec;
+use kubeplant_core::spec::{Past, Spec};
 use kubeplant_core::world::World;
 use kubeplant_core::world::backup::Backup;
+use serde_json::json;
 
 use crate::disasters::{backup_of, ids};
 use crate::{STACKED, assert_converged, installed, limit, run};
 
 const NEWER: &str = r#"{"version": 2, "shape": ["another"]}"#;
-const RECORDS: [&str; 4] = [ETCD_RECORD, NODE_RECORD, SETTINGS_RECORD, ROTATION_RECORD];
+const RECORDS: [&str; 3] = [ETCD_RECORD, NODE_RECORD, SETTINGS_RECORD];
 
 /// None of the operations is aimed at node1.
 fn assert_all_refuse(spec: &Spec, world: &World, backup: &Backup, id: &str) {
@@ -25,12 +26,8 @@ fn assert_all_refuse(spec: &Spec, world: &World, backup: &Backup, id: &str) {
         ("restore", rules::before_restore(spec, world, &Limit::default(), backup, &[])),
     ];
     for (name, findings) in operations {
-        let found = ids(findings);
-        assert_eq!(
-            found.iter().filter(|found| found.ends_with("-record")).collect::<Vec<_>>(),
-            [&id],
-            "{name}"
-        );
+        let found = ids(findings).into_iter().filter(|found| found.starts_with("host."));
+        assert_eq!(found.collect::<Vec<_>>(), [id], "{name}");
     }
 }
 
@@ -42,19 +39,20 @@ fn no_operation_takes_a_newer_or_damaged_record_for_none() {
     let texts =
         damaged.map(|text| (text, "host.damaged-record")).into_iter().chain([(NEWER, "host.newer-record")]);
     for (text, id) in texts {
-        for path in RECORDS {
+        for path in RECORDS.into_iter().chain([ROTATION_RECORD]) {
             let mut cluster = start.clone();
             cluster.host("node1").write(path, text, 0o600, None);
+            let id = if path == ROTATION_RECORD && text != NEWER { "host.unreadable" } else { id };
             assert_all_refuse(&spec, &cluster.observe(&spec), &backup, id);
         }
+        let backup = Backup { node_record: Some(text.into()), ..backup.clone() };
+        assert_eq!(
+            ids(rules::before_restore(&spec, &start.observe(&spec), &Limit::default(), &backup, &[])),
+            [id]
+        );
     }
 
     let mut world = start.observe(&spec);
-    let newer = Backup { newer_record: Some(2), ..backup.clone() };
-    assert_eq!(
-        ids(rules::before_restore(&spec, &world, &Limit::default(), &newer, &[])),
-        ["host.newer-record"]
-    );
     world.api.as_mut().unwrap().newer_records.insert("kubeplant-addon-network".into(), 2);
     assert_all_refuse(&spec, &world, &backup, "host.newer-record");
 }
@@ -63,7 +61,7 @@ fn no_operation_takes_a_newer_or_damaged_record_for_none() {
 fn only_a_damaged_record_can_be_waived_and_is_then_written_anew() {
     let (start, spec) = (installed(STACKED), STACKED.spec(""));
     let waivers = ["host.damaged-record".to_owned(), "host.newer-record".to_owned()];
-    for path in [ETCD_RECORD, NODE_RECORD, SETTINGS_RECORD] {
+    for path in RECORDS {
         let mut cluster = start.clone();
         cluster.host("node1").write(path, NEWER, 0o600, None);
         assert!(rules::verdict(&spec, &cluster.observe(&spec), &Limit::default(), &[], &waivers).refused);
@@ -78,6 +76,12 @@ fn only_a_damaged_record_can_be_waived_and_is_then_written_anew() {
         assert_converged(&cluster, &spec);
         assert_eq!(cluster.hosts["node1"].text(path), start.hosts["node1"].text(path));
     }
+}
+
+#[test]
+fn the_installed_versions_outlast_a_damaged_record_of_the_settings() {
+    let read = |record: &str| json!(Past::read(&format!("kube_version \"release\": \"1.33.4\",\n{record}")));
+    assert_eq!(read("{\"version\": 1, \"sett"), json!({"settings": {"kube_version": "1.33.4"}}));
 }
 
 #[test]

@@ -12,7 +12,6 @@ use std::io::{self, BufReader, Write};
 
 use kubeplant_core::world::backup::{Backup, Root, Secret, Snapshot};
 use kubeplant_core::world::credentials::{Credential, ROOTS};
-use kubeplant_core::world::records::{Fixed, decode, newer_format};
 use kubeplant_core::{Finding, layout, sha256};
 
 pub use self::seal::{Recipients, identities};
@@ -54,13 +53,11 @@ fn read(file: &str, identities: &[Secret], sink: &mut dyn Write) -> Result<Backu
         let key = files.get(&credential.key_path())?.clone();
         Some((credential, Root { identity, public, key }))
     };
-    let record = files.get(layout::NODE_RECORD).map(|text| text.expose());
     Ok(Backup {
         snapshot: Snapshot { file: file.to_owned(), identities: identities.to_vec(), sha256: sum, size },
         about,
         roots: [Credential::KubeadmEtcdCa].into_iter().chain(ROOTS).filter_map(root).collect(),
         encryption: files.get(layout::ENCRYPTION_CONFIG).cloned(),
-        settings: record.and_then(decode::<Fixed>).map(|record| record.settings).unwrap_or_default(),
-        newer_record: record.and_then(newer_format),
+        node_record: files.get(layout::NODE_RECORD).map(|text| text.expose().to_owned()),
     })
 }

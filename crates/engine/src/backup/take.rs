@@ -10,6 +10,7 @@ use kubeplant_core::layout::{self, ENCRYPTION_CONFIG, ETCD_CLIENT_PORT, NODE_REC
 use kubeplant_core::plan::Limit;
 use kubeplant_core::spec::{Host, Spec};
 use kubeplant_core::world::backup::{About, Backup, Secret};
+use kubeplant_core::world::records::{Fixed, decode};
 use kubeplant_core::world::survivors::{Remains, Survivor};
 use kubeplant_core::world::{HostState, World};
 use kubeplant_protocol::{Depth, FileOp, Request};
@@ -117,7 +118,8 @@ async fn keys(fleet: &Fleet, spec: &Spec, world: &World) -> Result<BTreeMap<Stri
     let roots = spec.roots().into_iter().filter_map(|root| Some((root.holder(spec, world)?, root)));
     let roots = roots.flat_map(|(host, root)| [(host, root.public_path()), (host, root.key_path())]);
     let encryption = kubeplant_core::world::encryption::holders(spec, world).first().copied();
-    let record = world.reached(spec.control_planes()).find_map(|(_, state)| state.text(NODE_RECORD));
+    let records = world.reached(spec.control_planes()).filter_map(|(_, state)| state.text(NODE_RECORD));
+    let record = records.min_by_key(|text| decode::<Fixed>(text).is_none());
     let mut files = BTreeMap::from_iter(record.map(|text| (NODE_RECORD.to_owned(), text.to_owned().into())));
     for (host, path) in roots.chain(encryption.map(|(host, _)| (host, ENCRYPTION_CONFIG.to_owned()))) {
         let text = fleet.remote(&host.name)?.read(&path).await.map_err(|failure| failure.0.on(&host.name))?;

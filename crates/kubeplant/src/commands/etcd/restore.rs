@@ -39,9 +39,8 @@ async fn open(args: &RestoreArgs) -> Result<(Backup, Option<Secret>), Failure> {
             return Err(finding.fix("name a backup of the same cluster with --keys-from").into());
         }
     }
-    let settings = if backup.settings.is_empty() { other.settings } else { backup.settings };
-    let newer_record = backup.newer_record.or(other.newer_record);
-    Ok((Backup { settings, newer_record, ..backup }, other.encryption))
+    backup.node_record = backup.node_record.or(other.node_record);
+    Ok((backup, other.encryption))
 }
 
 pub async fn restore(project: &Project<'_>, args: &RestoreArgs, yes: bool) -> Outcome {

@@ -43,3 +43,13 @@ fn a_trace_replaces_only_a_trace() {
     }
     assert_eq!(site.read(VARS), before);
 }
+
+#[test]
+fn the_inventory_in_getting_started_passes_under_the_name_that_it_has_there() {
+    let page = include_str!("../../../../docs/getting-started.md");
+    let (before, rest) = page.split_once("```ini\n").unwrap();
+    let name = before.rsplit('`').find(|word| word.starts_with("inventory/")).unwrap();
+    let run =
+        Site::new(&[(name, rest.split_once("```").unwrap().0)]).run("check --offline -i inventory -u ubuntu");
+    assert_eq!(run.status, 0, "{run:#?}");
+}

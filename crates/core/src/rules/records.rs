@@ -37,8 +37,7 @@ fn fault(state: &HostState, path: &str) -> Option<Finding> {
         }
         // The other hosts' stages do not tell this one's, and to repeat an earlier one would part a key from its certificate.
         ROTATION_RECORD if state.record::<Rotation>(path).is_none() => {
-            let fix = "write in it, as the other hosts have it, the last stage that this host has finished; or run \
-                       `kubeplant etcd backup`, remove it, and run `reset` and `etcd restore`";
+            let fix = "write it anew with the stage that the host has finished; the manual's page on certificates tells how to see that";
             Some(Finding::error("host.unreadable", format!("{path} is damaged")).fix(fix))
         }
         _ => None,

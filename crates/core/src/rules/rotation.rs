@@ -65,9 +65,7 @@ pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
             "make it reachable and put it in the inventory, or take it out with `kubeplant remove-node`";
         findings.push(finding.on(name).fix(fix));
     }
-    for (host, state) in world.reached(&spec.hosts) {
-        ground::readable(host, state, &mut findings);
-    }
+    findings.extend(world.reached(&spec.hosts).flat_map(|(host, state)| ground::unread_paths(host, state)));
     if world.hosts.values().any(|state| state.has(ROTATION_RECORD)) {
         return findings;
     }

@@ -96,6 +96,35 @@ fn slow_a_rotation_never_parts_two_hosts() {
 }
 
 #[test]
+fn slow_a_rotation_goes_on_from_a_record_that_is_written_by_the_manual() {
+    let (start, spec) = (installed(STACKED), STACKED.spec(""));
+    let path = Credential::EtcdCa.public_path();
+    let old = start.hosts["node1"].text(&path).unwrap().trim();
+    let rotate = |cluster: &mut Cluster, seed, watch: Watch| {
+        if seed > 0 && !cluster.hosts["node1"].has(ROTATION_RECORD) {
+            return;
+        }
+        let host = cluster.host("node1");
+        let stage = match host.text(&path).unwrap().lines().position(|line| line == old) {
+            Some(0) => "stored",
+            Some(_) => "trusts-both",
+            None if host.has(&Credential::EtcdCa.rotation_path("old")) => "reissued",
+            None => "trusts-new",
+        };
+        if seed > 0 {
+            host.write(ROTATION_RECORD, &format!(r#"{{"version": 1, "stage": "{stage}"}}"#), 0o600, None);
+        }
+        for stage in rotation(cluster, &spec, seed) {
+            run::run(cluster, &spec, &stage, &mut fastrand::Rng::with_seed(seed), watch);
+        }
+        cluster.unproven = false;
+        assert_converged(cluster, &spec);
+        assert!(cluster.hosts.values().all(|host| host.text(&path).is_none_or(|text| !text.contains(old))));
+    };
+    interrupting_often(&start, |cluster| all_can_talk(cluster, &spec), rotate);
+}
+
+#[test]
 fn no_rotation_begins_on_what_could_not_be_read() {
     let spec = STACKED.spec("");
     let whole = installed(STACKED).observe(&spec);

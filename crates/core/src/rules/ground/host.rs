@@ -12,17 +12,19 @@ use crate::world::{HostState, World, readings};
 use crate::{Finding, Findings};
 
 /// Nothing is planned on a guess: what could not be read may well be there.
+pub fn unread_paths(host: &Host, state: &HostState) -> Vec<Finding> {
+    let unread = |(path, fact): (&String, &Fact<_>)| {
+        let Fact::Unknown(reason) = fact else { return None };
+        let finding = Finding::error("host.unreadable", format!("{path} cannot be read")).with("saw", reason);
+        Some(finding.fix("repair the file or its file system").on(&host.name))
+    };
+    state.survey.paths.iter().filter_map(unread).collect()
+}
+
+/// The same, and what else a run needs that edits files and starts units.
 pub fn readable(host: &Host, state: &HostState, findings: &mut Findings) {
+    findings.extend(unread_paths(host, state));
     let mut refuse = |finding: Finding| findings.push(finding.on(&host.name));
-    for (path, fact) in &state.survey.paths {
-        if let Fact::Unknown(reason) = fact {
-            refuse(
-                Finding::error("host.unreadable", format!("{path} cannot be read"))
-                    .with("saw", reason)
-                    .fix("repair the file or its file system"),
-            );
-        }
-    }
     for path in [FSTAB, &host.settings.sysctl_file_path].into_iter().chain(SUBORDINATE_IDS) {
         if state.entry(path).is_some_and(|entry| entry.kind == Kind::File) && state.text(path).is_none() {
             refuse(

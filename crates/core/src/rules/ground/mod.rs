@@ -15,7 +15,7 @@ mod vip;
 
 pub(super) use addresses::lost_address;
 pub(super) use filter::forwarding;
-pub(super) use host::readable;
+pub(super) use host::{readable, unread_paths};
 pub(super) use surroundings::proxy;
 
 use super::{external_etcd, records};

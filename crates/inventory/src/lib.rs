@@ -36,7 +36,7 @@ pub use inventory::Inventory;
 pub use listing::Listing;
 pub use load::Options;
 pub use resolve::{Implied, Resolved, Resolver};
-pub use secret::{MASK, is_secret_name};
+pub use secret::{MASK, embedded, is_secret_name, unencoded_password};
 pub use value::Value;
 pub use vars::{Definition, Owner};
 pub use vault::read_password;

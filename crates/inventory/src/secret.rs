@@ -122,11 +122,54 @@ pub fn is_switch(text: &str) -> bool {
     ["true", "false", "yes", "no"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
-/// The secrets that give themselves away inside a text: passwords in URLs, and private keys.
+/// The secrets that give themselves away inside a text: passwords and tokens in URLs, and private keys.
+/// They are in order, and none overlaps another.
 pub fn embedded(text: &str) -> Vec<Range<usize>> {
     if text.contains("PRIVATE KEY-----") {
         return std::iter::once(0..text.len()).collect();
     }
+    let (mut found, mut end) = (passwords(text), 0);
+    for (at, scheme) in text.match_indices("://") {
+        let start = at + scheme.len();
+        if start < end {
+            continue;
+        }
+        let url =
+            text[start..].split(|c: char| c.is_whitespace() || "\"'".contains(c)).next().unwrap_or_default();
+        end = start + url.len();
+        let own = unencoded_password(url).into_iter().chain(tokens(url));
+        found.extend(own.map(|range| start + range.start..start + range.end));
+    }
+    found.sort_by_key(|range| range.start);
+    found.dedup_by(|next, last| {
+        let overlaps = next.start < last.end;
+        last.end = if overlaps { last.end.max(next.end) } else { last.end };
+        overlaps
+    });
+    found
+}
+
+/// A password with a `/`, `?` or `#`, which ends the server's name too early. `url` is without its scheme.
+pub fn unencoded_password(url: &str) -> Option<Range<usize>> {
+    let server = url.split(['/', '?', '#']).next().filter(|server| !server.contains(['@', '[']))?;
+    let start = server.find(':')? + 1;
+    let is_port = server[start..].parse::<u16>().is_ok();
+    url.rfind('@').filter(|_| !is_port).map(|end| start..end)
+}
+
+/// The values in a query that grant access.
+fn tokens(url: &str) -> impl Iterator<Item = Range<usize>> {
+    let query = url.find('?').unwrap_or(url.len());
+    url[query..].match_indices(['?', '&']).filter_map(move |(at, _)| {
+        let start = query + at + 1;
+        let (name, value) = url[start..].split(['?', '&', '#']).next()?.split_once('=')?;
+        let is_secret = is_secret_name(name) || name == "sig" || name.to_lowercase().ends_with("signature");
+        let start = start + name.len() + 1;
+        (is_secret && !value.is_empty() && !value.starts_with("{{")).then_some(start..start + value.len())
+    })
+}
+
+fn passwords(text: &str) -> Vec<Range<usize>> {
     let is_edge = |c: char| c == '/' || c.is_whitespace();
     let password = |(at, word): (usize, &str)| {
         let (login, server) = word.trim_end_matches(is_edge).rsplit_once('@')?;

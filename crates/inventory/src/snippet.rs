@@ -77,8 +77,9 @@ fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_-.".contains(c)
 }
 
-/// Masks what follows each secret name and its `:` or `=`.
+/// Masks the secrets in URLs, and then what follows each secret name and its `:` or `=`.
 pub fn mask_line(line: &str) -> String {
+    let line = &*mask_embedded(line);
     let (mut out, mut rest) = (String::new(), line);
     while let Some(at) = rest.find([':', '=']) {
         let key = rest[..at].trim_end().trim_end_matches(['"', '\'']);
@@ -102,11 +103,11 @@ pub fn mask_line(line: &str) -> String {
     if let Some((first, _)) = out.trim_start().split_once(char::is_whitespace)
         && first.chars().all(is_name_char)
         && is_secret_name(first)
-        && !out.contains(MASK)
+        && out == line
     {
         return format!("{}{first} {MASK}", &out[..indent(&out)]);
     }
-    mask_embedded(&out)
+    out
 }
 
 /// Where the next `name=` starts outside quotes. Stray words before it may be part of the secret.

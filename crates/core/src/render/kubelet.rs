@@ -194,7 +194,7 @@ fn confinement(spec: &Spec, host: &Host, state: &HostState) -> String {
         .into_iter()
         .chain(spec.pod_ranges().into_iter().map(|range| range.to_string()))
         .chain(addresses.iter().map(ToString::to_string))
-        .chain(host.settings.kubelet_secure_addresses.clone());
+        .chain(host.settings.kubelet_secure_addresses.as_deref().map(String::from));
     format!("IPAddressDeny=any\nIPAddressAllow={}\n", all.collect::<Vec<_>>().join(" "))
 }
 

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Calendar, ContainerManager, Digest, Duration, FeatureGate, HostPath, Login, RebootPolicy, Registry,
-    Runtime, SelinuxState, Sysctl, Toml, Url, Version, Word, settings,
+    Calendar, ContainerManager, Digest, Duration, FeatureGate, HostPath, Login, Peers, RebootPolicy,
+    Registry, Runtime, SelinuxState, Sysctl, Toml, Url, Version, Word, settings,
 };
 
 super::declare::choice!(TimePackage { Ntp = "ntp", Ntpsec = "ntpsec", Chrony = "chrony" });
@@ -276,8 +276,8 @@ settings! {
         kube_read_only_port: u16 = "0";
         /// Whether systemd lets the kubelet talk only to the addresses below.
         kubelet_systemd_hardening: bool = "false";
-        /// Those addresses, separated by spaces. The host's own, the pods' and the API's are always among them.
-        kubelet_secure_addresses: Option<String>;
+        /// Those addresses. The host's own, the pods' and the API's are always among them.
+        kubelet_secure_addresses: Option<Peers>;
         /// The mode of SELinux, on a host that has it. By default it is left alone.
         preinstall_selinux_state: Option<SelinuxState> = "";
         /// More units that are started with the kubelet.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use indexmap::IndexMap;
-use ipnet::{Ipv4Net, Ipv6Net};
-use kubeplant_inventory::Value;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use kubeplant_inventory::{Value, unencoded_password};
 
 /// What a setting holds, for messages, the reference page and the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,14 +173,14 @@ impl fmt::Display for Version {
 
 /// Declares a type for text that has passed a check.
 macro_rules! checked_text {
-    ($(#[$about:meta])* $name:ident, $phrase:literal, $check:expr) => {
+    ($(#[$about:meta])* $name:ident, $phrase:literal, $check:expr $(, $why:ident)?) => {
         $(#[$about])*
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         pub struct $name(String);
 
         from_line!($name, Shape::Text($phrase), $name::default(), |text| {
             let check: fn(&str) -> Option<String> = $check;
-            check(text).map($name).ok_or_else(String::new)
+            check(text).map($name).ok_or_else(|| String::new() $(+ $why(text))?)
         });
 
         impl serde::Serialize for $name {
@@ -234,10 +234,35 @@ checked_text!(ServerName, "a DNS name or an IP address, without a scheme or a po
     (is_dns_name(name.trim_start_matches("*.")) || name.parse::<IpAddr>().is_ok()).then_some(name)
 });
 checked_text!(Domain, "a lower-case DNS name", |text| is_dns_name(text).then(|| text.to_owned()));
-checked_text!(Url, "an http:// or https:// URL", |text| {
-    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"))?;
-    (!rest.is_empty() && !rest.contains(' ')).then(|| text.to_owned())
-});
+checked_text!(
+    Url,
+    "an http:// or https:// URL",
+    |text| {
+        let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"))?;
+        (!rest.is_empty() && !rest.contains(' ') && url_fault(text).is_empty()).then(|| text.to_owned())
+    },
+    url_fault
+);
+
+fn url_fault(url: &str) -> &'static str {
+    match url.split_once("://").and_then(|(_, rest)| unencoded_password(rest)) {
+        Some(_) => "a /, ? or # in a password is written %2F, %3F or %23",
+        None => "",
+    }
+}
+
+checked_text!(
+    /// As systemd's IPAddressAllow takes them.
+    Peers,
+    "addresses, ranges, localhost, link-local, multicast or any, separated by spaces",
+    |text| {
+        let words: Vec<&str> = text.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+        let is_known = |word: &&str| {
+            ["any", "localhost", "link-local", "multicast"].contains(word) || word.parse::<IpAddr>().is_ok() || word.parse::<IpNet>().is_ok()
+        };
+        words.iter().all(is_known).then(|| words.join(" "))
+    }
+);
 checked_text!(
     /// `sha256:HEX` or `sha512:HEX`. Old inventories give a bare SHA-256.
     Digest,

@@ -44,6 +44,13 @@ impl Proxy {
             };
             *slot = value.as_ref().trim_matches(['"', '\'']).replace(char::is_control, "");
         }
+        // curl and Go supply the scheme too. Without one, a login would not be masked.
+        for url in [&mut proxy.http, &mut proxy.https]
+            .into_iter()
+            .filter(|url| !url.is_empty() && !url.contains("://"))
+        {
+            url.insert_str(0, "http://");
+        }
         (!proxy.http.is_empty() || !proxy.https.is_empty()).then_some(proxy)
     }
 
@@ -126,4 +133,17 @@ impl HostState {
 pub fn server_of(source: &str) -> &str {
     let rest = source.split_once("://").map_or(source, |(_, rest)| rest);
     rest.split(['/', '?']).next().unwrap_or_default().rsplit('@').next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_proxy_without_a_scheme_gets_one() {
+        let variables = [("HTTPS_PROXY", "'ann:pw@proxy.example:3128'"), ("no_proxy", "a.example")];
+        let proxy = super::Proxy::from_variables(variables).unwrap();
+        assert_eq!(
+            [proxy.http, proxy.https, proxy.bypass],
+            ["", "http://ann:pw@proxy.example:3128", "a.example"]
+        );
+    }
 }

@@ -305,6 +305,7 @@ fn sample(shape: &Shape) -> Value {
         (Ipv4Addr::SHAPE, address),
         (IpAddr::SHAPE, "203.0.113.1"),
         (Ipv4Net::SHAPE, "10.7.0.0/16"),
+        (Peers::SHAPE, "203.0.113.0/28"),
         (PortRange::SHAPE, "31000-31999"),
         (FeatureGate::SHAPE, "Changed=true"),
         (Taint::SHAPE, "changed=true:NoSchedule"),

@@ -13,9 +13,12 @@ pub struct Secrets {
 impl Secrets {
     pub fn add(&mut self, secrets: impl IntoIterator<Item = String>) {
         for secret in secrets {
-            // Files and logs show it line by line, and with JSON's escapes.
+            // Files and logs show it line by line, and with the escapes of JSON, an environment file or a unit.
             let escaped = serde_json::Value::from(secret.as_str()).to_string();
-            let forms = secret.lines().map(str::trim).chain([&escaped[1..escaped.len() - 1]]);
+            let json = &escaped[1..escaped.len() - 1];
+            let (shell, unit) = (json.replace('$', "\\$").replace('`', "\\`"), json.replace('%', "%%"));
+            let command = unit.replace('$', "$$");
+            let forms = secret.lines().map(str::trim).chain([json, &shell, &unit, &command]);
             self.known.extend(
                 forms
                     .filter(|form| form.len() >= SHORTEST && !["true", "false"].contains(form))
@@ -76,7 +79,9 @@ mod tests {
             "hunter22\"x".into(),
             "first line\nsecond line\n".into(),
             "ab".into(),
+            "p$w%d`".into(),
         ]);
+        assert_eq!(secrets.mask(r"p\$w%d\` p$w%%d` p$$w%%d`"), "******** ******** ********");
         assert_eq!(
             secrets.mask(r#"a hunter2, "hunter22\"x", +second line, ab"#),
             r#"a ********, "********", +********, ab"#

@@ -50,6 +50,28 @@ hashed: \"{{ registry_password | password_hash(rounds=1000) }}\"
 }
 
 #[test]
+fn a_secret_in_a_url_is_masked_and_kept_off_command_lines() {
+    let docker =
+        "docker_options: --https-proxy=http://ann:s3cret@proxy.example:3128\ncontainer_manager: docker";
+    let chart = "addon_charts: [{name: a, chart: b, version: 1.0.0, repository: 'https://charts.example/?private_token=s3cret'}]";
+    for (variables, told) in [
+        ("https_proxy: http://ann:s3cret/s3cret@proxy.example:3128", Some("%2F")),
+        ("https_proxy: 'http://ann:s3cret?token=s3cret:s3cret@proxy.example:3128'", Some("%3F")),
+        ("kubeadm_download_url: 'htps://files.example/kubeadm?a=b&token=s3cret'", Some("URL")),
+        ("kubeadm_download_url: 'https://files.example:8443/a@b/kubeadm?X-Amz-Signature=s3cret&a=b'", None),
+        (docker, Some("dockerd's command line")),
+        (chart, Some("Helm would take")),
+    ] {
+        let site = Site::new(&[("hosts.ini", HOSTS), (VARS, variables)]);
+        COMMANDS
+            .iter()
+            .for_each(|command| assert_hidden(&site.run(&format!("{command} -i hosts.ini")), "s3cret"));
+        let run = site.run("check --offline -i hosts.ini");
+        assert!(told.map_or(!run.stderr.contains("error["), |told| run.stderr.contains(told)), "{run:#?}");
+    }
+}
+
+#[test]
 fn vault_values_are_masked_even_where_they_are_the_fault() {
     let vaulted = cases("open").into_iter().filter(|case| case.join("pass.txt").exists());
     let mut tried = 0;

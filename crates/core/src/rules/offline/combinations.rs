@@ -199,14 +199,14 @@ fn addons(spec: &Spec) -> Vec<Fault> {
     let certificates = spec.features.cert_manager.as_ref();
     let login = |name: &'static str, urls: Vec<Option<&str>>| {
         let has_login = |url: &str| {
-            url.split("://")
-                .nth(1)
-                .is_some_and(|rest| rest.split('/').next().is_some_and(|server| server.contains('@')))
+            let server = url.split("://").nth(1).and_then(|rest| rest.split('/').next());
+            server.is_some_and(|server| server.contains('@'))
+                || !kubeplant_inventory::embedded(url).is_empty()
         };
         (
             urls.into_iter().flatten().any(has_login),
             name,
-            "has a login in a URL, which Helm would take on its command line",
+            "has a login or a token in a URL, which Helm would take on its command line",
             "take it out, or use what `helm template` prints as a manifest",
         )
     };

@@ -1,5 +1,7 @@
 //! Docker's settings that are each valid, and that would cost a node its pods or show a password.
 
+use kubeplant_inventory::embedded;
+
 use super::{Scope, incompatible};
 
 pub(super) fn check(scope: &mut Scope) {
@@ -23,6 +25,13 @@ pub(super) fn check(scope: &mut Scope) {
                 }
                 ("--live-restore", value) if value != "true" => {
                     refuse(name, "would have each restart of Docker end the pods", "take --live-restore out");
+                }
+                _ if !embedded(flag).is_empty() => {
+                    refuse(
+                        name,
+                        "has a login, which would be on dockerd's command line",
+                        "take it out; a proxy goes in http_proxy and https_proxy",
+                    );
                 }
                 _ => {}
             }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use kubeplant_protocol::Listener;
+use socket2::{Domain, Socket, Type};
 
 use crate::error::{Context, Result, if_there};
 use crate::net::netlink;
 
 pub fn listeners(ports: &BTreeSet<u16>) -> Result<Vec<Listener>> {
-    if ports.is_empty() {
+    if ports.iter().copied().all(is_surely_free) {
         return Ok(Vec::new());
     }
     let mut sockets = Vec::new();
@@ -32,6 +33,20 @@ pub fn listeners(ports: &BTreeSet<u16>) -> Result<Vec<Listener>> {
         Listener { ip: *ip, port: *port, pid, program, unit: unit(&read("cgroup").unwrap_or_default()) }
     };
     Ok(sockets.iter().map(describe).collect())
+}
+
+/// To fill its table, the kernel searches a bucket for each connection that the host could have, which takes
+/// milliseconds. A socket that reuses addresses and never listens clashes with any listener, and holds up no server
+/// that reuses them too.
+fn is_surely_free(port: u16) -> bool {
+    let bind = || {
+        let socket = Socket::new(Domain::IPV6, Type::STREAM, None)?;
+        socket.set_only_v6(false)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)).into())
+    };
+    // Without this, asking for a socket could load the module.
+    fs::exists("/proc/net/tcp6").unwrap_or(false) && bind().is_ok()
 }
 
 /// A listener's address and port, and what a link to it under /proc reads.

@@ -104,4 +104,8 @@ fn sysctls_programs_users_and_listeners_are_found() {
     let listeners: Vec<_> = found.listeners.iter().map(|l| (l.ip.to_string(), l.port, l.pid)).collect();
     let us = Some(std::process::id());
     assert_eq!(listeners, [("127.0.0.1".into(), 80, us), ("::1".into(), 81, us)]);
+    for (port, count) in [(80, 1), (81, 1), (83, 0)] {
+        let alone = survey(&mut agent, Query { ports: [port].into(), ..Query::default() });
+        assert_eq!(alone.listeners.len(), count, "{port}");
+    }
 }

@@ -1,7 +1,5 @@
 //! Builds the command line of ssh for a host and each bastion before it.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -10,9 +8,8 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 
 use super::askpass::{self, ASKER, SOCKET};
+use super::settings::{Answers, FIX_OPTIONS, Settings};
 use super::{AccessError, Target};
-
-const FIX_OPTIONS: &str = "correct ansible_ssh_common_args, ansible_ssh_extra_args or ~/.ssh/config";
 
 /// What a login needs until it has succeeded or failed.
 #[derive(Default)]
@@ -21,23 +18,6 @@ pub(super) struct Login {
     pub hops: Vec<Hop>,
     directory: Option<TempDir>,
     passwords: JoinSet<()>,
-}
-
-/// ssh's settings for a host, by their lower-case names.
-type Settings = HashMap<String, String>;
-
-/// Those of each bastion, by its command line, so that ssh is not asked again for every host behind it.
-#[derive(Default)]
-pub(super) struct Bastions(tokio::sync::Mutex<HashMap<Vec<String>, Settings>>);
-
-impl Bastions {
-    async fn settings(&self, hop: &Target, argv: &[String]) -> Result<Settings, AccessError> {
-        let mut known = self.0.lock().await;
-        Ok(match known.entry([argv, std::slice::from_ref(&hop.address)].concat()) {
-            Entry::Occupied(entry) => entry.get().clone(),
-            Entry::Vacant(entry) => entry.insert(settings(hop, argv).await?).clone(),
-        })
-    }
 }
 
 pub(super) struct Hop {
@@ -65,19 +45,14 @@ impl Login {
     pub async fn prepare(
         target: &Target,
         remote: &str,
-        bastions: &Bastions,
+        answers: &Answers,
     ) -> Result<(Login, Command), AccessError> {
         let (mut login, mut command) = (Login::default(), Command::new("sh"));
         for (index, hop) in target.hops().enumerate() {
             check_names(hop)?;
             let mut argv = users_arguments(hop);
-            let known = match index {
-                0 => Hop { settings: settings(hop, &argv).await?, log: None },
-                _ => Hop {
-                    settings: bastions.settings(hop, &argv).await?,
-                    log: Some(login.file(&format!("log{index}"))?),
-                },
-            };
+            let log = (index > 0).then(|| login.file(&format!("log{index}"))).transpose()?;
+            let known = Hop { settings: answers.get(hop, &argv, index > 0).await?, log };
             check_destination(hop, &known)?;
             if hop.password.is_some() {
                 check_askpass(&argv[0]).await?;
@@ -213,28 +188,4 @@ fn our_options(hop: &Target, known: &Hop, index: usize) -> Vec<String> {
         options.push(format!("ProxyCommand=sh -c 'eval \"$KUBEPLANT_HOP{}\"' sh '[%h]:%p'", index + 1));
     }
     options
-}
-
-/// Asks ssh what its configuration files say, which touches no network. Our options would outrank them.
-async fn settings(hop: &Target, argv: &[String]) -> Result<Settings, AccessError> {
-    let mut ssh = Command::new(&argv[0]);
-    ssh.args(&argv[1..])
-        .args(["-G", "--", &hop.address])
-        .stdin(Stdio::null())
-        .process_group(0)
-        .kill_on_drop(true);
-    let output = ssh.output().await.map_err(|cause| {
-        let fix = "install OpenSSH's client, or correct ansible_ssh_executable";
-        AccessError::new("access.failed", format!("cannot run {}", argv[0]), fix).with([cause])
-    })?;
-    if !output.status.success() {
-        let said = super::diagnose::last_lines(&String::from_utf8_lossy(&output.stderr));
-        return Err(AccessError::new("access.failed", "ssh rejects its options", FIX_OPTIONS).with(said));
-    }
-    let text = String::from_utf8_lossy(&output.stdout);
-    Ok(text
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect())
 }

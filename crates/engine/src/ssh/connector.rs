@@ -10,8 +10,9 @@ use tokio::process::Command;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::bootstrap::{self, Failure, Progress};
-use super::command::{Bastions, Login};
+use super::command::Login;
 use super::process::Process;
+use super::settings::Answers;
 use super::shared::Shared;
 use super::{AccessError, Agents, Connection, Target, diagnose};
 use crate::local::locked;
@@ -23,7 +24,7 @@ pub struct Connector {
     agents: Agents,
     handshakes: Arc<Semaphore>,
     queues: Mutex<HashMap<String, Arc<Semaphore>>>,
-    bastions: Bastions,
+    answers: Answers,
     /// For each of the inventory's bastions: how many logins it has been asked for, and the one that they share.
     shared: Mutex<HashMap<String, (usize, Sharing)>>,
 }
@@ -42,8 +43,8 @@ impl Connector {
                     || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
             });
         let handshakes = Arc::new(Semaphore::new(handshakes.clamp(1, Semaphore::MAX_PERMITS)));
-        let (queues, bastions, shared) = Default::default();
-        Connector { agents, handshakes, queues, bastions, shared }
+        let (queues, answers, shared) = Default::default();
+        Connector { agents, handshakes, queues, answers, shared }
     }
 
     /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
@@ -70,7 +71,7 @@ impl Connector {
             *logins += 1;
             (*logins > PER_BASTION).then(|| sharing.clone())?
         };
-        Some(sharing.get_or_init(|| Shared::open(bastion, &self.bastions)).await.as_ref()?.way_to(target))
+        Some(sharing.get_or_init(|| Shared::open(bastion, &self.answers)).await.as_ref()?.way_to(target))
     }
 
     async fn log_in(&self, target: &Target) -> Result<Connection, AccessError> {
@@ -83,7 +84,7 @@ impl Connector {
         } else {
             let remote = format!("sh '{}'", arguments.join("' '"));
             let _turn = self.handshakes.acquire().await;
-            tokio::time::timeout(Duration::from_secs(60), Login::prepare(target, &remote, &self.bastions))
+            tokio::time::timeout(Duration::from_secs(60), Login::prepare(target, &remote, &self.answers))
                 .await
                 .map_err(|_| {
                     let fix = "look for a `Match exec` in ~/.ssh/config that waits for something";

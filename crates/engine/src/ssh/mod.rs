@@ -8,6 +8,7 @@ mod connection;
 mod connector;
 mod diagnose;
 mod process;
+mod settings;
 mod shared;
 mod stream;
 

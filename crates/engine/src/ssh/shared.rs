@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::Target;
-use super::command::{Bastions, Login};
+use super::command::Login;
 use super::process::Process;
+use super::settings::Answers;
 
 /// The login ends when this is dropped.
 pub(super) struct Shared {
@@ -21,14 +22,14 @@ fn with_options(target: &Target, options: &[&str]) -> Target {
 
 impl Shared {
     /// `None` when it fails, for whatever reason. A login of each host's own will tell.
-    pub async fn open(bastion: &Target, bastions: &Bastions) -> Option<Shared> {
+    pub async fn open(bastion: &Target, answers: &Answers) -> Option<Shared> {
         let mut directory = Login::default();
         let path = directory.file("bastion").ok()?;
         let socket = path.to_str()?.replace('%', "%%");
         // Quiet, since nothing reads what it says later.
         let options = ["-Nq", "-S", &socket, "-oControlMaster=yes", "-oControlPersist=no"];
         let (_login, command) =
-            Login::prepare(&with_options(bastion, &options), "true", bastions).await.ok()?;
+            Login::prepare(&with_options(bastion, &options), "true", answers).await.ok()?;
         let mut process = Process::spawn(command, true).ok()?;
         let listens = async {
             while !path.exists() {

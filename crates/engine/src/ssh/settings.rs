@@ -29,8 +29,13 @@ struct Known {
 }
 
 /// The hosts for which each `Host` pattern gives the same result.
-#[derive(Debug)]
-struct Class(Vec<(String, bool)>);
+struct Class {
+    results: Vec<(String, bool)>,
+    files: Files,
+}
+
+/// The path and the text of each file that ssh has read.
+type Files = Vec<(String, String)>;
 
 impl Answers {
     pub async fn get(
@@ -49,7 +54,7 @@ impl Answers {
             .iter()
             .map(|word| word.to_lowercase())
             .any(|word| word.contains("hostname") || word.contains(address));
-        let class = files.filter(|_| !is_named).and_then(|files| Class::of(address, &settings, &files));
+        let class = files.filter(|_| !is_named).and_then(|files| Class::of(address, &settings, files));
         let mut all = locked(&self.0);
         let known = all.entry(argv.to_vec()).or_default();
         if known.get(address).is_none() {
@@ -75,13 +80,13 @@ impl Known {
 
 impl Class {
     /// `None` when the `files` are about this host alone, or may tell hosts apart in any other way than by simple patterns.
-    fn of(address: &str, settings: &Settings, files: &[String]) -> Option<Class> {
+    fn of(address: &str, settings: &Settings, files: Files) -> Option<Class> {
         let setting = |name: &str| settings.get(name).map_or("", String::as_str);
         let is_plain = NAMES.iter().all(|name| setting(name) == address)
             && setting("canonicalizehostname") == "false"
             && !["proxycommand", "proxyjump"].iter().any(|name| setting(name).contains(address));
         let mut patterns = Vec::new();
-        let lines = files.iter().flat_map(|file| file.lines()).map(|line| line.trim().to_lowercase());
+        let lines = files.iter().flat_map(|(_, text)| text.lines()).map(|line| line.trim().to_lowercase());
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let (keyword, rest) = line.split_once([' ', '\t', '=']).unwrap_or((&line, ""));
             let rest = rest.trim_start_matches([' ', '\t', '=']);
@@ -105,13 +110,15 @@ impl Class {
             pattern != address && !pattern.contains('?') && pattern.matches('*').count() < 2
         };
         let results = patterns.iter().map(|pattern| (pattern.clone(), matches(pattern, address)));
-        let class = Class(results.collect());
+        let class = Class { results: results.collect(), files };
         (is_plain && patterns.iter().all(is_simple) && class.has(address)).then_some(class)
     }
 
     fn has(&self, address: &str) -> bool {
         is_as_ssh_spells_it(address)
-            && self.0.iter().all(|(pattern, result)| matches(pattern, address) == *result)
+            && self.results.iter().all(|(pattern, result)| matches(pattern, address) == *result)
+            // A login late in a long run may meet an edited file.
+            && self.files.iter().all(|(path, text)| read(path).as_ref() == Some(text))
     }
 }
 
@@ -125,6 +132,10 @@ fn is_as_ssh_spells_it(address: &str) -> bool {
         }
         false => address.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_".contains(c)),
     }
+}
+
+fn read(path: &str) -> Option<String> {
+    std::path::Path::new(path).is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 
 fn matches(pattern: &str, address: &str) -> bool {
@@ -145,8 +156,8 @@ fn is_for_any_host(criteria: &[String]) -> bool {
 }
 
 /// Asks ssh what its configuration says, which touches no network. Our options would outrank it.
-/// Also returns the text of the files that ssh has read, if they are known for sure.
-async fn ask(hop: &Target, argv: &[String]) -> Result<(Settings, Option<Vec<String>>), AccessError> {
+/// Also returns the files that ssh has read, if they are known for sure.
+async fn ask(hop: &Target, argv: &[String]) -> Result<(Settings, Option<Files>), AccessError> {
     let mut ssh = Command::new(&argv[0]);
     // A program in ssh's place may have settings of its own for each host.
     ssh.args(&argv[1..]).args(hop.executable.is_none().then_some("-v")).args(["-G", "--", &hop.address]);
@@ -164,9 +175,7 @@ async fn ask(hop: &Target, argv: &[String]) -> Result<(Settings, Option<Vec<Stri
     let settings =
         text.lines().filter_map(|line| line.split_once(' ')).map(|(key, value)| (key.into(), value.into()));
     let paths = said.lines().filter_map(|line| line.strip_prefix("debug1: Reading configuration data "));
-    let read =
-        |path: &str| std::path::Path::new(path).is_file().then(|| std::fs::read_to_string(path).ok())?;
-    let files: Option<Vec<String>> = paths.map(read).collect();
+    let files: Option<Files> = paths.map(|path| Some((path.to_owned(), read(path)?))).collect();
     Ok((settings.collect(), files.filter(|files| hop.executable.is_none() && !files.is_empty())))
 }
 

@@ -33,7 +33,7 @@ fn curl(download: &Download, more: &[&str], to: &mut dyn Write, stream: &Stream)
     let argv = CURL.split_whitespace().chain(insecure).chain(more.iter().copied()).map(String::from);
     let stdin = format!("url = \"{}\"\n", download.url.replace('\\', "\\\\").replace('"', "\\\"")).into();
     let command = Command { argv: argv.collect(), env: download.env.clone(), stdin, ..Command::default() };
-    let output = process::execute(command, io::empty(), to, &|| stream.is_cancelled())?;
+    let output = process::execute(command, None, to, &|| stream.is_cancelled())?;
     match output.code {
         Some(0 | TOO_LARGE) => Ok(()),
         _ => Err(explain(&output, server(&download.url))),

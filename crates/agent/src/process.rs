@@ -15,12 +15,17 @@ use kubeplant_protocol::wire::CHUNK;
 use kubeplant_protocol::{Command, ErrorKind, MAX_OUTPUT, Output};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionread, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, pidfd_open, waitid,
+};
 
 use crate::error::{Context, Result, error, other};
 use crate::stream::Stream;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// An empty pipe takes this much at once.
+const PIPE_BUF: usize = 4096;
 
 /// How often a silent command's deadline and cancellation are looked at.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -39,23 +44,25 @@ fn find_in(directories: &str, program: &str) -> Option<String> {
     directories.split(':').map(|directory| format!("{directory}/{program}")).find(runs)
 }
 
-/// `more` follows the command's own standard input.
-pub fn run(command: Command, stream: &Stream, more: impl Read + Send + 'static) -> Result<Output> {
+pub fn run(command: Command, stream: &Stream) -> Result<Output> {
     let interruptible = command.interruptible;
-    capture(command, more, &|| interruptible && stream.is_cancelled())
+    capture(command, None, &|| interruptible && stream.is_cancelled())
 }
 
+/// The stream's data follows the command's own standard input.
 pub fn feed(command: Command, stream: &Arc<Stream>) -> Result<Output> {
-    run(command.clone(), stream, Fed { stream: stream.clone(), hold_open: command.interruptible })
+    let interruptible = command.interruptible;
+    let more = Fed { stream: stream.clone(), hold_open: interruptible };
+    capture(command, Some(more), &|| interruptible && stream.is_cancelled())
 }
 
 /// Runs a command that only looks at the host.
 pub fn ask<'a>(argv: impl IntoIterator<Item = &'a str>) -> Result<Output> {
     let argv = argv.into_iter().map(String::from).collect();
-    capture(Command { argv, timeout_seconds: 30, ..Command::default() }, io::empty(), &|| false)
+    capture(Command { argv, timeout_seconds: 30, ..Command::default() }, None, &|| false)
 }
 
-fn capture(command: Command, more: impl Read + Send + 'static, stop: &dyn Fn() -> bool) -> Result<Output> {
+fn capture(command: Command, more: Option<Fed>, stop: &dyn Fn() -> bool) -> Result<Output> {
     let mut stdout = Tail::default();
     let output = execute(command, more, &mut stdout, stop)?;
     Ok(Output { stdout: stdout.0.into(), ..output })
@@ -64,14 +71,13 @@ fn capture(command: Command, more: impl Read + Send + 'static, stop: &dyn Fn() -
 /// Runs a command with its standard output going to `stdout`. A timeout of 0 is no limit.
 pub fn execute(
     command: Command,
-    more: impl Read + Send + 'static,
+    more: Option<Fed>,
     stdout: &mut dyn Write,
     stop: &dyn Fn() -> bool,
 ) -> Result<Output> {
     let mut child = spawn(&command)?;
     let limit = Duration::from_secs(command.timeout_seconds.into());
-    let input = io::Cursor::new(command.stdin).chain(more);
-    let watched = watch(&mut child, input, stdout, limit, stop);
+    let watched = give(&mut child, command.stdin, more).and_then(|()| watch(&mut child, stdout, limit, stop));
     if watched.is_err() {
         kill(&child);
     }
@@ -108,30 +114,53 @@ fn kill(child: &Child) {
     let _ = kill_process(Pid::from_child(child), Signal::KILL);
 }
 
-/// Moves the child's bytes until it exits, however long a daemon that it started keeps its pipes open.
 /// Leaves the child unreaped, so that its id is safe to signal.
+fn await_exit(pid: Pid) {
+    let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+}
+
+/// Writes the child's standard input, without waiting for the child to read it.
+fn give(child: &mut Child, input: Vec<u8>, more: Option<Fed>) -> io::Result<()> {
+    let (pid, Some(mut stdin)) = (Pid::from_child(child), child.stdin.take()) else { return Ok(()) };
+    let is_quick = more.is_none() && input.len() <= PIPE_BUF;
+    let write = move || {
+        let written = stdin
+            .write_all(&input)
+            .and_then(|()| more.map_or(Ok(0), |mut more| io::copy(&mut more, &mut stdin)));
+        // A command must not take input that was cut short for the whole of it.
+        if written.is_err_and(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+            await_exit(pid);
+        }
+    };
+    if is_quick {
+        write();
+        return Ok(());
+    }
+    thread::Builder::new().spawn(write).map(drop)
+}
+
+/// Becomes ready when the child has exited. Before Linux 5.3 that takes a thread.
+fn exit_of(pid: Pid) -> io::Result<OwnedFd> {
+    pidfd_open(pid, PidfdFlags::empty()).or_else(|_| exit_by_thread(pid))
+}
+
+fn exit_by_thread(pid: Pid) -> io::Result<OwnedFd> {
+    let (exit, alive) = io::pipe()?;
+    thread::Builder::new().spawn(move || {
+        await_exit(pid);
+        drop(alive);
+    })?;
+    Ok(exit.into())
+}
+
+/// Moves the child's output until it exits, however long a daemon that it started keeps its pipes open.
 fn watch(
     child: &mut Child,
-    mut input: impl Read + Send + 'static,
     stdout: &mut dyn Write,
     limit: Duration,
     stop: &dyn Fn() -> bool,
 ) -> io::Result<(bool, Vec<u8>)> {
-    let (pid, started) = (Pid::from_child(child), Instant::now());
-    let (exit, alive) = io::pipe()?;
-    let exited =
-        move || retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-    thread::Builder::new().spawn(move || drop((exited().is_ok(), alive)))?;
-    if let Some(mut stdin) = child.stdin.take() {
-        thread::Builder::new().spawn(move || {
-            // A command must not take input that was cut short for the whole of it.
-            if io::copy(&mut input, &mut stdin).is_err_and(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
-            {
-                let _ = exited();
-            }
-        })?;
-    }
-
+    let (exit, started) = (exit_of(Pid::from_child(child))?, Instant::now());
     let mut stderr = Tail::default();
     let mut pipes: Vec<(File, &mut dyn Write)> = Vec::new();
     pipes.extend(child.stdout.take().map(|pipe| (OwnedFd::from(pipe).into(), stdout as _)));
@@ -166,7 +195,7 @@ fn watch(
 }
 
 /// A stream as standard input. When it is cancelled, a command that will be killed sees no end of input.
-struct Fed {
+pub struct Fed {
     stream: Arc<Stream>,
     hold_open: bool,
 }
@@ -190,5 +219,23 @@ impl Write for Tail {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exit_is_seen_with_and_without_the_kernels_help() {
+        for exit_of in [exit_of, exit_by_thread] {
+            let mut child = std::process::Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+            let exit = exit_of(Pid::from_child(&child)).unwrap();
+            let ready = |limit| poll(&mut [PollFd::new(&exit, PollFlags::IN)], limit).unwrap();
+            assert_eq!(ready(Some(&TICK)), 0);
+            drop(child.stdin.take());
+            assert_eq!(ready(None), 1);
+            assert!(child.wait().unwrap().success());
+        }
     }
 }

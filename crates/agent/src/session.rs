@@ -132,7 +132,7 @@ impl Session {
             Request::System => Ok(Response::System(Box::new(facts::system()?))),
             Request::Survey(query) => Ok(Response::Survey(Box::new(facts::survey(&query)?))),
             Request::File(operation) => files::apply(operation, stream).map(done),
-            Request::Run(command) => process::run(command, stream, io::empty()).map(Response::Output),
+            Request::Run(command) => process::run(command, stream).map(Response::Output),
             Request::Feed(command) => process::feed(command, stream).map(Response::Output),
             Request::Download(download) => download::download(&download, stream).map(done),
             Request::Verify(download) => download::verify(&download, stream).map(done),

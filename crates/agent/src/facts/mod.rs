@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::thread;
 
 pub use disks::time_sync;
-use kubeplant_protocol::{Fact, Query, Survey};
+use kubeplant_protocol::{Depth, Fact, Query, Survey};
 pub use paths::modified_ns;
 pub use system::system;
 
@@ -20,8 +20,9 @@ use crate::files::sysctl_path;
 use crate::stream::locked;
 use crate::{process, users};
 
-/// Large files are hashed side by side.
-const READERS: usize = 4;
+/// Files above this size are hashed side by side, by up to `HELPERS` more threads.
+const LARGE: u64 = 1 << 20;
+const HELPERS: usize = 3;
 
 pub fn survey(query: &Query) -> Result<Survey> {
     let (mut survey, found) = (Survey::default(), Mutex::new(BTreeMap::new()));
@@ -33,12 +34,18 @@ pub fn survey(query: &Query) -> Result<Survey> {
             locked(&found).insert(path.clone(), entry);
         }
     };
+    let is_large = |(path, depth): &(&String, &Depth)| {
+        **depth == Depth::Digest && std::fs::metadata(path).is_ok_and(|meta| meta.len() > LARGE)
+    };
     thread::scope(|scope| -> Result<()> {
-        let ask_systemd = || survey.units = units::units(&query.units);
-        thread::Builder::new().spawn_scoped(scope, ask_systemd).cannot("start", "a thread")?;
-        for _ in 0..READERS.min(query.paths.len()) {
+        if !query.units.is_empty() {
+            let ask_systemd = || survey.units = units::units(&query.units);
+            thread::Builder::new().spawn_scoped(scope, ask_systemd).cannot("start", "a thread")?;
+        }
+        for _ in query.paths.iter().filter(is_large).take(HELPERS) {
             thread::Builder::new().spawn_scoped(scope, read_paths).cannot("start", "a thread")?;
         }
+        read_paths();
         survey.sysctls = each(&query.sysctls, sysctl);
         survey.programs = each(&query.programs, |name| Ok(process::find(name)));
         survey.users = each(&query.users, users::id_of);

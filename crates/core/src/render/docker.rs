@@ -7,7 +7,7 @@ use crate::settings::docker::DockerSettings;
 use crate::spec::{Host, Spec};
 
 fn words(words: impl IntoIterator<Item = String>) -> String {
-    words.into_iter().map(|word| quote::unit(&word.replace('$', "$$"))).collect::<Vec<_>>().join(" ")
+    words.into_iter().map(|word| quote::argument(&word)).collect::<Vec<_>>().join(" ")
 }
 
 pub fn drop_in(host: &Host, own: &DockerSettings) -> String {

@@ -23,6 +23,20 @@ pub fn unit(path: &str) -> String {
     double_quoted(&path.replace('%', "%%"), "\\\"")
 }
 
+/// An argument of a unit's command, in which systemd also replaces variables.
+pub fn argument(text: &str) -> String {
+    unit(&text.replace('$', "$$"))
+}
+
+/// What each way of quoting makes of `text`, without the quotes around it.
+pub fn spellings(text: &str) -> [String; 3] {
+    let inside = |quoted: String| match quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inside) => inside.to_owned(),
+        None => quoted,
+    };
+    [shell(text), unit(text), argument(text)].map(inside)
+}
+
 pub fn environment<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let lines = variables.into_iter().map(|(name, value)| format!("{name}={}\n", shell(value)));
     [super::HEADER.to_owned()].into_iter().chain(lines).collect()

@@ -1,5 +1,7 @@
 //! The last line of defence: whatever is known to be secret is masked in free text, wherever it came from.
 
+use kubeplant_core::render::quote;
+
 const MASK: &str = "********";
 /// Shorter text would match all over, and masking it there would give it away.
 const SHORTEST: usize = 4;
@@ -16,9 +18,8 @@ impl Secrets {
             // Files and logs show it line by line, and with the escapes of JSON, an environment file or a unit.
             let escaped = serde_json::Value::from(secret.as_str()).to_string();
             let json = &escaped[1..escaped.len() - 1];
-            let (shell, unit) = (json.replace('$', "\\$").replace('`', "\\`"), json.replace('%', "%%"));
-            let command = unit.replace('$', "$$");
-            let forms = secret.lines().map(str::trim).chain([json, &shell, &unit, &command]);
+            let quoted = quote::spellings(&secret);
+            let forms = secret.lines().map(str::trim).chain([json]).chain(quoted.iter().map(String::as_str));
             self.known.extend(
                 forms
                     .filter(|form| form.len() >= SHORTEST && !["true", "false"].contains(form))

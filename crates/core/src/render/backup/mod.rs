@@ -22,9 +22,8 @@ pub fn client_arguments(host: &Host) -> [String; 4] {
 pub fn service(host: &Host) -> String {
     let s = &host.settings;
     let own = [s.etcd_backup_dir.to_string(), s.etcd_backup_keep.to_string(), host.node_name.clone()];
-    // In a command's arguments, systemd also replaces variables.
-    let argument = |text: &String| quote::unit(&text.replace('$', "$$"));
-    let arguments: Vec<String> = own.iter().chain(&client_arguments(host)).map(argument).collect();
+    let arguments: Vec<String> =
+        own.iter().chain(&client_arguments(host)).map(|text| quote::argument(text)).collect();
     format!(
         "{HEADER}[Unit]
 Description=A backup of etcd and the cluster's keys

@@ -8,7 +8,7 @@ use crate::settings::Version;
 use crate::spec::Spec;
 use crate::world::backup::{About, Backup};
 use crate::world::credentials::Credential;
-use crate::world::records::{Fixed, decode, newer_format, newer_record};
+use crate::world::records::Fixed;
 use crate::world::{World, encryption};
 use crate::{Finding, Findings, Severity, sha256};
 
@@ -137,18 +137,13 @@ fn fixed_settings(spec: &Spec, backup: &Backup) -> Vec<Finding> {
         "kube_service_addresses",
         "skydns_server",
     ];
-    const PLACE: &str = "the backup's node.json";
     let Some((host, text)) = spec.control_planes().next().zip(backup.node_record.as_deref()) else {
         return Vec::new();
     };
-    let Some(saved) = decode::<Fixed>(text) else {
-        let damaged = || {
-            records::damaged(
-                PLACE,
-                "the inventory has the ranges and the domain of the cluster that was backed up",
-            )
-        };
-        return vec![newer_format(text).map_or_else(damaged, |format| newer_record(PLACE, format))];
+    let assumption = "the inventory has the ranges and the domain of the cluster that was backed up";
+    let saved: Fixed = match records::read("the backup's node.json", text, assumption) {
+        Ok(saved) => saved,
+        Err(finding) => return vec![*finding],
     };
     let wanted = Fixed::node(spec, host).settings;
     let changed = |name: &str| {

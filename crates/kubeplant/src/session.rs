@@ -91,7 +91,7 @@ impl<'a> Session<'a> {
         most_workers: usize,
     ) -> Outcome<Session<'a>> {
         let outline = project.spec(Seen::NothingYet, needs)?;
-        let (hosts, bastion) = project.access()?;
+        let hosts = project.access()?;
         let agents = Agents::new(project.args.connection.agent_dir.clone(), EMBEDDED);
         let mut fleet = Fleet::new(Connector::new(agents, project.forks().unwrap_or(64)));
         let core: Vec<&String> =
@@ -100,9 +100,9 @@ impl<'a> Session<'a> {
         let (held, away): (Vec<_>, Vec<_>) =
             hosts.into_iter().partition(|host| holds_all || core.contains(&&host.name));
         project.output.busy(&format!("connecting to {} hosts", held.len()));
-        fleet.expect(&held, bastion.as_ref());
+        fleet.expect(held);
         let unreached = fleet.connect().await;
-        fleet.expect(&away, bastion.as_ref());
+        fleet.expect(away);
         let (left_out, lost) = Default::default();
         Ok(Session { project, fleet, outline, needs, changes, unreached, left_out, lost })
     }

@@ -19,25 +19,32 @@ pub struct AccessDefaults {
     pub ssh_args: Option<String>,
     pub common_args: Option<String>,
     pub extra_args: Option<String>,
+    pub executable: Option<String>,
     pub timeout_seconds: u16,
     pub local: bool,
 }
 
-#[derive(Clone)]
+/// How to log in to a host.
+#[derive(Clone, Default)]
 pub struct Access {
+    /// The name in the inventory.
     pub name: String,
+    /// `ansible_host`, or the name. It may be an alias from ssh's configuration.
     pub address: String,
     pub port: Option<u16>,
     pub user: Option<String>,
     pub key_file: Option<String>,
     pub password: Option<SecretString>,
     pub become_password: Option<SecretString>,
+    /// Already split. These win over kubeplant's own options.
     pub ssh_args: Vec<String>,
+    /// The program to run in place of `ssh`.
     pub executable: Option<String>,
+    /// For the TCP connection and the server's first line. 0 stands for 10.
     pub timeout_seconds: u16,
+    pub bastion: Option<Box<Access>>,
+    /// `ansible_connection=local`: this machine, without ssh.
     pub local: bool,
-    /// Whether the host named `bastion`, if there is one, leads to this host.
-    pub behind_bastion: bool,
 }
 
 /// The last of `names` that is set, which is how Ansible chooses among a variable's spellings.
@@ -71,7 +78,21 @@ fn only(reader: &mut Reader, host: &str, name: &str, allowed: &[&str]) -> Option
 }
 
 impl Access {
-    pub fn read(reader: &mut Reader, host: &str, defaults: &AccessDefaults) -> Access {
+    pub fn timeout(&self) -> u64 {
+        if self.timeout_seconds == 0 { 10 } else { self.timeout_seconds.into() }
+    }
+
+    /// The host itself, then each bastion on the way back to this machine.
+    pub fn hops(&self) -> impl Iterator<Item = &Access> {
+        std::iter::successors(Some(self), |hop| hop.bastion.as_deref())
+    }
+
+    pub(super) fn read(
+        reader: &mut Reader,
+        host: &str,
+        defaults: &AccessDefaults,
+        bastion: Option<&Access>,
+    ) -> Access {
         only(reader, host, "ansible_become_method", &["sudo"]);
         only(reader, host, "ansible_become_user", &["root"]);
         let connection =
@@ -99,11 +120,14 @@ impl Access {
             key_file: any(reader, host, &key_files).or(defaults.key_file.clone()),
             password: any(reader, host, &passwords).or(defaults.password.clone()),
             become_password: any(reader, host, &become_passwords).or(defaults.become_password.clone()),
-            executable: any(reader, host, &["ansible_ssh_executable"]),
+            executable: any(reader, host, &["ansible_ssh_executable"]).or(defaults.executable.clone()),
             timeout_seconds: any(reader, host, &["ansible_timeout", "ansible_ssh_timeout"])
                 .unwrap_or(defaults.timeout_seconds),
             local: connection.map_or(defaults.local, |connection| connection == "local"),
-            behind_bastion: host != BASTION && !ssh_args.iter().any(own_proxy),
+            bastion: bastion
+                .filter(|_| host != BASTION && !ssh_args.iter().any(own_proxy))
+                .cloned()
+                .map(Box::new),
             ssh_args,
         }
     }

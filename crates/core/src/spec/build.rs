@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use kubeplant_inventory::{Inventory, Resolver};
 use kubeplant_protocol::System;
 
-use super::kept::{self, Kept, Pasts};
+use super::kept::{self, Kept};
 use super::{
     Access, AccessDefaults, BASTION, CALICO_RR, CONTROL_PLANE, ETCD, Given, Host, HostIpv6, Inherited,
-    KUBE_NODE, Manifests, Spec, access, facts, manifests, members,
+    KUBE_NODE, Manifests, Pasts, Spec, access, facts, manifests, members,
 };
 use crate::finding::{Finding, Findings};
 use crate::layout::{BIN_DIRS, LIBEXEC_DIR};
@@ -104,13 +104,13 @@ impl<'a> Variables<'a> {
     }
 
     /// How to reach the cluster's hosts, and the bastion if there is one.
-    pub fn access(&self, defaults: &AccessDefaults) -> (Vec<Access>, Option<Access>, Findings) {
+    pub fn access(&self, defaults: &AccessDefaults) -> (Vec<Access>, Findings) {
         let mut reader = self.reader();
-        let hosts =
-            members(self.inventory).iter().map(|host| Access::read(&mut reader, host, defaults)).collect();
-        let bastion =
-            self.inventory.hosts().contains(&BASTION).then(|| Access::read(&mut reader, BASTION, defaults));
-        (hosts, bastion, reader.finish())
+        let mut read =
+            |host: &str, bastion: Option<&Access>| Access::read(&mut reader, host, defaults, bastion);
+        let bastion = self.inventory.hosts().contains(&BASTION).then(|| read(BASTION, None));
+        let hosts = members(self.inventory).iter().map(|host| read(host, bastion.as_ref())).collect();
+        (hosts, reader.finish())
     }
 
     /// The spec, with all that is wrong in the inventory. With an error, parts of the spec are stand-ins.

@@ -7,21 +7,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use kubeplant_inventory::Resolver;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Spec;
+use super::{Past, Pasts, Spec};
 use crate::Finding;
-use crate::layout::{
-    BIN_DIRS, CNI_BIN_DIR, ETCD_ENV, INSTALLED_DIR, KUBELET_CONF, MANIFEST_DIR, SETTINGS_RECORD,
-};
-use crate::render::quote;
 use crate::settings::crio::CrioSettings;
 use crate::settings::docker::DockerSettings;
 use crate::settings::features::FEATURES;
 use crate::settings::vip::HostVipSettings;
 use crate::settings::{self, ContainerManager, Entry, HostSettings, NodeSettings, Version, meant};
-use crate::world::records::{decode, encode};
+use crate::world::records::encode;
 
 /// The settings whose names begin so steer one run, and are no part of the cluster.
 const PASSING: [&str; 11] = [
@@ -58,62 +53,17 @@ fn is_version(name: &str) -> bool {
     name.ends_with("_version") && name != "kube_major_version"
 }
 
-fn minor(value: &Value) -> Option<Version> {
+pub(super) fn minor(value: &Value) -> Option<Version> {
     Version::find(value.as_str()?).map(Version::minor)
+}
+
+/// The kept settings whose defaults follow from Kubernetes' minor version.
+pub(super) fn following() -> impl Iterator<Item = &'static str> {
+    KEPT.iter().filter(|entry| entry.default.is_some_and(is_template)).map(|entry| entry.name)
 }
 
 fn is_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|start| text.contains(start))
-}
-
-/// The values that a host was last brought to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Past {
-    settings: BTreeMap<String, Value>,
-}
-
-/// By host. It has only those that hold a cluster.
-pub type Pasts = BTreeMap<String, Past>;
-
-impl Past {
-    /// Prints the installed versions and the record. Another installer leaves none, so its programs are asked.
-    pub fn script(bin_dir: &str) -> String {
-        format!(
-            r#"[ -f {SETTINGS_RECORD} ] && for pair in kube:kubelet etcd:etcd containerd:containerd crio:crio runc:runc cni:cni-plugins; do
-  echo "${{pair%:*}}_version $(grep -s '"release"' "{INSTALLED_DIR}/${{pair#*:}}.json")"
-done
-[ -f {SETTINGS_RECORD} ] && cat {SETTINGS_RECORD} && exit
-[ -f {KUBELET_CONF} ] || [ -f {ETCD_ENV} ] || exit
-bin={}; [ -e "$bin/kubelet" ] || [ -e "$bin/etcd" ] || bin={}
-for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
-  echo "${{pair%:*}}_version $("$bin"/"${{pair#*:}}" --version | head -n 1)"
-done
-sed -n 's/^ *image: .*:v\?\([0-9.]*\).*/etcd_version \1/p' {MANIFEST_DIR}/etcd.yaml
-echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
-            quote::shell(bin_dir),
-            BIN_DIRS[1]
-        )
-    }
-
-    /// Reads what [`Past::script`] printed. A record that it cannot read is for the rules to refuse.
-    pub fn read(output: &str) -> Option<Past> {
-        let version = |line: &str| {
-            let (name, text) = line.split_once(' ')?;
-            Some((name.to_owned(), Version::find(text)?.to_string().into()))
-        };
-        let (lines, record) = output.split_at(output.find('{').unwrap_or(output.len()));
-        let installed: BTreeMap<String, Value> = lines.lines().filter_map(version).collect();
-        let mut past: Past = decode(record).unwrap_or_default();
-        // A run that did not get to its end has left the record behind what is installed.
-        let kube = |settings: &BTreeMap<String, Value>| minor(settings.get("kube_version")?);
-        if kube(&installed).is_some_and(|live| Some(live) != kube(&past.settings)) {
-            for entry in KEPT.iter().filter(|entry| entry.default.is_some_and(is_template)) {
-                past.settings.remove(entry.name);
-            }
-        }
-        past.settings.extend(installed);
-        (!output.is_empty()).then_some(past)
-    }
 }
 
 /// The value as the spec takes it, and whether it is the host's own. A secret is never recorded.

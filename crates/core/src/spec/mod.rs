@@ -1,8 +1,8 @@
 //! The cluster that an inventory asks for.
 //!
-//! `build` makes the spec from the `groups`, the hosts' `facts`, the values that a live cluster has `kept`, and the
-//! user's `manifests`. `access` reads how each host is reached, which is needed before any fact. `inherited` adds
-//! what was observed of the cluster that runs. The other files answer questions about a finished spec.
+//! `build` makes the spec from the `groups`, the hosts' `facts`, the values that a live cluster has `kept` from
+//! its `past`, and the user's `manifests`. `access` reads how each host is reached, which is needed before any fact.
+//! `inherited` adds what was observed of the cluster that runs. The other files answer questions about a finished spec.
 
 mod access;
 mod artifacts;
@@ -17,6 +17,7 @@ mod groups;
 mod inherited;
 mod kept;
 mod manifests;
+mod past;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -31,8 +32,8 @@ pub use groups::{
     BROKEN_CONTROL_PLANE, BROKEN_ETCD, CALICO_RR, CONTROL_PLANE, ETCD, KUBE_NODE, derive_groups, members,
 };
 pub use inherited::Inherited;
-pub use kept::{Past, Pasts};
 pub use manifests::Manifests;
+pub use past::{Past, Pasts};
 
 use crate::Finding;
 use crate::layout::{CONTAINERD, CRIO, DOCKER, ETCD_CLIENT_PORT, ETCD_PEER_PORT, Manager};

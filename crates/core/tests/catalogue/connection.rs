@@ -14,7 +14,7 @@ fn login(variable: &str) -> Result<String, String> {
     let sources = vec![file.path().to_str().unwrap().into()];
     let (inventory, systems) =
         (Inventory::load(&Options { sources, ..Options::default() }).0, BTreeMap::new());
-    let (hosts, _, findings) = Variables::new(&inventory, &systems).access(&AccessDefaults::default());
+    let (hosts, findings) = Variables::new(&inventory, &systems).access(&AccessDefaults::default());
     findings.into_iter().next().map_or(Ok(()), |finding| Err(finding.message))?;
     let Access { address, port, user, key_file, ssh_args, executable, timeout_seconds, local, .. } =
         &hosts[0];

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use kubeplant_core::layout::*;
 use kubeplant_core::settings::Version;
 use kubeplant_core::sha256;
+use kubeplant_core::spec::Past;
 use kubeplant_core::world::runtime::STORE_USERS;
 use kubeplant_protocol::{Address, Depth, Entry, Fact, Kind, Query, Route, Survey, System, Unit};
 
@@ -212,6 +213,10 @@ impl Host {
     }
 
     /// Answers only what is asked, as the agent does.
+    pub fn past(&self) -> Past {
+        Past::recorded(&self.survey(&Past::query())).unwrap()
+    }
+
     pub fn survey(&self, query: &Query) -> Survey {
         fn facts<T>(names: &BTreeSet<String>, find: impl Fn(&str) -> Option<T>) -> BTreeMap<String, Fact<T>> {
             names.iter().map(|name| (name.clone(), find(name).map_or(Fact::Absent, Fact::Present))).collect()

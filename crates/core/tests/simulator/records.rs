@@ -3,7 +3,7 @@
 use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Leaver, Limit};
 use kubeplant_core::rules;
-use kubeplant_core::spec::{Past, Spec};
+use kubeplant_core::spec::Spec;
 use kubeplant_core::world::World;
 use kubeplant_core::world::backup::Backup;
 use serde_json::json;
@@ -80,8 +80,11 @@ fn only_a_damaged_record_can_be_waived_and_is_then_written_anew() {
 
 #[test]
 fn the_installed_versions_outlast_a_damaged_record_of_the_settings() {
-    let read = |record: &str| json!(Past::read(&format!("kube_version \"release\": \"1.33.4\",\n{record}")));
-    assert_eq!(read("{\"version\": 1, \"sett"), json!({"settings": {"kube_version": "1.33.4"}}));
+    let mut cluster = installed(STACKED);
+    cluster.host("node1").write(SETTINGS_RECORD, "{\"version\": 1, \"sett", 0o600, None);
+    let settings = &json!(cluster.hosts["node1"].past())["settings"];
+    assert_eq!(settings["kube_version"], STACKED.spec("").cluster.kube_version.to_string());
+    assert!(settings.as_object().unwrap().keys().all(|name| name.ends_with("_version")), "{settings}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use kubeplant_core::layout::*;
 use kubeplant_core::plan::{self, Action, Limit};
 use kubeplant_core::rules;
 use kubeplant_core::settings::Version;
-use kubeplant_core::spec::{Past, Pasts};
+use kubeplant_core::spec::Pasts;
 use kubeplant_core::world::disruption::{Blocked, Obstacle};
 
 use crate::cluster::Cluster;
@@ -148,10 +148,7 @@ fn what_would_break_an_upgrade_is_refused_first() {
 fn an_unset_variable_keeps_its_live_value() {
     let set = "{kube_version: 1.33.4, etcd_version: 3.5.24, kubelet_max_pods: '{{ 100 + inventory_hostname[4:] | int }}', node_labels: {a: b}}";
     let cluster = installed(STACKED, set);
-    let past = |(name, host): (&String, &crate::host::Host)| {
-        (name.clone(), Past::read(host.text(SETTINGS_RECORD).unwrap()).unwrap())
-    };
-    let pasts: Pasts = cluster.hosts.iter().map(past).collect();
+    let pasts: Pasts = cluster.hosts.iter().map(|(name, host)| (name.clone(), host.past())).collect();
     let (spec, findings) = STACKED.live_spec("", &pasts);
     let spec = spec.unwrap();
     assert_eq!(plan::apply(&spec, &cluster.observe(&spec), &Limit::default()).steps, []);
@@ -164,16 +161,20 @@ fn an_unset_variable_keeps_its_live_value() {
     let settings = &upgraded.hosts[0].settings;
     assert_eq!((settings.etcd_version, settings.kubelet_max_pods), (Version(3, 5, 33), 110));
 
-    let record = cluster.hosts["node1"].text(SETTINGS_RECORD).unwrap();
-    let ahead =
-        Past::read(&format!("kube_version \"release\": \"1.34.3\",\netcd_version \n{record}")).unwrap();
+    let with = |path: &str, text: &str| {
+        let mut host = cluster.hosts["node1"].clone();
+        host.write(path, text, 0o600, None);
+        host.past()
+    };
+    let stamp = kubeplant_core::layout::installed("kubelet");
+    let ahead = with(&stamp, &cluster.hosts["node1"].text(&stamp).unwrap().replace("1.33.4", "1.34.3"));
     let spec = STACKED.live_spec("", &[("node1".to_owned(), ahead)].into()).0.unwrap();
     assert_eq!(
         (spec.cluster.kube_version, spec.coredns_image()),
         (Version(1, 34, 3), upgraded.coredns_image())
     );
 
-    let hostile = Past::read(r#"{"version": 1, "settings": {"event_ttl_duration": "{{ 2 }}h"}}"#).unwrap();
+    let hostile = with(SETTINGS_RECORD, r#"{"version": 1, "settings": {"event_ttl_duration": "{{ 2 }}h"}}"#);
     let spec = STACKED.live_spec("", &[("node1".to_owned(), hostile)].into()).0.unwrap();
     assert_eq!(&*spec.cluster.event_ttl_duration, "1h0m0s");
 }

@@ -15,16 +15,16 @@ use kubeplant_protocol::{Download, Error, ErrorKind, Request};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Fleet, Member, target};
+use super::{Fleet, Member};
 use crate::local::locked;
 use crate::remote::Remote;
-use crate::ssh::{Connection, Target};
+use crate::ssh::Connection;
 
 /// How long the first host of a wave waits for the others.
 const GATHERING: Duration = Duration::from_secs(1);
 
 pub(super) struct Away {
-    target: Target,
+    target: Access,
     /// A login that lasts until the fleet is closed, or any that has failed: a refusal is not risked twice.
     login: OnceCell<Result<Connection, Finding>>,
     /// What servers have told the host, by the hash of the request.
@@ -56,12 +56,12 @@ impl Away {
 
 impl Fleet {
     /// Takes note of hosts to which it has yet to log in.
-    pub fn expect(&mut self, hosts: &[Access], bastion: Option<&Access>) {
-        let away = |host: &Access| {
+    pub fn expect(&mut self, hosts: Vec<Access>) {
+        let away = |target: Access| {
             let (login, answers, hasher) = Default::default();
-            (host.name.clone(), Away { target: target(host, bastion), login, answers, hasher })
+            (target.name.clone(), Away { target, login, answers, hasher })
         };
-        self.away = Arc::new(hosts.iter().map(away).collect());
+        self.away = Arc::new(hosts.into_iter().map(away).collect());
     }
 
     pub fn expected(&self) -> usize {

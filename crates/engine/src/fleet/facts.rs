@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 use kubeplant_core::Finding;
-use kubeplant_core::spec::{Past, Pasts, Spec};
+use kubeplant_core::spec::{Host, Past, Pasts, Spec};
 use kubeplant_core::world::vitals::Clock;
 use kubeplant_protocol::{Command, Request, Response, System};
 
@@ -12,7 +12,7 @@ use super::Fleet;
 use crate::failure::Result;
 use crate::local::locked;
 use crate::now_ms;
-use crate::remote::{Remote, command, unexpected};
+use crate::remote::{Remote, glance, unexpected};
 
 #[derive(Clone, Default)]
 pub struct Facts {
@@ -39,6 +39,17 @@ impl Facts {
     }
 }
 
+async fn past(remote: &Remote, host: &Host) -> Result<Option<Past>> {
+    let survey = remote.survey(Past::query()).await?;
+    match (Past::recorded(&survey), Past::script(&survey, &host.settings.bin_dir)) {
+        (None, Some(script)) => {
+            let command = Command { timeout_seconds: 30, ..glance(["sh", "-c", &script]) };
+            Ok(Some(Past::printed(&remote.run(command).await?)))
+        }
+        (recorded, _) => Ok(recorded),
+    }
+}
+
 impl Fleet {
     /// `outline` is the spec without any facts.
     pub async fn facts(&self, outline: &Spec) -> Facts {
@@ -50,25 +61,12 @@ impl Fleet {
 
     /// What each host was last brought to. Without an answer its defaults could change it, so that is a finding.
     async fn pasts(&self, spec: &Spec) -> (Pasts, Vec<Finding>) {
-        let read = spec.hosts.iter().filter_map(|host| Some((host, self.remote(&host.name).ok()?))).map(
-            async |(host, remote)| {
-                let script = format!("({}); true", Past::script(&host.settings.bin_dir));
-                (
-                    &host.name,
-                    remote
-                        .run(Command {
-                            timeout_seconds: 30,
-                            interruptible: true,
-                            ..command(["sh", "-c", &script])
-                        })
-                        .await,
-                )
-            },
-        );
+        let reached = spec.hosts.iter().filter_map(|host| Some((host, self.remote(&host.name).ok()?)));
+        let read = reached.map(async |(host, remote)| (&host.name, past(remote, host).await));
         let (mut pasts, mut findings) = (Pasts::new(), Vec::new());
         for (name, result) in join_all(read).await {
             match result {
-                Ok(output) => pasts.extend(Past::read(&output).map(|past| (name.clone(), past))),
+                Ok(past) => pasts.extend(past.map(|past| (name.clone(), past))),
                 Err(failure) => findings.push(failure.0.on(name)),
             }
         }

@@ -17,7 +17,7 @@ use kubeplant_protocol::{ErrorKind, Request};
 use self::away::Away;
 use crate::failure::{Failure, Result};
 use crate::remote::Remote;
-use crate::ssh::{AccessError, Connection, Connector, Target};
+use crate::ssh::{AccessError, Connection, Connector};
 
 pub struct Fleet {
     connector: Arc<Connector>,
@@ -27,24 +27,7 @@ pub struct Fleet {
     owner: OnceLock<String>,
 }
 
-type Member = (Target, Remote);
-
-fn target(access: &Access, bastion: Option<&Access>) -> Target {
-    Target {
-        name: access.name.clone(),
-        address: access.address.clone(),
-        port: access.port,
-        user: access.user.clone(),
-        key_file: access.key_file.clone(),
-        password: access.password.clone(),
-        become_password: access.become_password.clone(),
-        ssh_args: access.ssh_args.clone(),
-        executable: access.executable.clone(),
-        timeout_seconds: access.timeout_seconds.into(),
-        bastion: bastion.filter(|_| access.behind_bastion).map(|bastion| Box::new(target(bastion, None))),
-        local: access.local,
-    }
-}
+type Member = (Access, Remote);
 
 fn unreached(error: AccessError, host: &str) -> Finding {
     Finding::error(error.id, error.message).with_all("saw", error.evidence).fix(error.fix).on(host)
@@ -74,7 +57,7 @@ impl Fleet {
         Fleet { connector: connector.into(), hosts, away, owner }
     }
 
-    async fn log_in(&self, target: &Target) -> Result<Connection, Finding> {
+    async fn log_in(&self, target: &Access) -> Result<Connection, Finding> {
         self.connector.connect(target).await.map_err(|error| unreached(error, &target.name))
     }
 

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kubeplant_core::spec::Access;
 use kubeplant_protocol::wire::{self, GREETING_PREFIX};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Target;
 use super::agents::Agent;
 use super::process::Process;
 
@@ -62,7 +62,7 @@ const AS_ROOT: &str = r#"
 
 /// The arguments of `sh`. Each is one line without a single quote, a backslash or `!`, so in single
 /// quotes it means the same to sh, csh and fish.
-pub(super) fn arguments(target: &Target, agents: &BTreeMap<&str, Agent>) -> [String; 4] {
+pub(super) fn arguments(target: &Access, agents: &BTreeMap<&str, Agent>) -> [String; 4] {
     let one_line =
         |script: &str| script.lines().map(str::trim).collect::<Vec<_>>().join(" ").trim().to_owned();
     let sudo = if target.become_password.is_some() { r#"-S -p "$k-sudo: ""# } else { "-n" };
@@ -108,13 +108,13 @@ pub(super) enum Failure {
 /// `logged_in` is dropped as soon as sshd has let us in.
 pub(super) async fn start<T>(
     process: &mut Process,
-    target: &Target,
+    target: &Access,
     agents: &BTreeMap<&str, Agent>,
     progress: &mut Progress,
     logged_in: T,
 ) -> Result<(), Failure> {
     // Beyond ssh's own limit: PAM and sudo may each wait for a dead DNS server.
-    let patience = Duration::from_secs(target.hops().map(Target::timeout).sum::<u64>() + 60);
+    let patience = Duration::from_secs(target.hops().map(Access::timeout).sum::<u64>() + 60);
     let mut deadline = Instant::now() + patience;
     let (mut logged_in, mut line, mut password_sent) = (Some(logged_in), Vec::new(), false);
     loop {
@@ -191,7 +191,7 @@ mod tests {
     #[test]
     fn the_scripts_survive_any_shells_single_quotes_and_do_not_spell_their_marks() {
         let agents = BTreeMap::from([("x86_64", Agent { bytes: vec![0].into(), sha256: "ab".into() })]);
-        let target = Target { become_password: Some("secret".into()), ..Target::default() };
+        let target = Access { become_password: Some("secret".into()), ..Access::default() };
         for word in arguments(&target, &agents) {
             assert!(!word.contains(['\'', '\\', '!', '\n', '@']), "{word}");
             assert!(![MARK, PROMPT, "secret"].iter().any(|text| word.contains(text)), "{word}");

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use kubeplant_core::spec::Access;
 use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::task::JoinSet;
 
+use super::AccessError;
 use super::askpass::{self, ASKER, SOCKET};
 use super::settings::{Answers, FIX_OPTIONS, Settings};
-use super::{AccessError, Target};
 
 /// What a login needs until it has succeeded or failed.
 #[derive(Default)]
@@ -43,7 +44,7 @@ impl Login {
     /// Each hop is a line of `sh` in an environment variable. So nothing of the user's passes through
     /// ssh's `%` expansion or their login shell, and the hop knows its process id before ssh starts.
     pub async fn prepare(
-        target: &Target,
+        target: &Access,
         remote: &str,
         answers: &Answers,
     ) -> Result<(Login, Command), AccessError> {
@@ -74,7 +75,7 @@ impl Login {
         Ok((login, command))
     }
 
-    fn environment(&mut self, hop: &Target, known: &Hop, index: usize) -> Result<String, AccessError> {
+    fn environment(&mut self, hop: &Access, known: &Hop, index: usize) -> Result<String, AccessError> {
         let mut line = format!("unset {SOCKET} {ASKER}; export SSH_ASKPASS=false; ");
         if let Some(password) = &hop.password {
             let socket = self.file(&index.to_string())?;
@@ -115,7 +116,7 @@ fn quote(word: &str) -> String {
 }
 
 /// ssh pastes both names into proxy commands, which a shell runs. Versions before 9.6 do not check them.
-fn check_names(hop: &Target) -> Result<(), AccessError> {
+fn check_names(hop: &Access) -> Result<(), AccessError> {
     let is_bad = |name: &str, also: &str| {
         name.is_empty()
             || name.starts_with('-')
@@ -134,7 +135,7 @@ fn check_names(hop: &Target) -> Result<(), AccessError> {
 }
 
 /// ssh would take a stray word among the options for the host to log in to.
-fn check_destination(hop: &Target, known: &Hop) -> Result<(), AccessError> {
+fn check_destination(hop: &Access, known: &Hop) -> Result<(), AccessError> {
     let host = known.setting("host");
     if hop.address.to_lowercase().contains(&host.to_lowercase()) {
         return Ok(());
@@ -160,7 +161,7 @@ async fn check_askpass(program: &str) -> Result<(), AccessError> {
 }
 
 /// ssh keeps the first value that it gets for an option, so these come before ours.
-fn users_arguments(hop: &Target) -> Vec<String> {
+fn users_arguments(hop: &Access) -> Vec<String> {
     let mut argv = vec![hop.executable.clone().unwrap_or("ssh".into())];
     argv.extend(hop.ssh_args.iter().cloned());
     let port = hop.port.map(|port| port.to_string());
@@ -170,7 +171,7 @@ fn users_arguments(hop: &Target) -> Vec<String> {
     argv
 }
 
-fn our_options(hop: &Target, known: &Hop, index: usize) -> Vec<String> {
+fn our_options(hop: &Access, known: &Hop, index: usize) -> Vec<String> {
     // The time includes the logins to the bastions, whose own limits must run out first.
     let timeout = hop.hops().map(|hop| hop.timeout() + 1).sum::<u64>() - 1;
     let mut options = vec![

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use kubeplant_core::spec::Access;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
 use tokio::process::Command;
@@ -14,7 +15,7 @@ use super::command::Login;
 use super::process::Process;
 use super::settings::Answers;
 use super::shared::Shared;
-use super::{AccessError, Agents, Connection, Target, diagnose};
+use super::{AccessError, Agents, Connection, diagnose};
 use crate::local::locked;
 
 /// sshd starts to drop connections when ten are waiting to log in.
@@ -48,7 +49,7 @@ impl Connector {
     }
 
     /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
-    pub async fn connect(&self, target: &Target) -> Result<Connection, AccessError> {
+    pub async fn connect(&self, target: &Access) -> Result<Connection, AccessError> {
         check_passwords(target)?;
         if let Some(way) = self.shared_way(target).await {
             // A shared login does not say why a host is out of reach. One that has said no is not asked twice.
@@ -63,7 +64,7 @@ impl Connector {
     }
 
     /// The first few hosts behind a bastion log in to it by themselves. The others share one login.
-    async fn shared_way(&self, target: &Target) -> Option<Target> {
+    async fn shared_way(&self, target: &Access) -> Option<Access> {
         let bastion = target.bastion.as_deref().filter(|_| !target.local)?;
         let sharing = {
             let mut all = locked(&self.shared);
@@ -74,7 +75,7 @@ impl Connector {
         Some(sharing.get_or_init(|| Shared::open(bastion, &self.answers)).await.as_ref()?.way_to(target))
     }
 
-    async fn log_in(&self, target: &Target) -> Result<Connection, AccessError> {
+    async fn log_in(&self, target: &Access) -> Result<Connection, AccessError> {
         let agents = self.agents.all()?;
         let arguments = bootstrap::arguments(target, agents);
         let (login, command) = if target.local {
@@ -137,7 +138,7 @@ impl Connector {
 }
 
 /// ssh and sudo read one line. The rest would be taken for the agent's input.
-fn check_passwords(target: &Target) -> Result<(), AccessError> {
+fn check_passwords(target: &Access) -> Result<(), AccessError> {
     let mut passwords = target.hops().map(|hop| &hop.password).chain([&target.become_password]).flatten();
     if passwords
         .any(|password| password.expose_secret().trim_end_matches(['\r', '\n']).contains(['\r', '\n']))

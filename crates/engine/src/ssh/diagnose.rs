@@ -1,8 +1,10 @@
 //! Names the cause of a failed start, from how far it got and what ssh and sudo said.
 
+use kubeplant_core::spec::Access;
+
+use super::AccessError;
 use super::bootstrap::{DIRECTORIES, Failure, PROMPT, Progress, Stage};
 use super::command::{Hop, Login};
-use super::{AccessError, Target};
 
 const SUDOERS: &str = "add `USER ALL=(ALL) NOPASSWD: ALL` to sudoers";
 
@@ -24,7 +26,7 @@ const NO_CONNECTION: [(&str, &str); 13] = [
 ];
 
 pub(super) async fn explain(
-    target: &Target,
+    target: &Access,
     login: &Login,
     failure: Failure,
     progress: &Progress,
@@ -138,7 +140,7 @@ fn nowhere(progress: &Progress, said: &str) -> AccessError {
 }
 
 /// Goes from the bastion nearest to this machine towards the target. The first that complains is the cause.
-async fn refused_login(target: &Target, login: &Login, said: &str) -> Option<AccessError> {
+async fn refused_login(target: &Access, login: &Login, said: &str) -> Option<AccessError> {
     let hops: Vec<_> = target.hops().zip(&login.hops).collect();
     // What the hop before said about its connection to this one.
     let mut onward = String::new();
@@ -186,7 +188,7 @@ async fn refused_login(target: &Target, login: &Login, said: &str) -> Option<Acc
     None
 }
 
-async fn refusal(hop: &Target, known: &Hop, said: &str) -> Option<AccessError> {
+async fn refusal(hop: &Access, known: &Hop, said: &str) -> Option<AccessError> {
     let has = |text| said.contains(text);
     let error = if has("REMOTE HOST IDENTIFICATION HAS CHANGED") && has("Host key verification failed") {
         return Some(changed_key(said).await);

@@ -2,50 +2,42 @@
 //! tell apart share one answer.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::process::Stdio;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use kubeplant_core::spec::Access;
 use tokio::process::Command;
 
-use super::{AccessError, Target, diagnose};
+use super::class::{Class, Files, NAMES, read};
+use super::{AccessError, diagnose};
 use crate::local::locked;
 
 pub(super) const FIX_OPTIONS: &str =
     "correct ansible_ssh_common_args, ansible_ssh_extra_args or ~/.ssh/config";
-const NAMES: [&str; 2] = ["host", "hostname"];
 
 /// By their lower-case names.
 pub(super) type Settings = HashMap<String, String>;
 
 /// By ssh's command line, without the host.
 #[derive(Default)]
-pub(super) struct Answers(Mutex<HashMap<Vec<String>, Known>>);
+pub(super) struct Answers(Mutex<HashMap<Vec<String>, Arc<Known>>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Known {
     bastions: HashMap<String, Settings>,
     classes: Vec<(Class, Settings)>,
 }
 
-/// The hosts for which each `Host` pattern gives the same result.
-struct Class {
-    results: Vec<(String, bool)>,
-    files: Files,
-}
-
-/// The path and the text of each file that ssh has read.
-type Files = Vec<(String, String)>;
-
 impl Answers {
     pub async fn get(
         &self,
-        hop: &Target,
+        hop: &Access,
         argv: &[String],
         is_bastion: bool,
     ) -> Result<Settings, AccessError> {
         let address = &hop.address;
-        if let Some(settings) = locked(&self.0).get(argv).and_then(|known| known.get(address)) {
+        let known = locked(&self.0).get(argv).cloned();
+        if let Some(settings) = known.and_then(|known| known.get(address)) {
             return Ok(settings);
         }
         let (settings, files) = ask(hop, argv).await?;
@@ -56,12 +48,11 @@ impl Answers {
             .any(|word| word.contains("hostname") || word.contains(address));
         let class = files.filter(|_| !is_named).and_then(|files| Class::of(address, &settings, files));
         let mut all = locked(&self.0);
-        let known = all.entry(argv.to_vec()).or_default();
-        if known.get(address).is_none() {
-            match class {
-                Some(class) => known.classes.push((class, settings.clone())),
-                None => known.bastions.extend(is_bastion.then(|| (address.clone(), settings.clone()))),
-            }
+        let known = Arc::make_mut(all.entry(argv.to_vec()).or_default());
+        match class {
+            Some(class) if known.classes.iter().any(|(other, _)| *other == class) => {}
+            Some(class) => known.classes.push((class, settings.clone())),
+            None => known.bastions.extend(is_bastion.then(|| (address.clone(), settings.clone()))),
         }
         Ok(settings)
     }
@@ -78,86 +69,9 @@ impl Known {
     }
 }
 
-impl Class {
-    /// `None` when the `files` are about this host alone, or may tell hosts apart in any other way than by simple patterns.
-    fn of(address: &str, settings: &Settings, files: Files) -> Option<Class> {
-        let setting = |name: &str| settings.get(name).map_or("", String::as_str);
-        let is_plain = NAMES.iter().all(|name| setting(name) == address)
-            && setting("canonicalizehostname") == "false"
-            && !["proxycommand", "proxyjump"].iter().any(|name| setting(name).contains(address));
-        let mut patterns = Vec::new();
-        let lines = files.iter().flat_map(|(_, text)| text.lines()).map(|line| line.trim().to_lowercase());
-        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            let (keyword, rest) = line.split_once([' ', '\t', '=']).unwrap_or((&line, ""));
-            let rest = rest.trim_start_matches([' ', '\t', '=']);
-            let words = || shlex::split(rest).filter(|_| !rest.contains(['%', '\\', '=']));
-            match keyword {
-                "host" => {
-                    patterns.extend(words()?.iter().map(|word| word.trim_start_matches('!').to_owned()))
-                }
-                "match" => is_for_any_host(&words()?).then_some(())?,
-                "include" => drop(words()?),
-                // It gives this host its own name, but would give it to the others too.
-                "hostname" if rest.contains(address) || rest.contains([':', '"', '\'']) => return None,
-                // ssh finds a keyword even among quotes.
-                _ if keyword.is_empty() || !keyword.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                    return None;
-                }
-                _ => {}
-            }
-        }
-        let is_simple = |pattern: &String| {
-            pattern != address && !pattern.contains('?') && pattern.matches('*').count() < 2
-        };
-        let results = patterns.iter().map(|pattern| (pattern.clone(), matches(pattern, address)));
-        let class = Class { results: results.collect(), files };
-        (is_plain && patterns.iter().all(is_simple) && class.has(address)).then_some(class)
-    }
-
-    fn has(&self, address: &str) -> bool {
-        is_as_ssh_spells_it(address)
-            && self.results.iter().all(|(pattern, result)| matches(pattern, address) == *result)
-            // A login late in a long run may meet an edited file.
-            && self.files.iter().all(|(path, text)| read(path).as_ref() == Some(text))
-    }
-}
-
-/// With `Match final`, ssh tries the patterns again on its own spelling.
-fn is_as_ssh_spells_it(address: &str) -> bool {
-    let is_numeric = address.contains(':')
-        || address.rsplit('.').next().is_some_and(|last| last.starts_with(char::is_numeric));
-    match is_numeric {
-        true => {
-            !address.starts_with("::") && address.parse::<IpAddr>().is_ok_and(|ip| ip.to_string() == address)
-        }
-        false => address.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_".contains(c)),
-    }
-}
-
-fn read(path: &str) -> Option<String> {
-    std::path::Path::new(path).is_file().then(|| std::fs::read_to_string(path).ok())?
-}
-
-fn matches(pattern: &str, address: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => address.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == address,
-    }
-}
-
-/// Whether the criteria of a `Match`, which have no `%` token, leave the host aside.
-fn is_for_any_host(criteria: &[String]) -> bool {
-    match criteria {
-        [] => true,
-        [first, rest @ ..] if ["all", "final"].contains(&&**first) => is_for_any_host(rest),
-        [first, _, rest @ ..] if ["exec", "!exec"].contains(&&**first) => is_for_any_host(rest),
-        _ => false,
-    }
-}
-
 /// Asks ssh what its configuration says, which touches no network. Our options would outrank it.
 /// Also returns the files that ssh has read, if they are known for sure.
-async fn ask(hop: &Target, argv: &[String]) -> Result<(Settings, Option<Files>), AccessError> {
+async fn ask(hop: &Access, argv: &[String]) -> Result<(Settings, Option<Files>), AccessError> {
     let mut ssh = Command::new(&argv[0]);
     // A program in ssh's place may have settings of its own for each host.
     ssh.args(&argv[1..]).args(hop.executable.is_none().then_some("-v")).args(["-G", "--", &hop.address]);
@@ -200,7 +114,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let (config, included) = (directory.path().join("config"), directory.path().join("included"));
         std::fs::write(&included, "Host *.12\nStrictHostKeyChecking yes").unwrap();
-        let target = |address: &str| Target { address: address.into(), ..Target::default() };
+        let target = |address: &str| Access { address: address.into(), ..Access::default() };
         // An older ssh does not, and its answers are never shared.
         let names_the_host = ask(&target(HOSTS[0]), &["ssh", "-F", "none"].map(String::from))
             .await

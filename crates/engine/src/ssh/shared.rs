@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::Target;
+use kubeplant_core::spec::Access;
+
 use super::command::Login;
 use super::process::Process;
 use super::settings::Answers;
@@ -15,14 +16,14 @@ pub(super) struct Shared {
     _directory: Login,
 }
 
-fn with_options(target: &Target, options: &[&str]) -> Target {
+fn with_options(target: &Access, options: &[&str]) -> Access {
     let options = options.iter().map(ToString::to_string);
-    Target { ssh_args: options.chain(target.ssh_args.clone()).collect(), ..target.clone() }
+    Access { ssh_args: options.chain(target.ssh_args.clone()).collect(), ..target.clone() }
 }
 
 impl Shared {
     /// `None` when it fails, for whatever reason. A login of each host's own will tell.
-    pub async fn open(bastion: &Target, answers: &Answers) -> Option<Shared> {
+    pub async fn open(bastion: &Access, answers: &Answers) -> Option<Shared> {
         let mut directory = Login::default();
         let path = directory.file("bastion").ok()?;
         let socket = path.to_str()?.replace('%', "%%");
@@ -45,9 +46,9 @@ impl Shared {
     }
 
     /// The same host, reached through this login. Should that have ended, ssh makes a new one.
-    pub fn way_to(&self, target: &Target) -> Target {
+    pub fn way_to(&self, target: &Access) -> Access {
         let options = ["-S", &self.socket, "-oControlMaster=no"];
         let bastion = target.bastion.as_ref().map(|bastion| Box::new(with_options(bastion, &options)));
-        Target { bastion, ..target.clone() }
+        Access { bastion, ..target.clone() }
     }
 }

@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::sync::Arc;
 
-use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED, Target};
+use kubeplant_core::spec::Access;
+use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
 use tokio::process::Command;
 
 use crate::site::{Site, run, until};
@@ -19,7 +20,7 @@ pub async fn keys_agents_and_aliases(site: &Site<'_>) {
     until("ssh-agent listens", || std::os::unix::net::UnixStream::connect(&socket).is_ok()).await;
     let added = Command::new("ssh-add").arg("-q").arg(site.lab.key()).env("SSH_AUTH_SOCK", &socket).status();
     assert!(added.await.unwrap().success());
-    let mut by_agent = Target { key_file: None, ..root.clone() };
+    let mut by_agent = Access { key_file: None, ..root.clone() };
     by_agent.ssh_args.insert(0, format!("-oIdentityAgent={socket}"));
     assert_eq!(site.who(&by_agent).await, "0 node1");
 
@@ -42,20 +43,20 @@ pub async fn keys_agents_and_aliases(site: &Site<'_>) {
         site.lab.key().display()
     );
     std::fs::write(site.file("config"), config).unwrap();
-    let alias = Target { address: "first".into(), user: None, key_file: None, ..root.clone() };
+    let alias = Access { address: "first".into(), user: None, key_file: None, ..root.clone() };
     assert_eq!(site.who(&alias).await, "0 node1");
-    assert_eq!(site.who(&Target { port: Some(2222), ..root }).await, "0 node1");
+    assert_eq!(site.who(&Access { port: Some(2222), ..root }).await, "0 node1");
 }
 
 pub async fn passwords_and_sudo(site: &Site<'_>) {
     site.add_user(1, "ada", "ada ALL=(ALL) NOPASSWD: ALL");
     site.add_user(1, "bob", "bob ALL=(ALL) ALL\nDefaults:bob lecture=always, log_output");
     assert_eq!(site.who(&site.target(1, "ada")).await, "0 node1");
-    let needless = Target { become_password: Some("never asked for".into()), ..site.by_password(1, "ada") };
+    let needless = Access { become_password: Some("never asked for".into()), ..site.by_password(1, "ada") };
     assert_eq!(site.who(&needless).await, "0 node1");
 
     site.sh(1, "rm -r /var/lib/kubeplant-agent");
-    let bob = Target { become_password: Some("bob's secret".into()), ..site.by_password(1, "bob") };
+    let bob = Access { become_password: Some("bob's secret".into()), ..site.by_password(1, "bob") };
     assert_eq!(site.who(&bob).await, "0 node1");
     site.configure_sshd(1, "PasswordAuthentication no\nKbdInteractiveAuthentication yes");
     assert_eq!(site.who(&bob).await, "0 node1");
@@ -63,7 +64,7 @@ pub async fn passwords_and_sudo(site: &Site<'_>) {
 
 pub async fn odd_and_noisy_shells(site: &Site<'_>) {
     site.add_user(1, "ada", "ada ALL=(ALL) ALL");
-    let ada = Target { become_password: Some("ada's secret".into()), ..site.target(1, "ada") };
+    let ada = Access { become_password: Some("ada's secret".into()), ..site.target(1, "ada") };
     let noise = r#"echo Welcome; printf '\377no line feed'; echo oops >&2; PATH=/usr/bin; umask 777; set -x"#;
     site.sh(1, &format!("usermod -s /bin/bash ada; cat >/home/ada/.bashrc <<'END'\n{noise}\nEND"));
     assert_eq!(site.who(&ada).await, "0 node1");
@@ -79,8 +80,8 @@ pub async fn bastions(site: &Site<'_>) {
     site.add_user(2, "ada", "ada ALL=(ALL) NOPASSWD: ALL");
     site.configure_sshd(1, "Port 2222\nMaxStartups 9");
     site.configure_sshd(2, "AllowTcpForwarding no\nAllowUsers *@192.0.2.11\nMaxStartups 100");
-    let behind = |bastion, target| Target {
-        bastion: Some(Box::new(Target { port: Some(2222), ..bastion })),
+    let behind = |bastion, target| Access {
+        bastion: Some(Box::new(Access { port: Some(2222), ..bastion })),
         ..target
     };
     assert_eq!(site.who(&behind(site.by_password(1, "gate"), site.by_password(2, "ada"))).await, "0 node2");
@@ -96,7 +97,7 @@ pub async fn bastions(site: &Site<'_>) {
     let connections: Vec<_> = crowd.join_all().await.into_iter().map(Result::unwrap).collect();
     let logins = site.lab.host(1).sh("ss -Htn state established sport = :2222 | wc -l").unwrap();
     assert_eq!((connections.len(), logins.trim()), (24, "9"));
-    let closed = behind(site.target(1, "gate"), Target { port: Some(2), ..site.target(2, "root") });
+    let closed = behind(site.target(1, "gate"), Access { port: Some(2), ..site.target(2, "root") });
     let alone = Connector::new(Agents::new(None, EMBEDDED), 100).connect(&closed).await.err().unwrap();
     assert_eq!(connector.connect(&closed).await.err().unwrap(), alone);
 

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED, Target};
+use kubeplant_core::spec::Access;
+use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
 
 use crate::site::Site;
 
@@ -20,27 +21,27 @@ fn new_key(site: &Site, name: &str, passphrase: &str) -> String {
 
 pub async fn unreachable_and_denied(site: &Site<'_>) {
     let root = site.target(1, "root");
-    site.refused(&Target { port: Some(2), ..root.clone() }, "access.unreachable", "refuses").await;
-    site.refused(&Target { address: "203.0.113.9".into(), ..root.clone() }, "access.unreachable", "no route")
+    site.refused(&Access { port: Some(2), ..root.clone() }, "access.unreachable", "refuses").await;
+    site.refused(&Access { address: "203.0.113.9".into(), ..root.clone() }, "access.unreachable", "no route")
         .await;
     let silent = site.lab.host(1).within(|| std::net::TcpListener::bind("0.0.0.0:3").unwrap()).unwrap();
-    let stalled = Target { port: Some(3), timeout_seconds: 1, ..root.clone() };
+    let stalled = Access { port: Some(3), timeout_seconds: 1, ..root.clone() };
     site.refused(&stalled, "access.unreachable", "does not answer").await;
     drop(silent);
 
     site.add_user(1, "ada", "");
-    let stranger = Target { key_file: Some(new_key(site, "stranger", "")), ..root.clone() };
+    let stranger = Access { key_file: Some(new_key(site, "stranger", "")), ..root.clone() };
     site.refused(&stranger, "access.denied", "no key").await;
-    let wrong = Target { password: Some("wrong secret".into()), ..site.by_password(1, "ada") };
+    let wrong = Access { password: Some("wrong secret".into()), ..site.by_password(1, "ada") };
     site.refused(&wrong, "access.denied", "rejects the password").await;
 
     // Nobody is asked for a passphrase, and the login password is not tried as one.
     let locked = new_key(site, "locked", "the secret");
     let public = std::fs::read_to_string(format!("{locked}.pub")).unwrap();
     site.sh(1, &format!("echo '{public}' >/home/ada/.ssh/authorized_keys"));
-    let locked = Target { key_file: Some(locked), ..site.target(1, "ada") };
+    let locked = Access { key_file: Some(locked), ..site.target(1, "ada") };
     site.refused(&locked, "access.denied", "no key").await;
-    site.refused(&Target { password: Some("the secret".into()), ..locked }, "access.denied", "password")
+    site.refused(&Access { password: Some("the secret".into()), ..locked }, "access.denied", "password")
         .await;
 
     site.sh(1, "usermod -s /usr/sbin/nologin ada");
@@ -52,11 +53,11 @@ pub async fn unreachable_and_denied(site: &Site<'_>) {
     let old = site.file("old-ssh");
     let write = "echo '#!/bin/sh\necho OpenSSH_8.2p1 >&2' >$0; chmod 755 $0";
     assert!(Command::new("sh").args(["-c", write, &old]).status().unwrap().success());
-    site.refused(&Target { executable: Some(old), ..site.by_password(1, "ada") }, "access.failed", "too old")
+    site.refused(&Access { executable: Some(old), ..site.by_password(1, "ada") }, "access.failed", "too old")
         .await;
-    let bad_option = Target { ssh_args: vec!["-oNoSuchOption=1".into()], ..root.clone() };
+    let bad_option = Access { ssh_args: vec!["-oNoSuchOption=1".into()], ..root.clone() };
     site.refused(&bad_option, "access.failed", "rejects its options").await;
-    site.refused(&Target { executable: Some("/no/ssh".into()), ..root }, "access.failed", "cannot run").await;
+    site.refused(&Access { executable: Some("/no/ssh".into()), ..root }, "access.failed", "cannot run").await;
 }
 
 pub async fn host_keys(site: &Site<'_>) {
@@ -84,7 +85,7 @@ pub async fn host_keys(site: &Site<'_>) {
 
 pub async fn sudo(site: &Site<'_>) {
     let with =
-        |user, password: &str| Target { become_password: Some(password.into()), ..site.target(1, user) };
+        |user, password: &str| Access { become_password: Some(password.into()), ..site.target(1, user) };
     site.add_user(1, "ada", "ada ALL=(ALL) ALL");
     site.add_user(1, "bob", "");
     site.add_user(1, "eve", "eve ALL=(ALL) NOPASSWD: ALL\nDefaults:eve requiretty");
@@ -101,22 +102,22 @@ pub async fn sudo(site: &Site<'_>) {
 }
 
 pub async fn bastions(site: &Site<'_>) {
-    let behind = |bastion, target| Target { bastion: Some(Box::new(bastion)), ..target };
+    let behind = |bastion, target| Access { bastion: Some(Box::new(bastion)), ..target };
     let (gate, root) = (site.target(1, "root"), site.target(2, "root"));
-    let closed = |target: &Target| Target { port: Some(2), ..target.clone() };
+    let closed = |target: &Access| Access { port: Some(2), ..target.clone() };
     site.refused(&behind(closed(&gate), root.clone()), "access.bastion", "refuses").await;
     site.refused(&behind(site.target(1, "nobody"), root.clone()), "access.bastion", "no key").await;
     site.refused(&behind(gate.clone(), closed(&root)), "access.unreachable", "refuses").await;
     site.refused(&behind(gate.clone(), site.target(2, "nobody")), "access.denied", "no key").await;
 
     let _silent = site.lab.host(2).within(|| std::net::TcpListener::bind("0.0.0.0:3").unwrap()).unwrap();
-    let stalled = Target { port: Some(3), timeout_seconds: 1, ..root.clone() };
+    let stalled = Access { port: Some(3), timeout_seconds: 1, ..root.clone() };
     site.refused(&behind(stalled, gate.clone()), "access.bastion", "does not answer").await;
 
     // Both take one password, so the login would succeed if the bastion were given the target's.
     site.add_user(1, "ada", "");
     site.add_user(2, "ada", "ada ALL=(ALL) NOPASSWD: ALL");
-    let keyless = Target { key_file: None, ..site.target(1, "ada") };
+    let keyless = Access { key_file: None, ..site.target(1, "ada") };
     site.refused(&behind(keyless, site.by_password(2, "ada")), "access.bastion", "no key").await;
     let known = site.file("known");
     let config = format!(
@@ -167,11 +168,11 @@ pub async fn names_stay_text(site: &Site<'_>) {
     for name in
         [format!("-oProxyCommand={touch}"), format!("a;{touch}"), format!("$({touch})"), format!("`{touch}`")]
     {
-        let address = Target { address: name.clone(), ..root.clone() };
+        let address = Access { address: name.clone(), ..root.clone() };
         site.refused(&address, "access.failed", "address").await;
-        site.refused(&Target { user: Some(name), ..root.clone() }, "access.failed", "user name").await;
+        site.refused(&Access { user: Some(name), ..root.clone() }, "access.failed", "user name").await;
         site.refused(
-            &Target { bastion: Some(Box::new(address)), ..root.clone() },
+            &Access { bastion: Some(Box::new(address)), ..root.clone() },
             "access.failed",
             "address",
         )
@@ -180,7 +181,7 @@ pub async fn names_stay_text(site: &Site<'_>) {
 
     let key = site.file("it's a \"key\"; $HOME `id`");
     std::fs::copy(site.lab.key(), &key).unwrap();
-    let odd = Target { key_file: Some(key), ..root };
-    assert_eq!(site.who(&Target { bastion: Some(Box::new(odd.clone())), ..odd }).await, "0 node1");
+    let odd = Access { key_file: Some(key), ..root };
+    assert_eq!(site.who(&Access { bastion: Some(Box::new(odd.clone())), ..odd }).await, "0 node1");
     assert!(!std::path::Path::new(&mark).exists());
 }

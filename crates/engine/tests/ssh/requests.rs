@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED, Target};
+use kubeplant_core::spec::Access;
+use kubeplant_engine::ssh::{Agents, Connector, EMBEDDED};
 use kubeplant_protocol::wire::WINDOW;
 use kubeplant_protocol::{Endpoint, ErrorKind, Fact, FileOp, Place, Probe, Query, Request, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,7 +21,7 @@ pub fn operator() -> Option<ExitCode> {
     let connector = Connector::new(Agents::new(None, EMBEDDED), 1);
     runtime().block_on(async {
         if place == "local" {
-            let connection = connector.connect(&Target { local: true, ..Target::default() }).await.unwrap();
+            let connection = connector.connect(&Access { local: true, ..Access::default() }).await.unwrap();
             return std::io::stdout().write_all(run(&connection, "id -u").await.as_bytes()).unwrap();
         }
         let connection = connector.connect(&root(place.as_ref(), 1)).await.unwrap();

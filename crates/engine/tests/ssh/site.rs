@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use kubeplant_engine::ssh::{AccessError, Agents, Connection, Connector, EMBEDDED, Target};
+use kubeplant_core::spec::Access;
+use kubeplant_engine::ssh::{AccessError, Agents, Connection, Connector, EMBEDDED};
 use kubeplant_lab::Lab;
 use kubeplant_protocol::{Command, Request, Response};
 
@@ -51,13 +52,13 @@ impl Site<'_> {
     }
 
     /// Logs in with the lab's key.
-    pub fn target(&self, host: u32, user: &str) -> Target {
-        Target { user: Some(user.into()), ..root(&self.lab.dir(), host) }
+    pub fn target(&self, host: u32, user: &str) -> Access {
+        Access { user: Some(user.into()), ..root(&self.lab.dir(), host) }
     }
 
     /// Logs in with the account's password alone.
-    pub fn by_password(&self, host: u32, user: &str) -> Target {
-        Target {
+    pub fn by_password(&self, host: u32, user: &str) -> Access {
+        Access {
             key_file: None,
             password: Some(format!("{user}'s secret").into()),
             ..self.target(host, user)
@@ -65,14 +66,14 @@ impl Site<'_> {
     }
 
     /// The user id and host name that commands run with.
-    pub async fn who(&self, target: &Target) -> String {
+    pub async fn who(&self, target: &Access) -> String {
         let connection = self.connector.connect(target).await.unwrap();
         let who = run(&connection, "echo $(id -u) $(uname -n)").await;
         connection.close().await;
         who.trim().into()
     }
 
-    pub async fn refused(&self, target: &Target, id: &str, message: &str) -> AccessError {
+    pub async fn refused(&self, target: &Access, id: &str, message: &str) -> AccessError {
         let error = self.connector.connect(target).await.err().expect("the login must fail");
         assert!(error.id == id && error.message.contains(message), "{error:#?}");
         assert!(
@@ -88,17 +89,17 @@ pub fn runtime() -> tokio::runtime::Runtime {
 }
 
 /// Nothing of this machine's own ssh set-up takes part, and no host key is known at first.
-pub fn root(lab: &Path, host: u32) -> Target {
+pub fn root(lab: &Path, host: u32) -> Access {
     let lab = lab.display();
     let options = [format!("-F{lab}/test-config"), format!("-oUserKnownHostsFile={lab}/test-known")];
-    Target {
+    Access {
         name: format!("node{host}"),
         address: format!("192.0.2.{}", 10 + host),
         user: Some("root".into()),
         key_file: Some(format!("{lab}/key")),
         ssh_args: options.into_iter().chain(["-oIdentityAgent=none".into()]).collect(),
         timeout_seconds: 30,
-        ..Target::default()
+        ..Access::default()
     }
 }
 

@@ -32,18 +32,15 @@ impl Project<'_> {
     }
 
     /// How to reach the hosts, and the bastion if there is one. It may ask for passwords.
-    pub fn access(&self) -> Outcome<(Vec<Access>, Option<Access>)> {
+    pub fn access(&self) -> Outcome<Vec<Access>> {
         let systems = BTreeMap::new();
-        let (mut hosts, mut bastion, findings) =
+        let (hosts, findings) =
             Variables::new(&self.inventory, &systems).access(&self.defaults(&self.args.connection)?);
-        for host in hosts.iter_mut().chain(&mut bastion).filter(|host| host.executable.is_none()) {
-            host.executable.clone_from(&self.config.ssh_executable);
-        }
-        let passwords =
-            hosts.iter().chain(&bastion).flat_map(|host| host.password.iter().chain(&host.become_password));
+        let hops = hosts.iter().flat_map(Access::hops);
+        let passwords = hops.flat_map(|hop| hop.password.iter().chain(&hop.become_password));
         self.output.hide(passwords.map(|password| password.expose_secret().to_owned()));
         self.judge(findings, Exit::Usage)?;
-        Ok((hosts, bastion))
+        Ok(hosts)
     }
 
     pub fn forks(&self) -> Option<usize> {
@@ -91,6 +88,7 @@ impl Project<'_> {
             ssh_args: config.ssh_args.clone(),
             common_args: flags.ssh_common_args.clone().or(config.ssh_common_args.clone()),
             extra_args: flags.ssh_extra_args.clone().or(config.ssh_extra_args.clone()),
+            executable: config.ssh_executable.clone(),
             timeout_seconds: flags
                 .timeout
                 .or(config.timeout.and_then(|seconds| seconds.try_into().ok()))

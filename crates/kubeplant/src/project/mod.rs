@@ -188,7 +188,7 @@ impl<'a> Project<'a> {
             findings = findings.into_iter().map(soften).collect();
         }
         if systems.is_empty() {
-            findings.extend(variables.access(&AccessDefaults::default()).2);
+            findings.extend(variables.access(&AccessDefaults::default()).1);
             findings.extend(self.unsupported_escalation());
             findings.extend(self.idle_waivers(&findings));
         }

@@ -12,7 +12,7 @@ use crate::layout::{
 };
 use crate::render::quote;
 use crate::settings::Version;
-use crate::world::records::{Stamp, decode};
+use crate::world::records::decode;
 
 /// Each version, with the artifact whose stamp has it.
 const VERSIONS: [(&str, &str); 6] = [
@@ -44,28 +44,31 @@ impl Past {
         Query { paths: records.map(|path| (path, Depth::Content)).chain(signs).collect(), ..Query::default() }
     }
 
-    /// From the answer to [`Past::query`], if kubeplant has left a record. One that it cannot read is for the rules
+    /// From the answer to [`Past::query`], if kubeplant has left a record. A damaged one is for the rules
     /// to refuse.
     pub fn recorded(survey: &Survey) -> Option<Past> {
         let text =
             |path: &str| std::str::from_utf8(survey.paths.get(path)?.present()?.content.as_deref()?).ok();
+        let record = text(SETTINGS_RECORD)?;
+        // By its line, which outlasts damage to the rest of the stamp.
         let version = |(name, artifact): &(&str, &str)| {
-            version(name, &decode::<Stamp>(text(&installed(artifact))?)?.release)
+            version(name, text(&installed(artifact))?.lines().find(|line| line.contains("\"release\""))?)
         };
         let live: BTreeMap<String, Value> = VERSIONS.iter().filter_map(version).collect();
-        let mut past: Past = text(SETTINGS_RECORD).and_then(decode).unwrap_or_default();
+        let mut past: Past = decode(record).unwrap_or_default();
         // A run that did not get to its end has left the record behind what is installed.
         let kube = |settings: &BTreeMap<String, Value>| minor(settings.get("kube_version")?);
         if kube(&live).is_some_and(|live| Some(live) != kube(&past.settings)) {
             following().for_each(|name| drop(past.settings.remove(name)));
         }
         past.settings.extend(live);
-        may_have(survey, SETTINGS_RECORD).then_some(past)
+        Some(past)
     }
 
     /// For a host without a record that holds a cluster all the same: a script that asks its programs.
     pub fn script(survey: &Survey, bin_dir: &str) -> Option<String> {
-        SIGNS.iter().any(|path| may_have(survey, path)).then(|| {
+        let may_have = |path: &&str| survey.paths.get(*path).is_some_and(|fact| !fact.is_absent());
+        SIGNS.iter().any(may_have).then(|| {
             format!(
                 r#"bin={}; [ -e "$bin/kubelet" ] || [ -e "$bin/etcd" ] || bin={}
 for pair in kube:kubelet etcd:etcd containerd:containerd runc:runc; do
@@ -84,10 +87,6 @@ echo "cni_version $({CNI_BIN_DIR}/loopback --version 2>&1 | head -n 1)""#,
         let lines = output.lines().filter_map(|line| line.split_once(' '));
         Past { settings: lines.filter_map(|(name, text)| version(name, text)).collect() }
     }
-}
-
-fn may_have(survey: &Survey, path: &str) -> bool {
-    survey.paths.get(path).is_some_and(|fact| !fact.is_absent())
 }
 
 fn version(name: &str, text: &str) -> Option<(String, Value)> {

@@ -82,6 +82,9 @@ fn only_a_damaged_record_can_be_waived_and_is_then_written_anew() {
 fn the_installed_versions_outlast_a_damaged_record_of_the_settings() {
     let mut cluster = installed(STACKED);
     cluster.host("node1").write(SETTINGS_RECORD, "{\"version\": 1, \"sett", 0o600, None);
+    let path = kubeplant_core::layout::installed("kubelet");
+    let stamp = cluster.hosts["node1"].text(&path).unwrap().split("\"digest").next().unwrap().to_owned();
+    cluster.host("node1").write(&path, &stamp, 0o600, None);
     let settings = &json!(cluster.hosts["node1"].past())["settings"];
     assert_eq!(settings["kube_version"], STACKED.spec("").cluster.kube_version.to_string());
     assert!(settings.as_object().unwrap().keys().all(|name| name.ends_with("_version")), "{settings}");

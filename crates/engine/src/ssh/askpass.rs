@@ -5,8 +5,9 @@
 
 use std::env;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncWriteExt;
@@ -15,8 +16,8 @@ use tokio::task::JoinSet;
 
 pub(super) const SOCKET: &str = "KUBEPLANT_ASKPASS_SOCKET";
 
-/// When set, the id of the only process that may ask. The ssh of a user's own `ProxyJump` inherits our
-/// environment, and must not be given the password of the host behind it.
+/// When set, the id of the only process that may ask. An ssh that the user's `ProxyJump` or `Match exec` starts
+/// inherits our environment, and must not be given this host's password.
 pub(super) const ASKER: &str = "KUBEPLANT_ASKPASS_ASKER";
 
 /// `Some` when ssh started this process to ask for a password. `main` must call this first.
@@ -35,9 +36,21 @@ pub fn askpass() -> Option<ExitCode> {
 }
 
 /// ssh also asks for passphrases, PINs and confirmations. It starts the server's own prompts, which may
-/// be in any language, with "(user@host)".
+/// be in any language, with "(user@host)". Those for a second factor may lead to a third party.
 fn wants_password(prompt: &str) -> bool {
-    prompt.starts_with('(') || prompt.trim_end().to_lowercase().ends_with("password:")
+    const SECOND_FACTORS: [&str; 6] =
+        ["verification code", "one-time", "passcode", "otp", "token", "yubikey"];
+    let prompt = prompt.trim_end().to_lowercase();
+    match prompt.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+        Some((_, question)) => !SECOND_FACTORS.iter().any(|word| question.contains(word)),
+        None => prompt.ends_with("password:"),
+    }
+}
+
+/// This program, by the path that it had at first. Linux forgets that when an upgrade replaces the file.
+pub(super) fn program() -> Result<&'static PathBuf, &'static io::Error> {
+    static PROGRAM: LazyLock<io::Result<PathBuf>> = LazyLock::new(env::current_exe);
+    PROGRAM.as_ref()
 }
 
 pub(super) fn offer(socket: &Path, password: SecretString, tasks: &mut JoinSet<()>) -> io::Result<()> {
@@ -59,6 +72,8 @@ mod tests {
     fn only_password_prompts_are_answered() {
         assert!(wants_password("ada@192.0.2.11's password: "));
         assert!(wants_password("(ada@192.0.2.11) Passwort: "));
+        assert!(wants_password("(otp@192.0.2.11) Password: "));
+        assert!(!wants_password("(ada@192.0.2.11) Verification code: "));
         assert!(!wants_password("Enter passphrase for key '/home/ada/password': "));
         assert!(!wants_password("Are you sure you want to continue connecting (yes/no/[fingerprint])? "));
     }

@@ -80,10 +80,11 @@ impl Login {
         if let Some(password) = &hop.password {
             let socket = self.file(&index.to_string())?;
             askpass::offer(&socket, password.clone(), &mut self.passwords).map_err(no_scratch)?;
-            let program = std::env::current_exe().map_err(no_scratch)?;
+            let program = askpass::program().map_err(no_scratch)?;
             let (program, socket) = (quote(&program.to_string_lossy()), quote(&socket.to_string_lossy()));
             line += &format!("export SSH_ASKPASS={program} {SOCKET}={socket}; ");
-            if known.has_own_proxy() {
+            // A program in ssh's place may run it as a child.
+            if hop.executable.is_none() || known.has_own_proxy() {
                 line += &format!("export {ASKER}=$$; ");
             }
         }
@@ -106,7 +107,7 @@ impl Login {
     }
 }
 
-fn no_scratch(cause: std::io::Error) -> AccessError {
+fn no_scratch(cause: impl ToString) -> AccessError {
     AccessError::new("access.failed", "cannot prepare the login", "set TMPDIR to a writable directory")
         .with([cause])
 }

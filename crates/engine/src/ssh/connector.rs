@@ -1,6 +1,7 @@
 //! Opens connections, a bounded number at a time.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,11 +27,18 @@ pub struct Connector {
     handshakes: Arc<Semaphore>,
     queues: Mutex<HashMap<String, Arc<Semaphore>>>,
     answers: Answers,
-    /// For each of the inventory's bastions: how many logins it has been asked for, and the one that they share.
-    shared: Mutex<HashMap<String, (usize, Sharing)>>,
+    /// By their names in the inventory.
+    bastions: Mutex<HashMap<String, Arc<Bastion>>>,
 }
 
-type Sharing = Arc<OnceCell<Option<Shared>>>;
+#[derive(Default)]
+struct Bastion {
+    /// How many logins it has been asked for.
+    logins: AtomicUsize,
+    shared: OnceCell<Option<Shared>>,
+    /// Whether it has rejected its password, once the first login has shown that.
+    rejection: OnceCell<Option<AccessError>>,
+}
 
 impl Connector {
     /// Logs in to at most `handshakes` hosts at once, and to at most 8 through one bastion.
@@ -44,35 +52,44 @@ impl Connector {
                     || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
             });
         let handshakes = Arc::new(Semaphore::new(handshakes.clamp(1, Semaphore::MAX_PERMITS)));
-        let (queues, answers, shared) = Default::default();
-        Connector { agents, handshakes, queues, answers, shared }
+        let (queues, answers, bastions) = Default::default();
+        Connector { agents, handshakes, queues, answers, bastions }
     }
 
     /// Logs in, becomes root and starts the agent. Never asks anything on the terminal.
     pub async fn connect(&self, target: &Access) -> Result<Connection, AccessError> {
         check_passwords(target)?;
-        if let Some(way) = self.shared_way(target).await {
+        let Some(hop) = target.bastion.as_deref().filter(|_| !target.local) else {
+            return self.log_in(target).await;
+        };
+        let bastion = locked(&self.bastions).entry(hop.name.clone()).or_default().clone();
+        // The first few hosts behind a bastion log in to it by themselves. The others share one login.
+        let shares = bastion.logins.fetch_add(1, Ordering::Relaxed) >= PER_BASTION;
+        // A wrong password that is tried for every host would lock the account.
+        if hop.password.is_some() {
+            let mut own = None;
+            let first = async {
+                let error = own.insert(self.log_in(target).await).as_ref().err().cloned();
+                error.filter(|error| {
+                    error.id == "access.bastion" && error.message.ends_with(diagnose::WRONG_PASSWORD)
+                })
+            };
+            let rejection = bastion.rejection.get_or_init(|| first).await.clone();
+            if let Some(outcome) = own.or(rejection.map(Err)) {
+                return outcome;
+            }
+        }
+        if shares && let Some(shared) = bastion.shared.get_or_init(|| Shared::open(hop, &self.answers)).await
+        {
             // A shared login does not say why a host is out of reach. One that has said no is not asked twice.
             const ANSWERS: [&str; 4] =
                 ["access.denied", "access.host-key-changed", "access.sudo-denied", "access.sudo-password"];
-            match self.log_in(&way).await {
+            match self.log_in(&shared.way_to(target)).await {
                 Err(error) if !ANSWERS.contains(&error.id) => {}
                 outcome => return outcome,
             }
         }
         self.log_in(target).await
-    }
-
-    /// The first few hosts behind a bastion log in to it by themselves. The others share one login.
-    async fn shared_way(&self, target: &Access) -> Option<Access> {
-        let bastion = target.bastion.as_deref().filter(|_| !target.local)?;
-        let sharing = {
-            let mut all = locked(&self.shared);
-            let (logins, sharing) = all.entry(bastion.name.clone()).or_default();
-            *logins += 1;
-            (*logins > PER_BASTION).then(|| sharing.clone())?
-        };
-        Some(sharing.get_or_init(|| Shared::open(bastion, &self.answers)).await.as_ref()?.way_to(target))
     }
 
     async fn log_in(&self, target: &Access) -> Result<Connection, AccessError> {

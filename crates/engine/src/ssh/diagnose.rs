@@ -188,6 +188,8 @@ async fn refused_login(target: &Access, login: &Login, said: &str) -> Option<Acc
     None
 }
 
+pub(super) const WRONG_PASSWORD: &str = "sshd rejects the password";
+
 async fn refusal(hop: &Access, known: &Hop, said: &str) -> Option<AccessError> {
     let has = |text| said.contains(text);
     let error = if has("REMOTE HOST IDENTIFICATION HAS CHANGED") && has("Host key verification failed") {
@@ -205,9 +207,10 @@ async fn refusal(hop: &Access, known: &Hop, said: &str) -> Option<AccessError> {
         AccessError::new("access.denied", "sshd gave up before ssh had tried all keys", fix)
     } else if has("Permission denied (") {
         let (message, fix) = match hop.password {
-            Some(_) if has("password") || has("keyboard-interactive") => {
-                ("sshd rejects the password", "correct ansible_user or ansible_password")
-            }
+            Some(_) if has("password") || has("keyboard-interactive") => (
+                WRONG_PASSWORD,
+                "correct ansible_user or ansible_password; a script in ssh's place must start it with `exec`",
+            ),
             Some(_) => ("sshd takes no passwords, and accepts no key", "set ansible_ssh_private_key_file"),
             None => (
                 "sshd accepts no key",

@@ -126,7 +126,23 @@ pub async fn bastions(site: &Site<'_>) {
     std::fs::write(site.file("config"), config).unwrap();
     site.refused(&site.by_password(2, "ada"), "access.bastion", "jump host").await;
     assert!(!site.sh(1, "journalctl -u ssh").contains("Accepted password"));
+    // Nor is it given to an ssh that the configuration starts.
+    let config = format!(
+        "Match exec \"ssh -F none -oUserKnownHostsFile={known} -oPubkeyAuthentication=no ada@192.0.2.11 true\"\n"
+    );
+    std::fs::write(site.file("config"), config).unwrap();
+    assert_eq!(site.who(&site.by_password(2, "ada")).await, "0 node2");
+    assert!(!site.sh(1, "journalctl -u ssh").contains("Accepted password"));
     std::fs::write(site.file("config"), "").unwrap();
+
+    site.add_user(1, "eve", "");
+    let mistyped =
+        behind(Access { password: Some("wrong".into()), ..site.by_password(1, "eve") }, root.clone());
+    let connector = Connector::new(Agents::new(None, EMBEDDED), 100);
+    for outcome in futures_util::future::join_all((0..12).map(|_| connector.connect(&mistyped))).await {
+        assert_eq!(outcome.err().unwrap().message, "the bastion 192.0.2.11: sshd rejects the password");
+    }
+    assert_eq!(site.sh(1, "journalctl -u ssh").matches("Failed password for eve").count(), 1);
 
     site.configure_sshd(1, "AllowTcpForwarding no");
     site.refused(&behind(gate, root), "access.forwarding-disabled", "does not forward").await;

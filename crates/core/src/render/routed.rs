@@ -11,6 +11,8 @@ use crate::spec::Spec;
 
 /// Marks the routes as ours, and is the tunnel's VXLAN id.
 pub const PROTOCOL: u8 = 107;
+/// Exists on a host while the watcher's last try has failed.
+const UNFINISHED: &str = "/run/kubeplant-routed.unfinished";
 pub const BRIDGE: &str = "cni0";
 const TUNNEL: &str = "kubeplant0";
 pub const TUNNEL_PORT: u16 = 4789;
@@ -204,14 +206,15 @@ in_force() {{ {check}; }} 2>/dev/null
 
 # A link that goes down or loses its address takes the routes with it, and the kernel does not say so.
 if [ "${{1:-}}" = watch ]; then
-  # Nor does a firewall that flushes the rules as it reloads.
-  while sleep 30; do in_force || sh "$0" || true; done &
+  again() {{ if sh "$0"; then rm -f {UNFINISHED}; else echo >{UNFINISHED}; fi; }}
+  # Nor does a firewall that flushes the rules. And a gateway may come within reach later than its link.
+  while sleep 10; do [ ! -e {UNFINISHED} ] && in_force || again; done &
   ip {watched}monitor route | while read -r event; do
     case $event in
-    Deleted*"proto {PROTOCOL}"*) sh "$0" || true ;;
+    Deleted*"proto {PROTOCOL}"*) again ;;
     # Each new pod's link brings one.
     fe80:*) ;;
-    [0-9f]*"proto kernel"*) sh "$0" || true ;;
+    [0-9f]*"proto kernel"*) again ;;
     esac
   done
   exit 1
@@ -240,7 +243,7 @@ fi
             }
         }
         format!(
-            r#"ip -batch - <<END
+            r#"ip -force -batch - <<END
 route replace unreachable {pods} metric 4000 proto {PROTOCOL}
 {routes}END
 kept='{kept} '
@@ -300,8 +303,6 @@ Description=Routes between the pods of this node and the others
 Wants=network-online.target
 After=network-online.target systemd-networkd.service NetworkManager.service nftables.service firewalld.service
 Before={KUBELET_UNIT}
-# These drop foreign routes or rules when they restart.
-PartOf=systemd-networkd.service NetworkManager.service nftables.service firewalld.service
 StartLimitIntervalSec=0
 
 [Service]

@@ -1,20 +1,20 @@
 //! The paths between hosts that a cluster needs, and what probing them showed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::firewall::Direction;
-use super::{HostState, World};
+use super::{HostState, World, internal_ip};
 use crate::layout::{
     ETCD_CLIENT_PORT, ETCD_PEER_PORT, EVENTS_CLIENT_PORT, EVENTS_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT,
 };
 use crate::render::routed::TUNNEL_PORT;
 use crate::settings::cilium::Tunnel;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
-use crate::spec::{Host, Spec};
+use crate::spec::{Host, Spec, url_address};
 
 /// Where the packets that stand in for a pod's go. Nothing has to listen there.
 pub const DISCARD_PORT: u16 = 9;
@@ -240,10 +240,35 @@ fn of_addons(spec: &Spec) -> impl Iterator<Item = (Purpose, u16)> {
         .chain(gossip.map(|port| (Purpose::Tunnel, port)))
 }
 
+/// The Nodes and etcd members that the inventory does not have, each as a host that is otherwise like `model`.
+fn unlisted(spec: &Spec, world: &World, model: &Host) -> Vec<Host> {
+    let at = |ip: IpAddr| Host {
+        name: format!("unlisted {ip}"),
+        ip,
+        access_ip: ip,
+        control_plane: false,
+        etcd: None,
+        worker: false,
+        reflector: false,
+        ..model.clone()
+    };
+    let listed: HashSet<&String> = spec.nodes().map(|host| &host.node_name).collect();
+    let nodes = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, _)| !listed.contains(name));
+    let nodes = nodes.filter_map(|(_, node)| {
+        let control_plane = node["metadata"]["labels"]["node-role.kubernetes.io/control-plane"].is_string();
+        Some(Host { control_plane, worker: true, ..at(internal_ip(node)?) })
+    });
+    let members = world.unlisted_members(spec).filter_map(|member| {
+        Some(Host { etcd: spec.etcd_hosts().next()?.etcd.clone(), ..at(url_address(&member.peer_url)?) })
+    });
+    nodes.chain(members).collect()
+}
+
 /// Every port that the host's firewall has to pass in one direction.
 pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -> Vec<Opening> {
     let mut ports: BTreeMap<(Purpose, u16), Vec<IpNet>> = BTreeMap::new();
-    for peer in spec.hosts.iter().filter(|peer| peer.has_address()) {
+    let unlisted = unlisted(spec, world, host);
+    for peer in spec.hosts.iter().filter(|peer| peer.has_address()).chain(&unlisted) {
         let (from, to) = if direction == Direction::In { (peer, host) } else { (host, peer) };
         // A pod that reads the kubelets' metrics arrives with its node's address.
         let metrics = (from.is_node() && to.is_node() && from.name != to.name)
@@ -253,12 +278,13 @@ pub fn openings(spec: &Spec, world: &World, host: &Host, direction: Direction) -
             ports.entry(key).or_default().extend([peer.ip, peer.access_ip].map(IpNet::from));
         }
     }
-    let vip = spec.virtual_address().filter(|_| direction == Direction::Out && host.is_node());
-    if let Some(address) = vip {
-        ports
-            .entry((Purpose::Api, spec.cluster.kube_apiserver_port))
-            .or_default()
-            .push(IpAddr::V4(address).into());
+    let vip = spec.virtual_address().map(|address| (address.into(), spec.cluster.kube_apiserver_port));
+    let balancer = spec.cluster.loadbalancer_apiserver.as_ref().zip(spec.external_balancer());
+    let balancer = balancer.and_then(|(own, (_, port))| Some((own.address.parse::<IpAddr>().ok()?, port)));
+    for (address, port) in
+        vip.into_iter().chain(balancer).filter(|_| direction == Direction::Out && host.is_node())
+    {
+        ports.entry((Purpose::Api, port)).or_default().push(address.into());
     }
     let for_pods = [
         (Purpose::Api, spec.cluster.kube_apiserver_port, host.control_plane),

@@ -16,6 +16,7 @@ mod etcd_pods;
 mod events;
 mod events_model;
 mod faults;
+mod firewalls;
 mod health;
 mod host;
 mod kubespray;

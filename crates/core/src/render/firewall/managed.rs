@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use super::{chain, peer};
+use super::{chain, firewalld, peer};
 use crate::layout::{ETCD_UNIT, FIREWALL_SCRIPT, KUBELET_UNIT};
 use crate::render::HEADER;
 use crate::spec::{Host, Spec};
@@ -14,11 +14,9 @@ use crate::world::{HostState, World};
 
 /// Takes out whatever any version of the script has put in.
 pub const CLOSE: &str = include_str!("close.sh");
-const POLICIES: &str = "/etc/firewalld/policies";
-const ZONE: &str = "/etc/firewalld/zones/kubeplant-net.xml";
 
 /// One firewall's commands, and a test of whether their effect is in force.
-type Part = (String, String);
+pub(super) type Part = (String, String);
 
 /// `None` for a host whose firewall stops nothing.
 pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Option<String> {
@@ -40,6 +38,8 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
         _ => openings(spec, world, host, direction),
     };
     let served: Vec<String> = served_to_pods(spec, host).iter().map(peer).collect();
+    // The kubelet probes its pods, and the host's programs ask Services.
+    let called: Vec<IpNet> = [pods, spec.services()].into_iter().filter(|_| host.is_node()).collect();
     let mut parts: Vec<Part> = Vec::new();
     for (firewall, directions) in firewalls {
         let plain = |direction: Direction| Plain {
@@ -49,14 +49,21 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
             openings: wanted(direction),
             pods,
             served: if direction == Direction::In { &served } else { &[] },
+            called: if direction == Direction::Out { &called } else { &[] },
         };
         match firewall {
             Firewall::Firewalld => {
-                parts.push(firewalld(&wanted(Direction::In), host.is_node().then_some(pods), &served))
+                parts.push(firewalld::part(&wanted(Direction::In), host.is_node().then_some(pods), &served))
             }
             Firewall::Aside(..) => {}
             Firewall::Ufw => {
-                parts.push(ufw(&directions.into_iter().flat_map(wanted).collect::<Vec<_>>(), pods, &served))
+                let called = if directions.contains(&Direction::Out) { &called[..] } else { &[] };
+                parts.push(ufw(
+                    &directions.into_iter().flat_map(wanted).collect::<Vec<_>>(),
+                    pods,
+                    &served,
+                    called,
+                ))
             }
             Firewall::Iptables => parts.extend(directions.into_iter().map(|way| plain(way).iptables())),
             Firewall::Nftables(place) => {
@@ -73,54 +80,10 @@ pub fn script(spec: &Spec, world: &World, host: &Host, state: &HostState) -> Opt
     })
 }
 
-/// Policies apply whatever zone a link is in. Only a new one makes firewalld reload.
-fn firewalld(openings: &[Opening], pods: Option<IpNet>, served: &[String]) -> Part {
-    let rule = |matches: String| format!("  <rule family=\"ipv4\">{matches}<accept/></rule>\n");
-    let ports = openings.iter().flat_map(|Opening { protocol, port, peers, .. }| {
-        peers.iter().map(move |from| {
-            rule(format!(
-                "<source address=\"{}\"/><port port=\"{port}\" protocol=\"{protocol}\"/>",
-                peer(from)
-            ))
-        })
-    });
-    let ports = ports.chain(pods.iter().flat_map(|pods| {
-        served
-            .iter()
-            .map(move |to| rule(format!("<source address=\"{pods}\"/><destination address=\"{to}\"/>")))
-    }));
-    let forwarded = pods
-        .iter()
-        .flat_map(|pods| ["source", "destination"].map(|side| rule(format!("<{side} address=\"{pods}\"/>"))));
-    let policy = |name: &str, egress: &str, rules: String| {
-        format!(
-            "cat >/run/{name}.xml <<'END'\n<policy priority=\"-1000\" target=\"CONTINUE\">\n  <ingress-zone name=\"ANY\"/>\n  \
-             <egress-zone name=\"{egress}\"/>\n{rules}</policy>\nEND\n\
-             [ \"$(cat /run/{name}.xml)\" = \"$(cat {POLICIES}/{name}.xml 2>/dev/null)\" ] || changed=yes\n\
-             install -D -m 644 /run/{name}.xml {POLICIES}/{name}.xml\nrm /run/{name}.xml\n"
-        )
-    };
-    let check = "nft list table inet firewalld | grep -q policy_kubeplant";
-    // firewalld applies no policy to what it forwards within its default zone, so the pods get a zone.
-    let zone = pods.map(|pods| {
-        format!(
-            "if [ ! -e {ZONE} ] && systemctl is-active --quiet firewalld &&\n  \
-             ! firewall-cmd --quiet --permanent --get-zone-of-source={pods}; then\n  \
-             mkdir -p /etc/firewalld/zones\n  echo '<zone><source address=\"{pods}\"/></zone>' >{ZONE}\n  changed=yes\nfi\n"
-        )
-    });
-    let open = format!(
-        "changed=\n{}{}{}if [ -n \"$changed\" ] || ! {check}; then\n  ! systemctl is-active --quiet firewalld || firewall-cmd --reload\nfi\n",
-        policy("kubeplant", "HOST", ports.collect()),
-        policy("kubeplant-pods", "ANY", forwarded.collect()),
-        zone.unwrap_or_default(),
-    );
-    (open, check.into())
-}
-
 /// A rule that the user has already is left as theirs.
-fn ufw(openings: &[Opening], pods: IpNet, served: &[String]) -> Part {
+fn ufw(openings: &[Opening], pods: IpNet, served: &[String], called: &[IpNet]) -> Part {
     let rules = openings.iter().flat_map(|opening| opening.peers.iter().map(|from| opening.ufw(&peer(from))));
+    let rules = rules.chain(called.iter().map(|to| format!("allow out to {to}")));
     let rules: Vec<String> =
         rules.chain(served.iter().map(|to| format!("allow from {pods} to {to}"))).collect();
     let open = format!(
@@ -146,6 +109,7 @@ struct Plain<'a> {
     openings: Vec<Opening>,
     pods: IpNet,
     served: &'a [String],
+    called: &'a [IpNet],
 }
 
 impl Plain<'_> {
@@ -163,6 +127,7 @@ impl Plain<'_> {
             .iter()
             .flat_map(|opening| opening.peers.iter().map(|from| opening.iptables(&peer(from))));
         let ports = ports.chain(self.served.iter().map(|to| format!("-s {} -d {to} -j ACCEPT", self.pods)));
+        let ports = ports.chain(self.called.iter().map(|to| format!("-d {to} -j ACCEPT")));
         let rules = ports.chain(self.lacks("lo").then(|| format!("-{side} lo -j ACCEPT"))).chain(
             self.lacks("established").then(|| "-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT".into()),
         );
@@ -183,6 +148,7 @@ impl Plain<'_> {
             Direction::Forward => ["saddr", "daddr"].map(|side| format!("ip {side} {pods} accept")).into(),
             way => (self.openings.iter().map(Opening::nft))
                 .chain(self.served.iter().map(|to| format!("ip saddr {pods} ip daddr {to} accept")))
+                .chain(self.called.iter().map(|to| format!("ip daddr {to} accept")))
                 .chain(
                     self.lacks("lo")
                         .then(|| format!("{} lo accept", if way == Direction::In { "iif" } else { "oif" })),
@@ -220,7 +186,7 @@ ExecStart=/bin/sh {FIREWALL_SCRIPT}
 ExecReload=/bin/sh {FIREWALL_SCRIPT}
 
 [Install]
-WantedBy=multi-user.target
+WantedBy=multi-user.target {loaders}
 "
     )
 }

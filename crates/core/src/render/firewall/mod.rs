@@ -1,5 +1,6 @@
 //! Opens the cluster's ports in a host's firewall: as commands for the user, or as kubeplant's own script.
 
+mod firewalld;
 mod managed;
 
 use ipnet::IpNet;

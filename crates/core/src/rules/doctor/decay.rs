@@ -184,8 +184,8 @@ fn sysctl(state: &HostState, name: &str, id: &'static str, effect: &str) -> Opti
 }
 
 fn pod_network(spec: &Spec, host: &Host, state: &HostState) -> Vec<Finding> {
-    let mut findings = ground::forwarding(spec, host, state, |firewall| {
-        matches!(firewall, Firewall::Iptables | Firewall::Ufw)
+    let mut findings = ground::forwarding(spec, host, state, |culprit| {
+        matches!(culprit.firewall, Firewall::Iptables | Firewall::Ufw)
     });
     if state.system.links.iter().any(|link| link.name == routed::BRIDGE) {
         let effect = "pods get no answers from a Service's pods on the same node";

@@ -4,7 +4,7 @@ use crate::plan::{Limit, will_open};
 use crate::render::quote;
 use crate::settings::NetworkPlugin;
 use crate::spec::{Host, Spec};
-use crate::world::firewall::Firewall;
+use crate::world::firewall::{Culprit, Firewall};
 use crate::world::{HostState, World, query, readings};
 use crate::{Finding, Findings, Severity};
 
@@ -23,14 +23,20 @@ pub(super) fn check(spec: &Spec, world: &World, limit: &Limit, findings: &mut Fi
                 "narrow the NodePort range, and give the Service another port or delete it:\n{delete}"
             )));
         }
-        // Each pod network lets its pods through iptables by itself.
-        let is_mended = |firewall: &Firewall| {
-            !matches!(spec.cluster.kube_network_plugin, NetworkPlugin::Cni | NetworkPlugin::Absent)
-                && matches!(firewall, Firewall::Iptables | Firewall::Ufw)
-        };
+        // Each pod network lets its pods through iptables by itself. Some append their rule, so it gets past a
+        // policy, but not past a rule that stops everything.
+        let (features, plugin) = (&spec.features, spec.cluster.kube_network_plugin);
+        let appends = features.calico.as_ref().is_some_and(|calico| !calico.calico_bpf_enabled)
+            || features.canal.is_some()
+            || features.flannel.is_some();
         let opens = will_open(spec, world, limit, host);
-        findings.extend(forwarding(spec, host, state, |firewall| {
-            matches!(firewall, Firewall::Aside(..)) || !(opens || is_mended(firewall))
+        findings.extend(forwarding(spec, host, state, |culprit| match culprit.firewall {
+            Firewall::Aside(..) => true,
+            Firewall::Iptables if appends && culprit.rule.starts_with("-A ") => true,
+            Firewall::Iptables | Firewall::Ufw => {
+                !opens && matches!(plugin, NetworkPlugin::Cni | NetworkPlugin::Absent)
+            }
+            _ => !opens,
         }));
     }
 }
@@ -53,13 +59,13 @@ pub fn forwarding(
     spec: &Spec,
     host: &Host,
     state: &HostState,
-    counts: impl Fn(&Firewall) -> bool,
+    counts: impl Fn(&Culprit) -> bool,
 ) -> Vec<Finding> {
     let (ruleset, pods) = (state.ruleset(spec), spec.pods());
     let stoppers = ruleset
         .forward_stoppers(pods)
         .into_iter()
-        .filter(|(culprit, certain)| counts(&culprit.firewall) && (*certain || !state.has_kubelet()));
+        .filter(|(culprit, certain)| counts(culprit) && (*certain || !state.has_kubelet()));
     let findings = stoppers.map(|(culprit, certain)| {
         let (severity, verb) =
             if certain { (Severity::Error, "stops") } else { (Severity::Warning, "may stop") };

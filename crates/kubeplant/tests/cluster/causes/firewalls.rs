@@ -111,6 +111,8 @@ fn assert_healthy_and_closed(site: &Site) {
 fn slow_managed_firewalls_open_only_to_the_cluster_and_close_on_reset() {
     let site = managed();
     assert_healthy_and_closed(&site);
+    a_change_of_peers_takes_nothing_else_away(&site);
+    a_host_that_may_send_nothing_reaches_its_pods(&site);
     the_openings_outlast_a_reload_and_a_reboot(&site);
     site.expect("reset --yes", 0);
     site.set("");
@@ -123,6 +125,43 @@ fn slow_managed_firewalls_open_only_to_the_cluster_and_close_on_reset() {
         assert!(findings.iter().any(is_closed), "{findings:#?}");
         assert!(site.fails(host, "{ nft list ruleset; cat /etc/ufw/user.rules; ls -R /etc/firewalld; } | grep -i 'kubeplant\\|2379'"));
     }
+}
+
+/// A Node that the inventory does not have comes and goes.
+fn a_change_of_peers_takes_nothing_else_away(site: &Site) {
+    site.sh(1, "firewall-cmd --add-port=2222/tcp");
+    let node = r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "stray"},
+        "status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.77"}]}}"#;
+    let lets_it_in = |host| !site.fails(host, "{ nft list ruleset; iptables-save; } | grep -q 192.0.2.77");
+    site.kubectl(1, &format!("create -f - <<'END'\n{node}\nEND"));
+    site.expect("apply --yes", 0);
+    assert!((1..=4).all(lets_it_in));
+    site.kubectl(1, "delete node stray");
+    site.expect("apply --yes", 0);
+    assert!(!(1..=4).any(lets_it_in));
+    site.sh(1, "firewall-cmd --query-port=2222/tcp");
+}
+
+fn a_host_that_may_send_nothing_reaches_its_pods(site: &Site) {
+    let output = "chain output { type filter hook output priority 0; policy drop; ct state established,related accept; }";
+    site.sh(2, "ufw default deny outgoing");
+    site.sh(3, &format!("echo 'table inet filter {{ {output}\n}}' | tee -a /etc/nftables.conf | nft -f -"));
+    site.sh(4, "iptables -I OUTPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT && iptables -P OUTPUT DROP");
+    site.expect("apply --yes", 0);
+    for host in 2..=4 {
+        site.sh(host, "timeout 5 bash -c ': < /dev/tcp/10.233.0.3/53'");
+    }
+    assert_eq!(site.run("plan --exit-code").code, Some(0));
+    site.sh(2, "ufw default allow outgoing");
+    site.sh(3, "sed -i '/hook output/s/policy drop/policy accept/' /etc/nftables.conf");
+    site.sh(4, "iptables -P OUTPUT ACCEPT");
+    site.sh(3, "systemctl stop nftables && systemctl start nftables");
+    let is_back =
+        "nft list ruleset | grep -q '\"kubeplant\"' && iptables -t nat -S | grep -q KUBEPLANT-POSTROUTING";
+    eventually("a stop and a start of the firewall leave the rules", || {
+        (!site.fails(3, is_back)).then_some(()).ok_or("no".to_owned())
+    });
+    site.expect("apply --yes", 0);
 }
 
 fn the_openings_outlast_a_reload_and_a_reboot(site: &Site) {

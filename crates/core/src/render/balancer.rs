@@ -116,6 +116,11 @@ pub fn manifest(spec: &Spec, settings: &NodeSettings) -> String {
     if spec.cluster.loadbalancer_apiserver_type == BalancerKind::Haproxy {
         // Only with a master process does it reload.
         container["command"] = json!(["haproxy", "-W", "-db", "-f", balancer.config]);
+        // The image's user is not root.
+        let ports = [Some(spec.common_server().1), s.loadbalancer_apiserver_healthcheck_port];
+        if ports.into_iter().flatten().any(|port| port < 1024) {
+            container["securityContext"] = json!({"runAsUser": 0});
+        }
     }
     if let Some(port) = s.loadbalancer_apiserver_healthcheck_port {
         container["livenessProbe"] = json!({"httpGet": {"path": "/healthz", "port": port}});

@@ -99,3 +99,13 @@ fn each_pod_network_gets_what_kubespray_gives_it() {
     }
     assert!(faults.is_empty() && !cases.is_empty(), "{faults:#?}");
 }
+
+#[test]
+fn haproxy_runs_as_root_only_for_a_low_port() {
+    for (port, is_root) in [(443, true), (8443, false)] {
+        let spec =
+            ROLES.spec(&format!("loadbalancer_apiserver_type: haproxy\nloadbalancer_apiserver_port: {port}"));
+        let manifest = kubeplant_core::render::balancer::manifest(&spec, &spec.hosts[1].settings);
+        assert_eq!(manifest.contains("runAsUser"), is_root, "{manifest}");
+    }
+}

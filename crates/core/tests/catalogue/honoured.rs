@@ -59,6 +59,7 @@ const VALUES: &[(&str, &str)] = &[
     ("enable_nodelocaldns", "true"),
     ("enable_dns_autoscaler", "true"),
     ("nodelocaldns_ip", "169.254.20.10"),
+    ("upstream_dns_servers", "[203.0.113.1]"),
     ("coredns_external_zones", "[{zones: [example.com], nameservers: [203.0.113.1]}]"),
     ("nodelocaldns_external_zones", "[{zones: [example.com], nameservers: [203.0.113.1]}]"),
     ("loadbalancer_apiserver_localhost", "false"),

@@ -16,6 +16,22 @@ fn each_mistake_has_its_line_a_snippet_and_a_fix() {
         ("kubelet_max_pods: 300", "error inventory.node-range-small", "254"),
         ("kube_network_node_prefix: 16", "error setting.invalid", "from 18 to 30"),
         ("skydns_server: 10.0.0.3", "error setting.invalid", "10.233.0.0/18"),
+        ("upstream_dns_servers: [127.0.0.53]", "error setting.invalid", "back to itself"),
+        (
+            "upstream_dns_servers: ['tls://[2001:db8::1]:853', ns.example]",
+            "error setting.invalid",
+            "ns.example, which",
+        ),
+        (
+            "nodelocaldns_external_zones: [{zones: [a.example]}]",
+            "error setting.invalid",
+            "without nameservers",
+        ),
+        (
+            "coredns_external_zones: [{zones: [a.example], nameservers: [192.0.2.1]}]",
+            "warning setting.idle",
+            "nodelocaldns_external_zones",
+        ),
         ("kube_apiserver_port: 2379", "error setting.invalid", "etcd"),
         ("kube_apiserver_node_port_range: 1-65535", "error net.nodeport-shadow", "6443"),
         ("etcd_data_dir: /var/lib", "error setting.invalid", "reset wipes it"),

@@ -6,6 +6,7 @@ mod backups;
 mod cloud;
 mod combinations;
 mod crio;
+mod dns;
 mod docker;
 mod etcd;
 mod groups;
@@ -34,6 +35,7 @@ pub(crate) fn inventory(reader: &mut Reader, spec: Option<&Spec>, classes: &[Vec
     names::check(&mut scope);
     addresses::check(&mut scope);
     network::check(&mut scope);
+    dns::check(&mut scope);
     ipv6::check(&mut scope);
     time::check(&mut scope);
     reflectors::check(&mut scope);

@@ -43,11 +43,12 @@ pub enum Command {
         inventory: PathBuf,
     },
     /// Print what `ansible-inventory --list` prints
+    #[command(mut_arg("bundle", |bundle| bundle.hide(true)))]
     Inventory {
         #[command(flatten)]
         common: Common,
         /// Print all groups and hosts, with their variables
-        #[arg(long, required = true)]
+        #[arg(long, required = true, conflicts_with = "bundle")]
         list: bool,
         /// Evaluate templates
         #[arg(long)]
@@ -75,6 +76,7 @@ pub enum Command {
     /// Check, then make the cluster match the inventory
     Apply(Changing),
     /// Gather all that the inventory downloads into one file, for `apply --bundle`
+    #[command(mut_arg("bundle", |bundle| bundle.hide(true)), mut_arg("limit", |limit| limit.hide(true)))]
     Bundle {
         /// The file to write. It must be new
         #[arg(conflicts_with_all = ["bundle", "limit"])]
@@ -177,7 +179,7 @@ pub struct Common {
     /// Variables that win over all others: key=value, YAML, JSON or @FILE
     #[arg(short, long, value_name = "VARS")]
     pub extra_vars: Vec<String>,
-    /// Change only the hosts that match this pattern
+    /// Work only on the hosts that match this pattern
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
     /// Go on in spite of the findings with this id; ID:VARIABLE waives one setting
@@ -238,7 +240,7 @@ pub struct Connection {
     /// How many seconds a host has to answer [default: 10]
     #[arg(short = 'T', long, value_name = "SECONDS")]
     pub timeout: Option<u16>,
-    /// A directory with agents for other architectures, each named kubeplant-agent-ARCH
+    /// A directory with agents for other architectures, named kubeplant-agent-x86_64 or kubeplant-agent-aarch64
     #[arg(long, value_name = "DIR")]
     pub agent_dir: Option<PathBuf>,
 }

@@ -31,7 +31,7 @@ fn row(host: &Host, world: &World) -> Value {
         "node": host.is_node().then_some(match node {
             None => "unknown",
             Some(None) => "absent",
-            Some(Some(node)) if !is_ready(node) => "not ready",
+            Some(Some(node)) if !is_ready(node) => "not-ready",
             Some(Some(node)) if node["spec"]["unschedulable"] == true => "cordoned",
             Some(Some(_)) => "ready",
         }),

@@ -140,7 +140,8 @@ impl<'a> Project<'a> {
         findings
     }
 
-    /// Warns of each `--ignore` for a setting that names none of `findings`. Other ids may yet come from the hosts.
+    /// Warns of each `--ignore` that is no id, or is for a setting and names none of `findings`. Other ids may yet
+    /// come from the hosts.
     fn idle_waivers(&self, findings: &Findings) -> Vec<Finding> {
         let used = |waiver: &String| {
             let (id, name) = waiver.split_once(':').unwrap_or((waiver, ""));
@@ -150,7 +151,13 @@ impl<'a> Project<'a> {
                 .into_iter()
                 .any(|finding| finding.id == id && (name.is_empty() || names(&finding)))
         };
-        let idle = self.args.ignore.iter().filter(|waiver| waiver.starts_with("setting.") && !used(waiver));
+        let is_unknown =
+            |waiver: &str| rules::book::page(waiver.split(':').next().unwrap_or_default()).is_none();
+        let idle = self
+            .args
+            .ignore
+            .iter()
+            .filter(|waiver| is_unknown(waiver) || (waiver.starts_with("setting.") && !used(waiver)));
         let warn =
             |waiver| Finding::warning("usage.ignore-unused", format!("--ignore {waiver} matches no finding"));
         idle.map(|waiver| warn(waiver).fix("leave it out, or check its spelling")).collect()

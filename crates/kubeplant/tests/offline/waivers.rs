@@ -38,6 +38,8 @@ fn what_was_not_understood_cannot_be_waived() {
 
 #[test]
 fn a_waiver_that_matches_nothing_is_pointed_out() {
-    let run = Site::with("").check("--ignore setting.unsupported:ingress_alb_enabled");
-    assert_eq!((run.status, run.findings()), (0, vec!["warning usage.ignore-unused".to_owned()]));
+    for waiver in ["setting.unsupported:ingress_alb_enabled", "net.port-droped"] {
+        let run = Site::with("").check(&format!("--ignore {waiver},net.port-dropped"));
+        assert_eq!((run.status, run.findings()), (0, vec!["warning usage.ignore-unused".to_owned()]));
+    }
 }

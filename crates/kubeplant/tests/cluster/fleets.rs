@@ -1,5 +1,6 @@
 //! What large fleets need, on a small one: the relay of downloads, and the budget for failed workers.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -59,4 +60,31 @@ fn slow_downloads_are_relayed_and_failed_workers_hold_up_no_other() {
     site.sh(6, "rm -r /etc/systemd/system/containerd.service.d && systemctl daemon-reload");
     assert!(site.apply().has_proved());
     site.sh(2, "! ss -ltn | grep 10271 && [ -z \"$(ls /var/cache/kubeplant 2>/dev/null)\" ]");
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_relay_that_dies_while_it_serves_costs_no_other_host() {
+    let site = Site::start(4, &roles(&[1], &[1], &[1, 2, 3, 4]));
+    site.set("download_run_once: true\nworker_failure_budget: 1");
+    // Only the workers serve, and their transfers get stuck until one of them has died.
+    site.sh(1, "iptables -I INPUT -p tcp --dport 10271 -j REJECT");
+    let stuck = "OUTPUT -p tcp --sport 10271 -m length --length 1000: -j DROP";
+    (2..=4).for_each(|host| drop(site.sh(host, &format!("iptables -I {stuck}"))));
+    let (run, victim) = std::thread::scope(|scope| {
+        let run = scope.spawn(|| site.run("apply --yes"));
+        let serves =
+            |host: &u32| !site.fails(*host, "ss -Htn state established sport = :10271 | grep -q '^0 *[1-9]'");
+        let victim = (2..=4).cycle().take_while(|_| !run.is_finished()).find(serves).unwrap();
+        site.lab.host(victim).stop().unwrap();
+        (2..=4)
+            .filter(|host| *host != victim)
+            .for_each(|host| drop(site.sh(host, &format!("iptables -D {stuck}"))));
+        (run.join().unwrap(), victim)
+    });
+    assert_eq!(run.code, Some(1), "{}", run.text);
+    let errors = run.findings().into_iter().filter(|finding| finding["severity"] == "error");
+    let failed: BTreeSet<String> = errors.map(|finding| finding["hosts"].to_string()).collect();
+    assert_eq!(failed, [format!("[\"node{victim}\"]")].into(), "{}", run.text);
+    assert_eq!(site.kubectl(1, "get nodes --no-headers").matches(" Ready").count(), 3);
 }

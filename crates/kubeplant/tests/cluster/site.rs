@@ -198,9 +198,14 @@ impl Site {
         )
     }
 
-    /// What would change if any service or container on the hosts restarted.
+    /// What would change if any service or container on the hosts restarted. A proof's pods outlive its run by
+    /// a moment, and are left out.
     pub fn processes(&self, hosts: impl IntoIterator<Item = u32>) -> Vec<String> {
-        let script = "systemctl show -p InvocationID etcd containerd kubelet; ctr -n k8s.io tasks ls | sort";
+        let script = r#"systemctl show -p InvocationID etcd containerd kubelet
+ctr -n k8s.io tasks ls | sort | while read -r id rest; do
+  config=/run/containerd/io.containerd.runtime.v2.task/k8s.io/$id/config.json
+  echo "$(grep -so 'sandbox-name":"[^"]*' "$config" | cut -d'"' -f3)" $id $rest
+done | sed /^kubeplant-proof-/d"#;
         hosts.into_iter().map(|host| self.sh(host, script)).collect()
     }
 

@@ -72,6 +72,10 @@ fn slow_one_host_grows_to_three_control_planes_and_a_worker() {
     assert_eq!(site.sh(3, "etcdctl.sh member list | grep -c 'started.*false$'"), "3");
     site.kubectl(3, "get configmap kept");
 
+    eventually("the CoreDNS pod that was replaced has ended", || {
+        let pods = site.kubectl(1, "get pods -n kube-system -l k8s-app=kube-dns --no-headers");
+        if pods.lines().all(|pod| pod.contains(" Running ")) { Ok(()) } else { Err(pods) }
+    });
     let before = site.processes(1..=3);
     site.assign(&roles(&[3, 2, 1], &[3, 2, 1], &[4, 1]));
     assert!(site.expect("apply --yes --limit node4", 0).has_proved());

@@ -54,8 +54,7 @@ pub fn before_renewal(spec: &Spec, world: &World, limit: &Limit) -> Findings {
 /// A host that misses a stage could no longer talk to the others.
 pub fn before_rotation(spec: &Spec, world: &World) -> Findings {
     let mut findings = can_sign(spec, world);
-    let nodes = world.api.iter().flat_map(|api| api.nodes.keys());
-    let unlisted = nodes.filter(|name| spec.nodes().all(|host| host.node_name != **name));
+    let unlisted = world.unlisted_nodes(spec).map(|(name, _)| name);
     let unreached = spec.hosts.iter().map(|host| &host.name).filter(|name| !world.hosts.contains_key(*name));
     let strangers = world.unlisted_members(spec).map(|member| &member.peer_url);
     for name in unreached.chain(unlisted).chain(strangers) {

@@ -1,7 +1,5 @@
 //! Hosts that come and go.
 
-use std::collections::BTreeSet;
-
 use super::{ground, history, records};
 use crate::layout::CONTROL_PLANE;
 use crate::plan::{Leaver, Limit};
@@ -15,8 +13,7 @@ const FOR_THE_DEAD: &str = "-e reset_nodes=false -e allow_ungraceful_removal=tru
 /// What `apply` would not do unasked, or does that may surprise.
 pub(super) fn comings_and_goings(spec: &Spec, world: &World, limit: &Limit) -> Vec<Finding> {
     let Some(api) = &world.api else { return Vec::new() };
-    let listed: BTreeSet<&String> = spec.nodes().map(|host| &host.node_name).collect();
-    let unlisted = api.nodes.keys().filter(|name| !listed.contains(name)).map(|name| {
+    let unlisted = world.unlisted_nodes(spec).map(|(name, _)| {
         let fix =
             format!("put it back; to take it out for good, run `kubeplant remove-node HOST {FOR_THE_DEAD}`");
         Finding::warning(

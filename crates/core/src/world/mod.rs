@@ -173,6 +173,12 @@ impl World {
         self.reached(spec.etcd_hosts()).find(|(_, state)| state.etcd_healthy).map(|(host, _)| host)
     }
 
+    /// The Nodes that are no node's of the inventory, with their names.
+    pub fn unlisted_nodes<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        let listed: BTreeSet<&String> = spec.nodes().map(|host| &host.node_name).collect();
+        self.api.iter().flat_map(|api| &api.nodes).filter(move |(name, _)| !listed.contains(name))
+    }
+
     /// The members that are no host's of the inventory.
     pub fn unlisted_members<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a Member> {
         let members = self.members.iter().flatten();

@@ -1,6 +1,6 @@
 //! The paths between hosts that a cluster needs, and what probing them showed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
@@ -11,6 +11,7 @@ use super::{HostState, World, internal_ip};
 use crate::layout::{
     ETCD_CLIENT_PORT, ETCD_PEER_PORT, EVENTS_CLIENT_PORT, EVENTS_PEER_PORT, KUBELET_PORT, ROUTED_SCRIPT,
 };
+use crate::render::node::CONTROL_PLANE_ROLE;
 use crate::render::routed::TUNNEL_PORT;
 use crate::settings::cilium::Tunnel;
 use crate::settings::networks::{CalicoBackend, Encapsulation, FlannelBackend};
@@ -252,10 +253,8 @@ fn unlisted(spec: &Spec, world: &World, model: &Host) -> Vec<Host> {
         reflector: false,
         ..model.clone()
     };
-    let listed: HashSet<&String> = spec.nodes().map(|host| &host.node_name).collect();
-    let nodes = world.api.iter().flat_map(|api| &api.nodes).filter(|(name, _)| !listed.contains(name));
-    let nodes = nodes.filter_map(|(_, node)| {
-        let control_plane = node["metadata"]["labels"]["node-role.kubernetes.io/control-plane"].is_string();
+    let nodes = world.unlisted_nodes(spec).filter_map(|(_, node)| {
+        let control_plane = node["metadata"]["labels"][CONTROL_PLANE_ROLE].is_string();
         Some(Host { control_plane, worker: true, ..at(internal_ip(node)?) })
     });
     let members = world.unlisted_members(spec).filter_map(|member| {
